@@ -1,0 +1,138 @@
+//! The libraries of one imagined process, loaded in the order and by the rules of `ld.so`.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Candidate, Rule, System};
+use crate::binary::elf::{self, Dynamic, Elf};
+use crate::binary::source::{DiskFile, FileId, Source};
+
+/// The largest real programs load a few hundred.
+const MOST_OBJECTS: usize = 4096;
+const PROGRAM: usize = 0;
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub found: Candidate,
+    pub id: FileId,
+    pub dynamic: Dynamic,
+    /// The names that it has been asked for by.
+    names: Vec<String>,
+    origin: PathBuf,
+    /// The object whose RPATH it inherits.
+    parent: Option<usize>,
+}
+
+/// A library that cannot be loaded.
+#[derive(Clone, Debug)]
+pub struct Unresolved {
+    pub name: String,
+    /// The file at which the loader gives up, and why. `None` if it finds no file.
+    pub obstacle: Option<(Candidate, String)>,
+}
+
+#[derive(Clone)]
+pub struct Process<'a> {
+    system: &'a System<'a>,
+    /// In load order, the program first.
+    pub objects: Vec<Object>,
+    pub unresolved: Vec<Unresolved>,
+}
+
+impl<'a> Process<'a> {
+    /// The state in which `program` reaches `main`.
+    pub fn start(system: &'a System<'a>, program: &Path) -> io::Result<Self> {
+        (system.announce)(program);
+        // A program's `$ORIGIN` is where the file really is, whatever link led to it.
+        let path = program.canonicalize()?;
+        let file = DiskFile::open(&path)?;
+        let mut process = Self { system, objects: Vec::new(), unresolved: Vec::new() };
+        process.add(Candidate { path, rule: Rule::Path, entry: None }, &file, None)?;
+        for (name, rule) in &system.preload {
+            // The loader only warns about a preload that fails.
+            if let Ok(index) = process.load(name, PROGRAM) {
+                process.objects[index].found.rule = *rule;
+            }
+        }
+        process.load_dependencies(PROGRAM);
+        Ok(process)
+    }
+
+    /// Breadth first, from `first` through everything loaded after it.
+    fn load_dependencies(&mut self, first: usize) {
+        let mut requester = first;
+        while requester < self.objects.len().min(MOST_OBJECTS) {
+            for name in self.objects[requester].dynamic.needed.clone() {
+                if let Err(unresolved) = self.load(&name, requester) {
+                    self.unresolved.push(unresolved);
+                }
+            }
+            requester += 1;
+        }
+    }
+
+    fn load(&mut self, name: &str, requester: usize) -> Result<usize, Unresolved> {
+        let answers_to = |object: &Object| {
+            object.dynamic.soname.as_deref() == Some(name) || object.names.iter().any(|known| known == name)
+        };
+        if let Some(index) = self.objects.iter().position(answers_to) {
+            return Ok(index);
+        }
+        let unresolved = |obstacle| Unresolved { name: name.to_owned(), obstacle };
+        let opened = self.search(name, requester).find_map(|candidate| Some((open(&candidate.path)?, candidate)));
+        let (file, candidate) = opened.ok_or_else(|| unresolved(None))?;
+        let index = file.and_then(|file| match self.objects.iter().position(|object| object.id == file.id) {
+            Some(same_file) => Ok(same_file),
+            None => self.add(candidate.clone(), &file, Some(requester)),
+        });
+        let index = index.map_err(|error| unresolved(Some((candidate, error.to_string()))))?;
+        self.objects[index].names.push(name.to_owned());
+        Ok(index)
+    }
+
+    fn add(&mut self, found: Candidate, file: &DiskFile, parent: Option<usize>) -> io::Result<usize> {
+        let dynamic = Elf::parse(file)?.dynamic()?;
+        let origin = std::path::absolute(&found.path)?.parent().map(Path::to_owned).unwrap_or_default();
+        self.objects.push(Object { found, id: file.id, dynamic, names: Vec::new(), origin, parent });
+        Ok(self.objects.len() - 1)
+    }
+
+    /// The files that `requester`'s search for `name` comes to, in order.
+    fn search<'s>(&'s self, name: &'s str, requester: usize) -> Box<dyn Iterator<Item = Candidate> + 's> {
+        let (system, object) = (self.system, &self.objects[requester]);
+        if name.contains('/') {
+            let named = Candidate { path: system.expand(name, &object.origin), rule: Rule::Path, entry: None };
+            return Box::new(system.exists(&named.path).then_some(named).into_iter());
+        }
+        let mut ancestors = Vec::new();
+        if object.dynamic.runpath.is_none() {
+            ancestors.extend(std::iter::successors(Some(requester), |&index| self.objects[index].parent));
+            if !ancestors.contains(&PROGRAM) {
+                ancestors.push(PROGRAM);
+            }
+        }
+        let rpaths = ancestors.into_iter().map(|index| &self.objects[index]).flat_map(move |ancestor| {
+            // A RUNPATH cancels its own file's RPATH.
+            let rpath = ancestor.dynamic.rpath.as_deref().filter(|_| ancestor.dynamic.runpath.is_none());
+            system.along(rpath.unwrap_or_default(), Rule::Rpath, &ancestor.origin, name)
+        });
+        let runpath = object.dynamic.runpath.as_deref().unwrap_or_default();
+        Box::new(
+            rpaths
+                .chain(system.along(&system.library_path, Rule::LibraryPath, &self.objects[PROGRAM].origin, name))
+                .chain(system.along(runpath, Rule::Runpath, &object.origin, name))
+                .chain(system.installed(name, object.dynamic.no_default_folders)),
+        )
+    }
+}
+
+/// `None` where the loader passes over the file and goes on: it is unreadable, or for another processor.
+fn open(path: &Path) -> Option<io::Result<DiskFile>> {
+    match DiskFile::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+        Ok(file) if file.bytes(0, 64).is_ok_and(|it| elf::has_magic(&it) && elf::foreign_machine(&it).is_some()) => {
+            None
+        }
+        opened => Some(opened),
+    }
+}

@@ -1,0 +1,69 @@
+//! What to install or rebuild so that a build suits every GPU present, and the driver.
+
+mod other_frameworks;
+mod source;
+mod torch;
+
+use super::{Gpu, Judged};
+use crate::checks::{Case, Fix};
+use crate::cuda::{Capability, DriverVersion, releases};
+use crate::facts::{BuildKind, Framework};
+
+pub use torch::companion as for_torch_companion;
+
+/// A published build to install in place of `judged`, or what stands in the way of one.
+fn replacement(case: &Case, judged: &Judged) -> Option<Fix> {
+    match judged.build.kind {
+        BuildKind::Framework(Framework::Torch) => Some(torch::replacement(case, judged)),
+        BuildKind::Framework(framework) => other_frameworks::replacement(case, judged, framework),
+        _ => None,
+    }
+}
+
+pub fn for_architecture(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Fix {
+    replacement(case, judged).unwrap_or_else(|| source::rebuild(case, judged, gpus))
+}
+
+pub fn for_cpu_build(case: &Case, judged: &Judged) -> Fix {
+    replacement(case, judged)
+        .unwrap_or_else(|| source::rebuild(case, judged, &case.hardware.gpus.iter().collect::<Vec<_>>()))
+}
+
+pub fn for_driver(case: &Case, judged: &Judged) -> Fix {
+    let for_companion = || Some(judged).filter(|it| it.is_torch_companion()).and_then(|it| torch::companion(case, it));
+    replacement(case, judged).or_else(for_companion).unwrap_or_else(|| {
+        let level = case.hardware.driver.as_ref().and_then(|driver| driver.cuda);
+        let older =
+            level.map(|it| if it.major < 11 { it.to_string() } else { it.major.to_string() }).unwrap_or_default();
+        match judged.oldest_driver() {
+            Some(needed) if !can_upgrade_to(case, &needed) => Fix::by_user(format!(
+                "Use a build for CUDA {older}: driver {} has dropped a GPU that is here.",
+                needed.branch()
+            )),
+            Some(needed) => {
+                Fix::by_admin(format!("Upgrade the driver to {needed} or newer, or use a build for CUDA {older}."))
+            }
+            None => Fix::by_admin(format!("Upgrade the driver, or use a build for CUDA {older}.")),
+        }
+    })
+}
+
+fn can_upgrade_to(case: &Case, driver: &DriverVersion) -> bool {
+    case.hardware
+        .gpus
+        .iter()
+        .all(|gpu| releases::last_driver_branch(gpu.capability).is_none_or(|last| driver.branch() <= last))
+}
+
+fn capabilities(case: &Case, only_wanted: bool) -> Vec<Capability> {
+    case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted || !only_wanted).map(|gpu| gpu.capability).collect()
+}
+
+/// `, which driver 510.47.03 can run`, where there is a driver.
+fn driver_clause(case: &Case) -> String {
+    case.hardware
+        .driver
+        .as_ref()
+        .map(|_| format!(", which {} can run", case.hardware.driver_label()))
+        .unwrap_or_default()
+}

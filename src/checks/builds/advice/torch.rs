@@ -1,0 +1,161 @@
+//! The PyTorch to install, with its companion packages.
+
+use super::{can_upgrade_to, capabilities, driver_clause};
+use crate::checks::builds::Judged;
+use crate::checks::builds::installer::{Commands, owned};
+use crate::checks::{Case, Fix, words};
+use crate::cuda::torch_wheels::{self, Needs, TABLE_DATE, Wheel};
+use crate::cuda::{Release, releases};
+use crate::facts::{Backend, BuildKind, Framework, Platform};
+
+/// PyTorch's own conda channel ends with this series.
+const LAST_ON_CONDA: Release = Release(2, 5, 1);
+
+fn needs<'a>(case: &'a Case, torch: &Judged, gpus: &'a [crate::cuda::Capability]) -> Needs<'a> {
+    let python = torch.target.python.as_ref();
+    Needs {
+        gpus,
+        driver: case.hardware.driver.as_ref(),
+        python: python.and_then(|python| python.version),
+        glibc: python.and_then(|python| Release::leading(python.glibc.as_ref()?)),
+        installed: torch.version().and_then(Release::leading),
+    }
+}
+
+pub fn replacement(case: &Case, torch: &Judged) -> Fix {
+    if !case.hardware.is_assumed && case.facts.host.as_ref().is_some_and(|host| host.platform == Platform::Jetson) {
+        return Fix::by_user("Install the PyTorch that NVIDIA builds for this JetPack release.");
+    }
+    let (all, wanted) = (capabilities(case, false), capabilities(case, true));
+    if let Some(python) = torch.target.python.as_ref().filter(|python| python.processor != "x86_64") {
+        return Fix::by_user(format!(
+            "Install a CUDA build of torch for {} from download.pytorch.org. Only x86-64 wheels are known to gpucheck.",
+            python.processor
+        ));
+    }
+    let Some(wheel) = torch_wheels::recommend(needs(case, torch, &all))
+        .or_else(|| torch_wheels::recommend(needs(case, torch, &wanted)))
+    else {
+        return obstacle(case, torch, needs(case, torch, &wanted));
+    };
+    let what = if Some(wheel.torch) == torch.version().and_then(Release::leading) {
+        format!("the CUDA {} build", wheel.cuda)
+    } else {
+        format!("torch {} for CUDA {}", wheel.torch, wheel.cuda)
+    };
+    Fix::by_user(format!("Install {what}{}:", driver_clause(case))).run_all(install(torch, &wheel))
+}
+
+/// Each package to install, by its name for pip and its version.
+fn packages(torch: &Judged, wheel: &Wheel) -> Vec<(&'static str, String)> {
+    let is_installed = |name: &str| torch.target.builds.iter().any(|build| build.name == name);
+    let all = [
+        ("torch", wheel.torch.to_string()),
+        ("torchvision", wheel.torchvision.to_owned()),
+        ("torchaudio", wheel.torchaudio.to_owned()),
+    ];
+    all.into_iter().filter(|(name, _)| is_installed(name)).collect()
+}
+
+fn from_index(packages: &[(&str, String)], variant: &str) -> Vec<String> {
+    let pinned = packages.iter().map(|(name, version)| format!("{name}=={version}+{variant}"));
+    pinned.chain(["--index-url".to_owned(), format!("https://download.pytorch.org/whl/{variant}")]).collect()
+}
+
+fn install(torch: &Judged, wheel: &Wheel) -> Vec<String> {
+    let commands = Commands(torch.target.python.as_ref());
+    let packages = packages(torch, wheel);
+    let with_pip = commands.install(&from_index(&packages, &wheel.variant()));
+    if !torch.build.from_conda {
+        return with_pip;
+    }
+    let conda_name = |name: &'static str| if name == "torch" { "pytorch" } else { name };
+    if wheel.torch > LAST_ON_CONDA || torch.build.backend != Backend::Cuda {
+        // A CPU build comes with packages that would pin it in place, so it is replaced with wheels too.
+        let names = packages.iter().map(|(name, _)| conda_name(name).to_owned());
+        let remove = commands.conda("remove", &[owned(["--force"]), names.collect()].concat());
+        return [vec![remove], with_pip].concat();
+    }
+    let (runtime, channel) =
+        if wheel.torch < Release(1, 13, 0) { ("cudatoolkit", "conda-forge") } else { ("pytorch-cuda", "nvidia") };
+    let pinned = packages.iter().map(|(name, version)| format!("{}={version}", conda_name(name)));
+    let mut arguments: Vec<String> = pinned.chain([format!("{runtime}={}", wheel.cuda)]).collect();
+    arguments.extend(owned(["-c", "pytorch", "-c", channel]));
+    vec![commands.conda("install", &arguments)]
+}
+
+/// Says which requirement rules every wheel out, by dropping one after another.
+fn obstacle(case: &Case, torch: &Judged, needs: Needs) -> Fix {
+    let describe = |wheel: &Wheel| format!("torch {} for CUDA {}", wheel.torch, wheel.cuda);
+    if let Some((wheel, python)) = torch_wheels::recommend(Needs { python: None, ..needs }).zip(needs.python) {
+        return Fix::by_user(format!(
+            "No suitable torch exists for Python {python}. Make an environment with Python {} to {}, and install {} in it:",
+            wheel.oldest_python, wheel.newest_python, describe(&wheel)
+        ))
+        .run_all(Commands(None).install(&from_index(&packages(torch, &wheel), &wheel.variant())));
+    }
+    if let Some(wheel) = torch_wheels::recommend(Needs { python: None, glibc: None, ..needs }) {
+        return Fix::by_user(format!(
+            "It takes {}, which needs glibc 2.28. Use a container with a newer system.",
+            describe(&wheel)
+        ));
+    }
+    let any = Needs { python: None, glibc: None, driver: None, ..needs };
+    let with_any_driver =
+        torch_wheels::recommend(any).and_then(|wheel| Some((releases::oldest_driver(wheel.cuda)?, wheel)));
+    if let Some((driver, wheel)) = with_any_driver.filter(|(driver, _)| can_upgrade_to(case, driver)) {
+        let label = case.hardware.driver_label();
+        return Fix::by_admin(format!(
+            "No torch for this GPU runs on {label}. Upgrade the driver to {driver} or newer, which runs {}.",
+            describe(&wheel)
+        ));
+    }
+    let unserved: Vec<_> =
+        needs.gpus.iter().filter(|&&gpu| torch_wheels::recommend(Needs { gpus: &[gpu], ..any }).is_none()).collect();
+    if unserved.is_empty() {
+        return Fix::by_user(format!(
+            "No single torch has code for compute capabilities {}. Keep an environment for each, and choose the GPU with CUDA_VISIBLE_DEVICES.",
+            words::list(needs.gpus)
+        ));
+    }
+    if unserved.iter().all(|&&gpu| releases::toolkits_for(gpu).is_none()) {
+        let fix = Fix::by_user(format!("This GPU is newer than any torch known on {TABLE_DATE}. Try the latest:"));
+        return fix.run_all(Commands(torch.target.python.as_ref()).install(&owned(["--upgrade", "torch"])));
+    }
+    let list = unserved.iter().map(ToString::to_string).collect::<Vec<_>>().join(";");
+    Fix::by_user(format!(
+        "No published torch from 1.12 on has code for this GPU. Build one from source with TORCH_CUDA_ARCH_LIST=\"{list}\", or use another GPU."
+    ))
+}
+
+/// The torchvision or torchaudio that was released with the installed torch.
+pub fn companion(case: &Case, package: &Judged) -> Option<Fix> {
+    let torch = package.target.builds.iter().find(|build| build.kind == BuildKind::Framework(Framework::Torch))?;
+    let torch = Judged::new(package.target, torch);
+    let (release, cuda) = (Release::leading(torch.version()?)?, torch.build.cuda?);
+    let version = torch_wheels::companion_version(release, &package.build.name)?;
+    let commands = Commands(package.target.python.as_ref());
+    let fix = Fix::by_user(format!("Install the {} that goes with {}:", package.build.name, torch.label()));
+    let runs_here = case.hardware.driver.as_ref().is_none_or(|driver| driver.runs(cuda) != Some(false));
+    if !runs_here {
+        return Some(replacement(case, &torch));
+    }
+    Some(if package.build.from_conda {
+        fix.run(commands.conda(
+            "install",
+            &[
+                format!("{}={version}=*cu*", package.build.name),
+                "-c".to_owned(),
+                "pytorch".to_owned(),
+                "-c".to_owned(),
+                "conda-forge".to_owned(),
+            ],
+        ))
+    } else {
+        let variant = format!("cu{}{}", cuda.major, cuda.minor);
+        // Without --no-deps, the installer might replace torch instead.
+        fix.run_all(commands.install(
+            &[owned(["--no-deps"]), from_index(&[(&package.build.name, version.to_owned())], &variant)].concat(),
+        ))
+    })
+}

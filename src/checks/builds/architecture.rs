@@ -1,0 +1,152 @@
+//! Whether a build holds code for each GPU's architecture.
+
+use super::{Gpu, Judged, advice, cuda_builds};
+use crate::checks::words::{self, agree, assignment};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Skip, Topic, not_checked};
+use crate::cuda::fit::Fit;
+use crate::facts::{BuildKind, Framework};
+
+pub const UNSUPPORTED: Check = Check {
+    id: "arch-unsupported",
+    topic: Topic::Builds,
+    about: "Error: no code in the build runs on a GPU",
+    explains: &[],
+    always_shown: false,
+    run: unsupported,
+};
+
+pub const PARTIAL: Check = Check {
+    id: "arch-partial",
+    topic: Topic::Builds,
+    about: "Warning: only some of the build's kernels run on a GPU",
+    explains: &[],
+    always_shown: false,
+    run: partial,
+};
+
+pub const JIT_ONLY: Check = Check {
+    id: "arch-jit-only",
+    topic: Topic::Builds,
+    about: "Note: the build runs only through PTX, so its first start is slow. Error if PTX compilation is turned off",
+    explains: &[],
+    always_shown: true,
+    run: jit_only,
+};
+
+const NO_KERNEL_IMAGE: &str = "no kernel image is available for execution on the device";
+
+/// A build, and the GPUs on which it has a given fit.
+pub(super) struct Misfit<'a> {
+    pub judged: &'a Judged<'a>,
+    pub gpus: Vec<&'a Gpu>,
+    /// Packages that have the same trouble, and that the same fix replaces.
+    companions: Vec<String>,
+}
+
+impl Misfit<'_> {
+    pub fn gpu_names(&self) -> String {
+        words::list(self.gpus.iter().map(|gpu| gpu.label()))
+    }
+
+    pub fn finding(&self, usual: Severity, summary: String) -> Finding {
+        let severity = match self.judged.build.kind {
+            _ if !self.gpus.iter().any(|gpu| gpu.is_wanted) => Severity::Note,
+            BuildKind::VendorLibrary => usual.max(Severity::Warning),
+            _ => usual,
+        };
+        let needs = words::list(self.gpus.iter().map(|gpu| format!("sm_{}", gpu.capability.sm())));
+        let finding = Finding::new(severity, summary)
+            .evidence("Build has", self.judged.code_summary(), "")
+            .evidence(agree(&self.gpus, "GPU needs", "GPUs need"), needs, "")
+            .evidence_of("Likewise", (!self.companions.is_empty()).then(|| words::list(&self.companions)), "");
+        Finding { devices: self.gpus.iter().flat_map(|gpu| gpu.device_ids.clone()).collect(), ..finding }
+    }
+}
+
+/// GPUs outside the mask are reported apart, since their findings are only notes.
+pub(super) fn misfits<'a>(
+    case: &'a Case,
+    builds: &'a [Judged],
+    is_affected: impl Fn(&Judged, &Gpu) -> bool,
+) -> Result<Vec<Misfit<'a>>, Skip> {
+    let gpus = case.hardware.require_gpus()?;
+    let mut found: Vec<Misfit> = Vec::new();
+    for judged in builds {
+        for (_, gpus) in words::grouped(gpus.iter().filter(|gpu| is_affected(judged, gpu)), |gpu| gpu.is_wanted) {
+            // A companion's trouble on a GPU that torch itself cannot use is no news.
+            let torch = builds
+                .iter()
+                .find(|it| it.is(Framework::Torch) && it.shares_target_with(judged) && judged.is_torch_companion());
+            let torch_fails =
+                |gpu: &&Gpu| torch.is_some_and(|torch| torch.fit(gpu.capability, &case.hardware) == Fit::None);
+            if !gpus.iter().all(torch_fails) {
+                found.push(Misfit { judged, gpus, companions: Vec::new() });
+            } else if let Some(earlier) =
+                found.iter_mut().find(|it| it.judged.is(Framework::Torch) && it.judged.shares_target_with(judged))
+            {
+                earlier.companions.push(judged.name());
+            }
+        }
+    }
+    let unknown =
+        builds.iter().find(|judged| gpus.iter().any(|gpu| judged.fit(gpu.capability, &case.hardware) == Fit::Unknown));
+    match unknown {
+        Some(judged) if found.is_empty() => not_checked(format!("no kernels could be found in {}", judged.name())),
+        _ => Ok(found),
+    }
+}
+
+fn unsupported(case: &Case) -> Outcome {
+    let builds = cuda_builds(case)?;
+    let found = misfits(case, &builds, |judged, gpu| judged.fit_within(gpu.capability, None) == Fit::None)?;
+    let finding = |misfit: &Misfit| {
+        let is_every_gpu = misfit.gpus.len() == case.hardware.gpus.len() && !case.hardware.is_assumed;
+        let these = if case.devices.selectable().count() == 1 { "this GPU" } else { "these GPUs" };
+        let gpus = if is_every_gpu { these.to_owned() } else { misfit.gpu_names() };
+        misfit
+            .finding(Severity::Error, format!("{} has no code for {}", misfit.judged.label(), misfit.gpu_names()))
+            .gist(format!("{} cannot use {gpus}", misfit.judged.name()))
+            .you_may_see(NO_KERNEL_IMAGE)
+            .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus))
+    };
+    Ok(found.iter().map(finding).collect())
+}
+
+fn partial(case: &Case) -> Outcome {
+    let builds = cuda_builds(case)?;
+    let found = misfits(case, &builds, |judged, gpu| judged.fit_within(gpu.capability, None) == Fit::Partial)?;
+    let finding = |misfit: &Misfit| {
+        let (loading, all) = misfit.judged.coverage(misfit.gpus[0].capability);
+        misfit
+            .finding(
+                Severity::Warning,
+                format!("only part of {} runs on {}", misfit.judged.label(), misfit.gpu_names()),
+            )
+            .certainty(Certainty::Likely)
+            .you_may_see(NO_KERNEL_IMAGE)
+            .evidence("Coverage", format!("{loading} of its {all} groups of kernels"), "")
+            .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus))
+    };
+    Ok(found.iter().map(finding).collect())
+}
+
+fn jit_only(case: &Case) -> Outcome {
+    let builds = cuda_builds(case)?;
+    let found = misfits(case, &builds, |judged, gpu| judged.fit(gpu.capability, &case.hardware) == Fit::Jit)?;
+    let is_set = |name: &&str| case.facts.variable(name).is_some_and(|value| value.trim() == "1");
+    let disabled_by = ["CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"].into_iter().find(is_set);
+    let finding = |misfit: &Misfit| {
+        let (build, gpus) = (misfit.judged.label(), misfit.gpu_names());
+        match disabled_by {
+            Some(name) => misfit
+                .finding(Severity::Error, format!("{build} runs on {gpus} only through PTX, which {name} forbids"))
+                .you_may_see("PTX JIT compilation was disabled")
+                .fix(Fix::by_user("Allow it:").run(assignment(name, None))),
+            None => misfit
+                .finding(Severity::Note, format!("{build} runs on {gpus} only through PTX, so its first start is slow"))
+                .gist(format!("{} will be slow to start the first time", misfit.judged.name()))
+                .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus)),
+        }
+    };
+    Ok(found.iter().map(finding).collect())
+}

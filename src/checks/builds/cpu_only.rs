@@ -1,0 +1,38 @@
+use super::{Judged, advice, read};
+use crate::checks::{Case, Check, Finding, Outcome, Severity, Topic, not_applicable};
+use crate::facts::{Backend, Chosen, Framework};
+
+pub const CHECK: Check = Check {
+    id: "cpu-only-build",
+    topic: Topic::Builds,
+    about: "Error: a CPU or ROCm build beside a real or assumed NVIDIA GPU. Warning if the target was not named, or another framework in it can use the GPU",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let builds = read(case, |judged| !judged.is_torch_companion())?;
+    if !case.hardware.has_gpu {
+        return not_applicable("there is no NVIDIA GPU for it to use");
+    }
+    let finding = |judged: &Judged| {
+        let is_alternative =
+            |it: &Judged| it.shares_target_with(judged) && it.is_framework() && it.build.backend == Backend::Cuda;
+        let is_deliberate = judged.target.chosen != Chosen::Named || builds.iter().any(is_alternative);
+        let kind =
+            if judged.build.backend == Backend::Rocm { "is built for AMD's ROCm" } else { "is built without CUDA" };
+        let finding = Finding::new(
+            if is_deliberate { Severity::Warning } else { Severity::Error },
+            format!("{} {kind}", judged.name()),
+        )
+        .gist(format!("{} cannot use an NVIDIA GPU", judged.name()))
+        .evidence("Found in", &judged.build.path, "")
+        .fix(advice::for_cpu_build(case, judged));
+        match judged.build.backend {
+            Backend::Cpu if judged.is(Framework::Torch) => finding.you_may_see("Torch not compiled with CUDA enabled"),
+            _ => finding,
+        }
+    };
+    Ok(builds.iter().filter(|judged| judged.build.backend != Backend::Cuda).map(finding).collect())
+}

@@ -1,0 +1,97 @@
+//! Builds that are newer than the driver.
+
+use super::architecture::{Misfit, misfits};
+use super::{Judged, advice, cuda_builds};
+use crate::checks::{Case, Check, Finding, Outcome, Severity, Topic, not_checked, words};
+use crate::cuda::fit::Fit;
+use crate::cuda::releases::{self, Driver};
+
+pub const TOO_OLD: Check = Check {
+    id: "driver-too-old",
+    topic: Topic::Builds,
+    about: "Error: the driver is too old for the build's CUDA, allowing for minor-version and forward compatibility",
+    explains: &[],
+    always_shown: false,
+    run: too_old,
+};
+
+pub const PTX_TOO_NEW: Check = Check {
+    id: "ptx-too-new",
+    topic: Topic::Builds,
+    about: "Error: a GPU needs the build's PTX, which is newer than the driver",
+    explains: &[],
+    always_shown: false,
+    run: ptx_too_new,
+};
+
+fn is_too_new(judged: &Judged, driver: &Driver) -> bool {
+    judged.build.cuda.and_then(|cuda| driver.runs(cuda)) == Some(false)
+}
+
+fn too_old(case: &Case) -> Outcome {
+    let builds = cuda_builds(case)?;
+    let driver = case.hardware.require_driver()?;
+    let too_new: Vec<&Judged> = builds.iter().filter(|judged| is_too_new(judged, driver)).collect();
+    let unknown = builds.iter().find(|judged| judged.build.cuda.and_then(|cuda| driver.runs(cuda)).is_none());
+    if let Some(judged) = unknown.filter(|_| too_new.is_empty()) {
+        return not_checked(format!("the driver that {} needs is unknown", judged.name()));
+    }
+    // Each framework has a fix of its own. Anything else goes with the first build of its target.
+    let leader_of = |judged: &&Judged| {
+        let leads = |other: &&Judged| {
+            if judged.is_framework() { std::ptr::eq(*other, *judged) } else { other.shares_target_with(judged) }
+        };
+        too_new.iter().position(leads)
+    };
+    let finding = |(_, group): (_, Vec<&Judged>)| {
+        let (lead, others) = (group[0], &group[1..]);
+        let needed = match lead.build.cuda.and_then(releases::oldest_driver) {
+            Some(version) => format!("driver {version} or newer"),
+            None => format!("a driver for CUDA {}", lead.cuda().unwrap_or_default()),
+        };
+        Finding::error(format!("{} is too old for {}", case.hardware.driver_label(), lead.label()))
+            .you_may_see("CUDA driver version is insufficient for CUDA runtime version")
+            .evidence("Build needs", needed, "")
+            .evidence_of("Driver has", driver.cuda.map(|level| format!("CUDA {level}")), "")
+            .evidence_of("Likewise", (!others.is_empty()).then(|| words::list(others.iter().map(|it| it.name()))), "")
+            .fix(advice::for_driver(case, lead))
+    };
+    Ok(words::grouped(too_new.iter().copied(), leader_of).into_iter().map(finding).collect())
+}
+
+fn ptx_too_new(case: &Case) -> Outcome {
+    let builds = cuda_builds(case)?;
+    let driver = case.hardware.require_driver()?;
+    let found = misfits(case, &builds, |judged, gpu| {
+        let (with_limit, without) =
+            (judged.fit(gpu.capability, &case.hardware), judged.fit_within(gpu.capability, None));
+        without == Fit::Jit && with_limit != without && !is_too_new(judged, driver)
+    })?;
+    let finding = |misfit: &Misfit| {
+        let needed = misfit.gpus.iter().filter_map(|gpu| misfit.judged.ptx_needed(gpu.capability)).max();
+        let summary = format!(
+            "{} runs on {} only through PTX that is newer than {}",
+            misfit.judged.label(),
+            misfit.gpu_names(),
+            case.hardware.driver_label()
+        );
+        let versions = needed
+            .zip(driver.newest_ptx())
+            .map(|(needed, newest)| format!("{needed}, and the driver knows up to {newest}"));
+        misfit
+            .finding(Severity::Error, summary)
+            .gist(format!("{} needs a newer driver for {}", misfit.judged.name(), misfit.gpu_names()))
+            .you_may_see("the provided PTX was compiled with an unsupported toolchain")
+            .evidence_of("PTX version", versions, "")
+            .evidence_of(
+                "Known from",
+                needed
+                    .and_then(releases::first_with_ptx)
+                    .and_then(releases::paired_driver)
+                    .map(|it| format!("driver {it}")),
+                "",
+            )
+            .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus))
+    };
+    Ok(found.iter().map(finding).collect())
+}

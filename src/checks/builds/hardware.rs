@@ -1,0 +1,99 @@
+//! The GPUs and driver that builds are judged against.
+
+use crate::checks::{Case, Skip, not_checked, words};
+use crate::cuda::Capability;
+use crate::cuda::releases::Driver;
+use crate::facts::Platform;
+use crate::facts::devices::Device;
+
+#[derive(Default)]
+pub struct Hardware {
+    /// One for each compute capability.
+    pub gpus: Vec<Gpu>,
+    pub driver: Option<Driver>,
+    pub is_assumed: bool,
+    /// True even where no capability is known, as when the driver is down.
+    pub has_gpu: bool,
+}
+
+pub struct Gpu {
+    pub capability: Capability,
+    pub names: Vec<String>,
+    pub device_ids: Vec<String>,
+    /// False if all GPUs of this capability lie outside the mask or the job's grant.
+    pub is_wanted: bool,
+}
+
+impl Gpu {
+    /// `the A100-SXM4-80GB`, or `compute capability 8.0` if it has no name.
+    pub fn label(&self) -> String {
+        if self.names.is_empty() {
+            format!("compute capability {}", self.capability)
+        } else {
+            format!("the {}", words::list(&self.names))
+        }
+    }
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    words::grouped(names.map(words::model), |name| *name).into_iter().map(|(name, _)| name.to_owned()).collect()
+}
+
+impl Hardware {
+    pub fn of(case: &Case) -> Self {
+        if let Some(assumed) = &case.question.assumed {
+            let gpus = words::grouped(&assumed.gpus, |gpu| gpu.capability).into_iter().map(|(capability, same)| Gpu {
+                capability,
+                names: distinct(same.iter().filter_map(|gpu| gpu.name.as_deref())),
+                device_ids: Vec::new(),
+                is_wanted: true,
+            });
+            let driver = match assumed.driver_cuda {
+                Some(cuda) => Some(Driver { version: assumed.driver.clone(), cuda: Some(cuda) }),
+                None => assumed.driver.clone().map(Driver::from_version),
+            };
+            return Self { gpus: gpus.collect(), driver, is_assumed: true, has_gpu: true };
+        }
+        let known = case.devices.iter().filter_map(|device| Some((device.capability()?, device)));
+        let gpus = words::grouped(known, |(capability, _)| *capability).into_iter().map(|(capability, same)| {
+            let devices: Vec<&Device> = same.into_iter().map(|(_, device)| device).collect();
+            Gpu {
+                capability,
+                names: distinct(devices.iter().filter(|it| it.instance.is_none()).filter_map(|it| it.name())),
+                device_ids: devices.iter().map(|device| device.id.clone()).collect(),
+                is_wanted: devices.iter().any(|device| case.is_wanted(device)),
+            }
+        });
+        let has_gpu = case.has_sign_of_gpu();
+        Self { gpus: gpus.collect(), driver: observed_driver(case).filter(|_| has_gpu), is_assumed: false, has_gpu }
+    }
+
+    pub(super) fn require_gpus(&self) -> Result<&[Gpu], Skip> {
+        if self.gpus.is_empty() {
+            not_checked("no GPU to judge against; name one with --assume-gpu")
+        } else {
+            Ok(&self.gpus)
+        }
+    }
+
+    pub(super) fn require_driver(&self) -> Result<&Driver, Skip> {
+        self.driver
+            .as_ref()
+            .map_or_else(|| not_checked("no driver to judge against; name one with --assume-driver"), Ok)
+    }
+
+    /// `driver 535.104.05`, or `this driver` if only its CUDA level is known.
+    pub fn driver_label(&self) -> String {
+        let version = self.driver.as_ref().and_then(|driver| driver.version.as_ref());
+        version.map_or_else(|| "this driver".to_owned(), |version| format!("driver {version}"))
+    }
+}
+
+fn observed_driver(case: &Case) -> Option<Driver> {
+    let is_desktop_driver = case.facts.host.as_ref()?.platform != Platform::Jetson;
+    let version = case.facts.driver_version().filter(|_| is_desktop_driver).cloned();
+    match case.facts.cuda.as_ref()?.level.get() {
+        Some(cuda) => Some(Driver { version, cuda: Some(cuda) }),
+        None => version.map(Driver::from_version),
+    }
+}

@@ -1,0 +1,131 @@
+//! One build, with the questions that checks and reports ask of it.
+
+use std::collections::BTreeSet;
+
+use super::Hardware;
+use crate::cuda::fit::{self, Fatbins, Fit, Role, Setting};
+use crate::cuda::releases;
+use crate::cuda::{Capability, Code, DriverVersion, PtxVersion};
+use crate::facts::{Backend, Build, BuildKind, Framework, Target};
+
+pub struct Judged<'a> {
+    pub target: &'a Target,
+    pub build: &'a Build,
+    /// Of all its files together: a package's optional kernels often have a file of their own.
+    fatbins: Vec<Fatbins>,
+}
+
+impl<'a> Judged<'a> {
+    pub fn new(target: &'a Target, build: &'a Build) -> Self {
+        Self { target, build, fatbins: build.files.iter().flat_map(|file| file.fatbins.clone()).collect() }
+    }
+
+    pub fn is(&self, framework: Framework) -> bool {
+        self.build.kind == BuildKind::Framework(framework)
+    }
+
+    pub fn is_framework(&self) -> bool {
+        matches!(self.build.kind, BuildKind::Framework(_))
+    }
+
+    /// Released with torch, and replaced with it.
+    pub fn is_torch_companion(&self) -> bool {
+        self.build.kind == BuildKind::Package && matches!(self.build.name.as_str(), "torchvision" | "torchaudio")
+    }
+
+    pub fn shares_target_with(&self, other: &Judged) -> bool {
+        std::ptr::eq(self.target, other.target)
+    }
+
+    /// Without the local part: `1.12.0` for `1.12.0+cu102`.
+    pub fn version(&self) -> Option<&'a str> {
+        self.build.version.as_deref()?.split('+').next()
+    }
+
+    /// `torch 1.12.0`.
+    pub fn name(&self) -> String {
+        self.version().map_or_else(|| self.build.name.clone(), |version| format!("{} {version}", self.build.name))
+    }
+
+    /// `12.1`, or `12` if no more is known.
+    pub fn cuda(&self) -> Option<String> {
+        self.build
+            .cuda
+            .map(|cuda| if self.build.cuda_is_major_only { cuda.major.to_string() } else { cuda.to_string() })
+    }
+
+    /// `torch 1.12.0 (CUDA 10.2)`.
+    pub fn label(&self) -> String {
+        self.cuda().map_or_else(|| self.name(), |cuda| format!("{} (CUDA {cuda})", self.name()))
+    }
+
+    /// All the code in it, that of link stubs included, as cuobjdump lists it.
+    pub fn all_code(&self) -> BTreeSet<Code> {
+        self.fatbins.iter().flat_map(|fatbins| &fatbins.code).copied().collect()
+    }
+
+    /// The code that its general kernels come in.
+    pub fn core_code(&self) -> BTreeSet<Code> {
+        fit::core(&self.fatbins).into_iter().flat_map(|fatbins| &fatbins.code).copied().collect()
+    }
+
+    /// `sm_37 sm_50 sm_60 sm_70, no PTX`.
+    pub fn code_summary(&self) -> String {
+        let names = |is_ptx| {
+            let mut names: Vec<String> =
+                self.core_code().iter().filter(|it| it.is_ptx() == is_ptx).map(|it| it.name()).collect();
+            names.dedup();
+            Some(names.join(" ")).filter(|names| !names.is_empty())
+        };
+        let sass = names(false).unwrap_or_else(|| "no machine code".to_owned());
+        format!("{sass}, {}", names(true).map_or_else(|| "no PTX".to_owned(), |ptx| format!("PTX {ptx}")))
+    }
+
+    pub fn setting(&self, gpu: Capability, newest_ptx: Option<PtxVersion>) -> Setting {
+        Setting { gpu, toolkit: self.build.cuda, newest_ptx }
+    }
+
+    /// `newest_ptx` is the driver's limit, if it has one.
+    pub fn fit_within(&self, gpu: Capability, newest_ptx: Option<PtxVersion>) -> Fit {
+        if self.build.backend != Backend::Cuda {
+            return Fit::None;
+        }
+        let toolkit_knows_gpu = || {
+            let range = releases::toolkits_for(gpu);
+            range
+                .zip(self.build.cuda)
+                .is_none_or(|(range, cuda)| (range.start().major..=range.end().major).contains(&cuda.major))
+        };
+        match fit::judge(&self.fatbins, self.setting(gpu, newest_ptx)) {
+            // CuPy ships few kernels, and compiles the rest for whatever GPU its toolkit knows.
+            Fit::None if self.is(Framework::CuPy) && toolkit_knows_gpu() => Fit::Partial,
+            fit => fit,
+        }
+    }
+
+    pub fn fit(&self, gpu: Capability, hardware: &Hardware) -> Fit {
+        self.fit_within(gpu, hardware.driver.as_ref().and_then(releases::Driver::newest_ptx))
+    }
+
+    /// How many of its fatbins with kernels load on `gpu`, and how many there are.
+    pub fn coverage(&self, gpu: Capability) -> (u64, u64) {
+        let kernels = self.fatbins.iter().filter(|fatbins| fatbins.role == Role::Kernels);
+        (fit::total(kernels.clone().filter(|it| it.loads(self.setting(gpu, None)))), fit::total(kernels))
+    }
+
+    /// The version of the PTX that `gpu` would have to compile.
+    pub fn ptx_needed(&self, gpu: Capability) -> Option<PtxVersion> {
+        let oldest_usable = |fatbins: &Fatbins| {
+            let usable = fatbins.code.iter().filter(|code| code.suits(gpu, self.build.cuda));
+            usable.map(|code| code.ptx_version()).min().flatten()
+        };
+        self.fatbins.iter().filter_map(oldest_usable).max()
+    }
+
+    pub fn oldest_driver(&self) -> Option<DriverVersion> {
+        let core = self.core_code();
+        let ptx_alone = core.iter().map(|code| code.ptx_version()).min().flatten();
+        let for_ptx = ptx_alone.and_then(releases::first_with_ptx).and_then(releases::paired_driver);
+        self.build.cuda.and_then(releases::oldest_driver).max(for_ptx)
+    }
+}

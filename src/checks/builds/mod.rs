@@ -1,0 +1,39 @@
+//! Whether each build runs on the GPUs and the driver, real or assumed.
+
+mod advice;
+pub mod architecture;
+pub mod cpu_only;
+pub mod driver_age;
+mod hardware;
+mod installer;
+mod judged;
+pub mod unreadable;
+
+pub use hardware::{Gpu, Hardware};
+pub use judged::Judged;
+
+use super::{Case, Skip, not_applicable, not_checked};
+use crate::facts::Backend;
+
+/// Every build of every target.
+pub fn all<'a>(case: &Case<'a>) -> Vec<Judged<'a>> {
+    let targets = case.facts.targets.iter().flatten();
+    targets.flat_map(|target| target.builds.iter().map(move |build| Judged::new(target, build))).collect()
+}
+
+/// As `all`, but a check cannot pass for want of builds that were never read.
+fn read<'a>(case: &Case<'a>, wanted: fn(&Judged) -> bool) -> Result<Vec<Judged<'a>>, Skip> {
+    let builds: Vec<Judged> = all(case).into_iter().filter(wanted).collect();
+    let Some(targets) = &case.facts.targets else { return not_checked("no target was read") };
+    if !builds.is_empty() {
+        Ok(builds)
+    } else if targets.iter().any(|target| !target.complete || !target.unread.is_empty()) {
+        not_checked("the target could not be read in full")
+    } else {
+        not_applicable("the target holds no such build")
+    }
+}
+
+fn cuda_builds<'a>(case: &Case<'a>) -> Result<Vec<Judged<'a>>, Skip> {
+    read(case, |judged| judged.build.backend == Backend::Cuda)
+}

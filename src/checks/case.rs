@@ -1,0 +1,128 @@
+//! Everything that a check may look at, with the questions that many checks ask of it.
+
+use super::builds::Hardware;
+use super::devices::absence::{self, Absence};
+use super::{Question, Severity, Skip, not_applicable, not_checked, words};
+use crate::cuda::{errors, mask};
+use crate::facts::devices::{Device, Devices};
+use crate::facts::{Change, CudaView, Facts, Host, Nvml, Platform, Probe};
+
+pub struct Case<'a> {
+    pub facts: &'a Facts,
+    pub question: &'a Question,
+    pub devices: Devices<'a>,
+    pub hardware: Hardware,
+    /// What the model makes of the mask, if one is set.
+    pub mask: Option<mask::Reading>,
+}
+
+/// The three sources that exist whenever the driver was asked.
+#[derive(Clone, Copy)]
+pub struct Machine<'a> {
+    pub host: &'a Host,
+    pub nvml: &'a Nvml,
+    pub cuda: &'a CudaView,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(facts: &'a Facts, question: &'a Question) -> Self {
+        let devices = Devices::join(facts);
+        let mask = facts.mask().map(|value| mask::read(value, &devices.candidates()));
+        let mut case = Self { facts, question, devices, hardware: Hardware::default(), mask };
+        case.hardware = Hardware::of(&case);
+        case
+    }
+
+    pub(super) fn machine(&self) -> Result<Machine<'a>, Skip> {
+        match (&self.facts.host, &self.facts.nvml, &self.facts.cuda) {
+            (Some(host), Some(nvml), Some(cuda)) => Ok(Machine { host, nvml, cuda }),
+            _ => not_checked("the driver was not asked"),
+        }
+    }
+
+    /// For the checks of the PCI bus, the kernel module and the driver's version.
+    pub(super) fn ordinary_machine(&self) -> Result<Machine<'a>, Skip> {
+        let machine = self.machine()?;
+        match machine.host.platform {
+            Platform::Linux => Ok(machine),
+            Platform::Wsl => not_applicable("on WSL2 the driver belongs to Windows"),
+            Platform::Jetson => not_applicable("Jetson has a driver of its own kind"),
+        }
+    }
+
+    /// Whether anything at all points to an NVIDIA GPU here.
+    pub(super) fn has_sign_of_gpu(&self) -> bool {
+        let Ok(Machine { host, nvml, cuda }) = self.machine() else { return false };
+        let without_gpu = [errors::CUDA_NO_DEVICE, errors::CUDA_STUB_LIBRARY];
+        !self.devices.all.is_empty()
+            || host.platform == Platform::Jetson
+            || cuda.count.code().is_some_and(|code| !without_gpu.contains(&code))
+            || nvml.count.code().is_some_and(|code| code != errors::NVML_DRIVER_NOT_LOADED)
+    }
+
+    pub fn absence(&self, device: &Device) -> Option<Absence> {
+        absence::of(self, device)
+    }
+
+    pub(super) fn absent(&self, why: Absence) -> Vec<&Device<'a>> {
+        self.devices.iter().filter(|device| self.absence(device) == Some(why)).collect()
+    }
+
+    /// Whether the model has the mask select `device`. With no mask, it selects all.
+    pub(super) fn mask_selects(&self, device: &Device) -> bool {
+        let is_it = |&position: &usize| self.devices.all[position].id == device.id;
+        self.mask.as_ref().is_none_or(|reading| reading.selected.iter().any(is_it))
+    }
+
+    /// Whether the user has, or is trying to have, the use of `device`.
+    pub(super) fn is_wanted(&self, device: &Device) -> bool {
+        let by_number = |value| device.nvml_index().is_some_and(|index| mask::indices(value).contains(&index));
+        let reaches_too_far = self
+            .mask
+            .iter()
+            .flat_map(|reading| &reading.flaws)
+            .any(|flaw| matches!(flaw.problem, mask::Problem::OutOfRange | mask::Problem::UnknownUuid));
+        if device.is_visible() || self.devices.visible().count() == 0 {
+            return true;
+        }
+        let is_unselectable = device.in_unmasked_cuda.is_none() && device.instance.is_none();
+        let is_asked_for = self.mask_selects(device)
+            || (is_unselectable && (reaches_too_far || self.facts.mask().is_some_and(by_number)));
+        is_asked_for && (self.facts.mask().is_some() || self.devices.is_granted(device))
+    }
+
+    /// A fault of GPUs that the user has not asked for is only a note.
+    pub(super) fn severity_for(&self, devices: &[&Device], usual: Severity) -> Severity {
+        let matters =
+            |device: &&Device| self.is_wanted(device) && (!device.is_visible() || self.devices.is_granted(device));
+        if devices.iter().any(matters) { usual } else { Severity::Note }
+    }
+
+    /// Whether CUDA sees `device` and no probe found it unable to work.
+    pub fn is_usable(&self, device: &Device) -> bool {
+        let failed_smoke = self.devices.smoke_run(device).is_some_and(|run| run.shows_unusable());
+        let mut faults = self.facts.interruptions.iter().filter(|it| super::driver::interrupted::is_fault(self, it));
+        let broke_cuda = faults.any(|it| device.is_subject_of(it.probe) && !matches!(it.probe, Probe::NvmlGpu { .. }));
+        device.is_visible() && !failed_smoke && !broke_cuda && !super::smoke::occupancy::is_closed(self, device)
+    }
+
+    pub fn usable_gpus(&self) -> Option<usize> {
+        self.facts.cuda.as_ref().map(|_| self.devices.iter().filter(|device| self.is_usable(device)).count())
+    }
+
+    /// What came of the trial of `change`, if there was one.
+    pub(super) fn tried(&self, change: &Change) -> Option<String> {
+        let view = self.facts.trial(change)?;
+        let all = self.devices.selectable().count();
+        Some(match (view.count.get().map(|count| count as usize), view.library.gap(), view.count.gap()) {
+            (Some(1), ..) if all <= 1 => "CUDA then sees the GPU".to_owned(),
+            (Some(count), ..) if count == all => format!("CUDA then sees all {count} GPUs"),
+            (Some(count), ..) => format!("CUDA then sees {}", words::count(count, "GPU")),
+            (None, Some(crate::facts::Gap::Absent), _) => {
+                "no libcuda.so.1 is found then, so the driver is missing as well".to_owned()
+            }
+            (None, Some(gap), _) | (None, None, Some(gap)) => format!("CUDA still does not start then: {gap}"),
+            (None, None, None) => return None,
+        })
+    }
+}

@@ -1,0 +1,55 @@
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Skip, Topic, not_applicable, not_checked, words};
+use crate::facts::{Gap, Host};
+
+pub const CHECK: Check = Check {
+    id: "gpu-count-short",
+    topic: Topic::Devices,
+    about: "Error: fewer usable GPUs than `--expect-gpus` or the job's grant, or fewer in the node than Slurm has on record",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let host = case.machine()?.host;
+    let usable = case.usable_gpus().unwrap_or(0);
+    if let Some(expected) = case.question.expect_gpus.map(|count| count as usize).filter(|&count| usable < count) {
+        let finding = Finding::error(format!("{} expected, but {usable} usable", words::count(expected, "GPU")))
+            .evidence("Expected", expected, "--expect-gpus")
+            .evidence("CUDA sees", case.devices.visible().count(), "");
+        return Ok(vec![Finding { is_expectation: true, ..finding }]);
+    }
+    match short_of_scheduler(case, host) {
+        Err(_) if case.question.expect_gpus.is_some() => PASSED,
+        other => other.map(Vec::from_iter),
+    }
+}
+
+fn short_of_scheduler(case: &Case, host: &Host) -> Result<Option<Finding>, Skip> {
+    let drain = "Drain the node, and look for the lost GPU in the kernel log:";
+    let fix = Fix::by_admin(drain).run("sudo dmesg | grep -E 'NVRM|Xid'");
+    if let Some(granted) = host.job.as_ref().and_then(|job| job.granted()) {
+        // A shorter mask is the user's choice, or Slurm binding each task to its share.
+        let is_narrowed = case.facts.mask().is_some_and(|mask| mask.split(',').count() < granted);
+        let offered = case.devices.selectable().count();
+        if offered == 0 || is_narrowed || offered >= granted {
+            return if offered == 0 { not_checked("the driver offers no GPU") } else { Ok(None) };
+        }
+        let summary =
+            format!("this job was granted {}, but the driver offers it {offered}", words::count(granted, "GPU"));
+        return Ok(Some(Finding::error(summary).evidence("Granted", granted, "Slurm's variables").fix(fix)));
+    }
+    let recorded = match (host.slurm_node_gpus.get(), host.slurm_node_gpus.gap()) {
+        (Some(count), _) => count as usize,
+        (_, Some(Gap::Failed { message })) => return not_checked(format!("scontrol failed: {message}")),
+        _ => return not_applicable("no number of GPUs is expected"),
+    };
+    // Confinement hides GPUs from the driver's libraries, but not from the bus. Slurm counts MIG instances.
+    let has_mig = case.devices.iter().any(|device| device.is_mig_parent());
+    let present = case.devices.iter().filter(|device| !device.is_mig_parent()).count();
+    if present >= recorded || (has_mig && case.devices.iter().any(|device| !device.is_open_to_nvml())) {
+        return Ok(None);
+    }
+    let summary = format!("Slurm has {} on record for this node, but it has {present}", words::count(recorded, "GPU"));
+    Ok(Some(Finding::error(summary).evidence("On record", recorded, "scontrol show node").fix(fix)))
+}

@@ -1,0 +1,83 @@
+//! Multi-Instance GPU, in which a GPU computes only through its instances.
+
+use super::absence::Absence;
+use crate::checks::words::{self, agree, assignment};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Skip, Topic, not_applicable, not_checked};
+use crate::cuda::mask::VARIABLE;
+
+pub const NO_INSTANCES: Check = Check {
+    id: "mig-no-instances",
+    topic: Topic::Devices,
+    about: "Error: MIG mode is on and the GPU has no instance",
+    explains: &["visible-devices-invalid"],
+    always_shown: false,
+    run: no_instances,
+};
+
+pub const LIMITS_VISIBILITY: Check = Check {
+    id: "mig-limits-visibility",
+    topic: Topic::Devices,
+    about: "Note: with MIG, one process sees fewer devices than it was given",
+    explains: &[],
+    always_shown: true,
+    run: limits_visibility,
+};
+
+fn require_mig(case: &Case) -> Result<(), Skip> {
+    if case.machine()?.nvml.count.known().is_none() {
+        not_checked("NVML did not start")
+    } else if case.devices.iter().any(|device| device.is_mig_parent()) {
+        Ok(())
+    } else {
+        not_applicable("no GPU is in MIG mode")
+    }
+}
+
+fn no_instances(case: &Case) -> Outcome {
+    require_mig(case)?;
+    let empty = case.absent(Absence::NoInstances);
+    if empty.is_empty() {
+        return PASSED;
+    }
+    let addresses: Vec<String> =
+        empty.iter().filter_map(|it| it.pci().map(|it| it.to_string()).or_else(|| it.uuid_name())).collect();
+    let summary = format!(
+        "{} {} in MIG mode with no instance, so CUDA cannot use {}",
+        words::gpus(&empty),
+        agree(&empty, "is", "are"),
+        agree(&empty, "it", "them")
+    );
+    let fix = Fix::by_admin("Create instances, or turn MIG off while the GPU is idle:")
+        .run(format!("sudo nvidia-smi -i {} -mig 0", addresses.join(",")));
+    let symptom = if case.devices.visible().count() == 0 { "No CUDA GPUs are available" } else { "Invalid device id" };
+    Ok(vec![Finding::new(case.severity_for(&empty, Severity::Error), summary).on(&empty).you_may_see(symptom).fix(fix)])
+}
+
+fn limits_visibility(case: &Case) -> Outcome {
+    require_mig(case)?;
+    let unseen = case.absent(Absence::MigLimit);
+    if unseen.is_empty() {
+        return PASSED;
+    }
+    let visible = case.devices.visible().count();
+    let rule = if case.facts.driver_version().is_some_and(|driver| driver.branch() < 570) {
+        "before driver 570, a process gets one MIG instance and nothing beside it"
+    } else {
+        "a process gets at most one compute instance of each GPU instance"
+    };
+    let example = unseen
+        .iter()
+        .filter(|it| case.devices.is_granted(it) || case.facts.mask().is_some())
+        .find_map(|it| it.uuid_name());
+    let fix = example.map(|name| {
+        Fix::by_user("Run one process for each device, naming it by UUID. For example:")
+            .run(assignment(VARIABLE, Some(&name)))
+    });
+    let finding = Finding::new(
+        Severity::Note,
+        format!("with MIG, one process sees {visible} of these {} devices", visible + unseen.len()),
+    )
+    .on(&unseen)
+    .evidence("Why", rule, "");
+    Ok(vec![finding.fix(fix)])
+}

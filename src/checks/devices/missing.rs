@@ -1,0 +1,160 @@
+//! GPUs that one layer has and the next one lacks.
+
+use super::absence::Absence;
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic, not_checked};
+use crate::cuda::mask::VARIABLE;
+use crate::facts::devices::Device;
+use crate::facts::{Gap, Host, NodeAccess};
+
+pub const FROM_CUDA: Check = Check {
+    id: "gpu-missing-from-cuda",
+    topic: Topic::Devices,
+    about: "Error: NVML lists a GPU, CUDA with no mask does not, and nothing else explains it",
+    explains: &["visible-devices-invalid"],
+    always_shown: false,
+    run: from_cuda,
+};
+
+pub const FROM_DRIVER: Check = Check {
+    id: "gpu-missing-from-driver",
+    topic: Topic::Devices,
+    about: "Error: a GPU is on the PCI bus but the driver does not offer it. Note if that is deliberate: passed to a virtual machine, excluded, or kept from this job or container",
+    explains: &["visible-devices-invalid", "cuda-init-failed"],
+    always_shown: false,
+    run: from_driver,
+};
+
+const KERNEL_LOG: &str = "sudo dmesg | grep -E 'NVRM|Xid'";
+
+fn from_cuda(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    let missing = case.absent(Absence::UnknownToCuda);
+    if missing.is_empty() {
+        let is_seen =
+            machine.nvml.count.known().is_some() && case.facts.unmasked().is_some_and(|it| it.count.known().is_some());
+        return if is_seen { Ok(Vec::new()) } else { not_checked("it needs both NVML and CUDA with no mask") };
+    }
+    let names = words::gpus(&missing);
+    let mask = if case.facts.mask().is_some() {
+        format!("it is missing without {VARIABLE} too")
+    } else {
+        format!("{VARIABLE} is not set")
+    };
+    let seen = case.facts.unmasked().and_then(|view| view.count.get()).unwrap_or(0);
+    let addresses = words::grouped(missing.iter().filter_map(|device| device.pci()), |address| *address);
+    let resets = addresses.iter().map(|(address, _)| format!("sudo nvidia-smi --gpu-reset -i {address}"));
+    let finding = Finding::new(
+        case.severity_for(&missing, Severity::Error),
+        format!("nvidia-smi lists {names}, but CUDA does not"),
+    )
+    .gist(format!("CUDA does not see {names}"))
+    .on(&missing)
+    .you_may_see("Invalid device id")
+    .evidence_of("Missing", missing.iter().map(|device| words::whereabouts(device)), "")
+    .evidence("Counted", format!("{} by nvidia-smi, {seen} by CUDA", case.devices.selectable().count()), "")
+    .evidence("Ruled out", format!("the mask ({mask}) and MIG"), "")
+    .fix(
+        Fix::by_admin(
+            "It probably failed to start. See why in the kernel log, then reset it while it is idle, or reboot:",
+        )
+        .run(KERNEL_LOG)
+        .run_all(resets),
+    );
+    Ok(vec![finding])
+}
+
+#[derive(Clone, PartialEq)]
+enum Reason {
+    PassedThrough,
+    Excluded,
+    Confined,
+    OtherDriver(String),
+    Unbound,
+    Failed(Option<String>),
+}
+
+fn reason(host: &Host, device: &Device) -> Reason {
+    let refusal = device.in_nvml.and_then(|gpu| gpu.reachable.gap());
+    let node = device.in_kernel.and_then(|gpu| gpu.node);
+    let is_fenced = host.job.is_some() || host.container.is_some();
+    // A GPU that has a UUID did start, so an absent node was withheld.
+    let is_withheld = matches!(node, Some(NodeAccess::Confined | NodeAccess::Denied))
+        || (node == Some(NodeAccess::Absent) && device.uuid().is_some());
+    match device.on_bus.map(|pci| (pci, pci.driver.as_deref())) {
+        Some((pci, _)) if pci.is_passed_through() => Reason::PassedThrough,
+        _ if device.in_kernel.is_some_and(|gpu| gpu.excluded) => Reason::Excluded,
+        Some((_, Some(other))) if other != "nvidia" => Reason::OtherDriver(other.to_owned()),
+        Some((_, None)) if device.in_kernel.is_none() && device.in_nvml.is_none() && !is_fenced => Reason::Unbound,
+        _ if refusal.is_some_and(|gap| *gap != Gap::Denied) => Reason::Failed(refusal.map(Gap::to_string)),
+        _ if refusal.is_some() || is_withheld || is_fenced => Reason::Confined,
+        _ => Reason::Failed(None),
+    }
+}
+
+fn from_driver(case: &Case) -> Outcome {
+    let host = case.ordinary_machine()?.host;
+    let is_passed_through = |device: &Device| device.on_bus.is_some_and(|pci| pci.is_passed_through());
+    let missing =
+        case.devices.iter().filter(|it| case.absence(it) == Some(Absence::UnknownToDriver) || is_passed_through(it));
+    let groups = words::grouped(missing, |device| reason(host, device));
+    if groups.is_empty() && (host.pci.known().is_none() || !case.absent(Absence::CudaDown).is_empty()) {
+        return not_checked("it needs the PCI bus and a working driver");
+    }
+    // Even a deliberate absence is an error when it leaves no GPU at all.
+    let none_left = groups.iter().map(|(_, devices)| devices.len()).sum::<usize>() == case.devices.all.len();
+    let finding = |(reason, devices): &(Reason, Vec<&Device>)| {
+        let (names, is) = (words::gpus(devices), agree(devices, "is", "are"));
+        let deliberate = if none_left { Severity::Error } else { Severity::Note };
+        let faulty = case.severity_for(devices, Severity::Error);
+        let read_log = |advice: &str| Some(Fix::by_admin(advice).run(KERNEL_LOG));
+        let (severity, summary, fix) = match reason {
+            Reason::PassedThrough => (
+                deliberate,
+                format!("{names} {is} reserved for a virtual machine"),
+                none_left
+                    .then(|| Fix::by_admin("Use the virtual machine, or unbind the GPU from vfio-pci and reboot.")),
+            ),
+            Reason::Excluded => (
+                deliberate,
+                format!("{names} {is} excluded by the driver's NVreg_ExcludedGpus option"),
+                none_left.then(|| Fix::by_admin("Remove that option from /etc/modprobe.d and reboot.")),
+            ),
+            Reason::Confined => (
+                deliberate,
+                format!("{names} {is} in the machine, but not given to this {}", place(host)),
+                none_left.then(|| Fix::by_user(format!("Ask for a GPU when you start the {}.", place(host)))),
+            ),
+            Reason::OtherDriver(other) => (
+                faulty,
+                format!("{names} {is} held by the {other} driver, which CUDA cannot use"),
+                Some(Fix::by_admin(format!("Blacklist {other} in /etc/modprobe.d, rebuild the initramfs and reboot."))),
+            ),
+            Reason::Unbound => (
+                faulty,
+                format!("{names} {is} on the PCI bus, but the driver has not taken {}", agree(devices, "it", "them")),
+                read_log("This driver may not support the model. The kernel log says why:"),
+            ),
+            Reason::Failed(_) => (
+                faulty,
+                format!("{names} {is} on the PCI bus, but the driver cannot open {}", agree(devices, "it", "them")),
+                read_log("See why in the kernel log, then reboot. If it stays away, reseat or replace the card:"),
+            ),
+        };
+        let refusal = if let Reason::Failed(refusal) = reason { refusal.as_ref() } else { None };
+        Finding::new(severity, summary)
+            .on(devices)
+            .evidence_of("Missing", devices.iter().map(|device| words::whereabouts(device)), "")
+            .evidence_of("NVML", refusal, "")
+            .fix(fix)
+    };
+    Ok(groups.iter().map(finding).collect())
+}
+
+fn place(host: &Host) -> &'static str {
+    match (&host.job, host.container) {
+        (Some(_), _) => "job",
+        (None, Some(_)) => "container",
+        (None, None) => "session",
+    }
+}

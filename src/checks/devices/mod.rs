@@ -1,0 +1,9 @@
+//! Which GPUs CUDA sees, and why it does not see the others.
+
+pub mod absence;
+pub mod count;
+pub mod mask;
+pub mod mig;
+pub mod missing;
+pub mod no_gpu;
+pub mod order;

@@ -1,0 +1,61 @@
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked, words};
+use crate::facts::{Gap, Host, Platform};
+
+pub const CHECK: Check = Check {
+    id: "no-gpu",
+    topic: Topic::Devices,
+    about: "Error: no NVIDIA GPU, and no other check explains it. Names another vendor's GPU if there is one",
+    explains: &["cuda-init-failed"],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    if case.has_sign_of_gpu() {
+        return PASSED;
+    }
+    if machine.cuda.library.gap() == Some(&Gap::NotReached)
+        || (machine.cuda.library.known().is_some() && machine.cuda.count.gap() == Some(&Gap::NotReached))
+    {
+        return not_checked("CUDA did not answer");
+    }
+    let host = machine.host;
+    let finding = match (host.platform, host.pci.gap()) {
+        (Platform::Wsl, _) => Finding::error("Windows offers no NVIDIA GPU to WSL").certainty(Certainty::Likely).fix(
+            Fix::by_user("Install NVIDIA's driver in Windows, not in Linux, then run this in Windows:")
+                .run("wsl --shutdown"),
+        ),
+        (_, Some(gap)) => Finding::error("there is probably no NVIDIA GPU here: the driver offers none")
+            .gist("No NVIDIA GPU was found here")
+            .certainty(Certainty::Likely)
+            .evidence("PCI bus", format!("cannot be read ({gap})"), "/sys/bus/pci/devices")
+            .fix(elsewhere(host)),
+        (_, None) => Finding::error("this machine has no NVIDIA GPU")
+            .gist("CUDA programs cannot run here")
+            .evidence("PCI bus", other_vendors(host), "/sys/bus/pci/devices")
+            .fix(elsewhere(host)),
+    };
+    Ok(vec![finding])
+}
+
+fn other_vendors(host: &Host) -> String {
+    let vendor = |id| match id {
+        0x1002 => Some("AMD"),
+        0x8086 => Some("Intel"),
+        _ => None,
+    };
+    let found = words::grouped(host.pci.known().into_iter().flatten().filter_map(|it| vendor(it.vendor)), |name| *name);
+    if found.is_empty() {
+        return "no NVIDIA GPU".to_owned();
+    }
+    format!("only a GPU from {}, which CUDA cannot use", words::list(found.iter().map(|(name, _)| name)))
+}
+
+fn elsewhere(host: &Host) -> Fix {
+    if host.container.is_some() && host.pci.known().is_none() {
+        return crate::checks::driver::remedies::restore_library(host, None);
+    }
+    Fix::by_user("Use a machine that has one. To check your build for a GPU elsewhere, name that GPU:")
+        .run("gpucheck compat --assume-gpu a100")
+}

@@ -1,0 +1,104 @@
+//! `CUDA_DEVICE_ORDER`. By default CUDA puts the fastest GPU first, and nvidia-smi does not.
+
+use crate::checks::words::{self, assignment};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_applicable, not_checked};
+use crate::cuda::mask::{self, ORDER_VARIABLE, PCI_ORDER, VARIABLE};
+use crate::facts::Change;
+use crate::facts::devices::Device;
+
+pub const DIFFERS: Check = Check {
+    id: "device-order-differs",
+    topic: Topic::Devices,
+    about: "Note: CUDA's order is not nvidia-smi's. Warning if a numeric mask therefore picks other GPUs than it seems to",
+    explains: &[],
+    always_shown: false,
+    run: differs,
+};
+
+pub const INVALID: Check = Check {
+    id: "device-order-invalid",
+    topic: Topic::Devices,
+    about: "Error: CUDA does not start because `CUDA_DEVICE_ORDER` is neither `FASTEST_FIRST` nor `PCI_BUS_ID`. Note if it starts anyway",
+    explains: &["cuda-init-failed"],
+    always_shown: true,
+    run: invalid,
+};
+
+fn use_pci_order(case: &Case) -> Fix {
+    Fix::by_user("Number the GPUs as nvidia-smi does:").run(assignment(ORDER_VARIABLE, Some(PCI_ORDER))).tried(
+        match case.facts.trial(&Change::PciOrder) {
+            Some(view)
+                if view.has_devices()
+                    && view.devices.iter().filter_map(|it| it.pci.get()).is_sorted()
+                    && case.facts.mask().is_none() =>
+            {
+                Some("the two orders then agree".to_owned())
+            }
+            Some(view) if view.has_devices() && case.devices.visible().count() > 0 => {
+                let selected =
+                    case.devices.iter().filter(|device| view.devices.iter().any(|it| it.uuid.get() == device.uuid()));
+                Some(format!("CUDA then uses {}", words::gpus(&selected.collect::<Vec<_>>())))
+            }
+            _ => case.tried(&Change::PciOrder),
+        },
+    )
+}
+
+fn differs(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    if !machine.cuda.has_devices() || machine.nvml.count.known().is_none() {
+        return not_checked("it needs both CUDA and NVML");
+    }
+    if !case.devices.orders_differ() && case.devices.visible().all(|it| it.in_unmasked_cuda.is_some()) {
+        return PASSED;
+    }
+    let seeming = case.facts.mask().map(mask::indices).unwrap_or_default();
+    // nvidia-smi numbers only the GPUs that it can open.
+    let listed: Vec<&Device> = case.devices.iter().filter(|it| it.instance.is_none() && it.is_open_to_nvml()).collect();
+    let is_as_it_seems =
+        |device: &&Device| seeming.iter().any(|&index| listed.get(index as usize).is_some_and(|it| it.id == device.id));
+    let picked: Vec<&Device> =
+        case.devices.visible().filter(|it| it.instance.is_none() && it.in_nvml.is_some()).collect();
+    let finding = if !seeming.is_empty() && !picked.iter().all(is_as_it_seems) {
+        let names = words::grouped(picked.iter().filter_map(|device| device.name()), |name| words::model(name));
+        let mask = case.facts.mask().unwrap_or_default();
+        Finding::new(Severity::Warning, format!("{VARIABLE}={mask} picks nvidia-smi's {}", words::gpus(&picked)))
+            .evidence("Picked", words::list(names.iter().map(|(name, _)| name)), "")
+            .on(&picked)
+    } else if case.devices.orders_differ() {
+        Finding::new(Severity::Note, "CUDA numbers the GPUs differently from nvidia-smi")
+    } else {
+        return PASSED;
+    };
+    let mut by_cuda: Vec<(u32, u32)> =
+        listed.iter().filter_map(|it| Some((case.devices.mask_index(it)?, it.nvml_index()?))).collect();
+    by_cuda.sort_unstable();
+    let order = words::ranges(by_cuda.iter().map(|(_, index)| *index));
+    Ok(vec![
+        finding
+            .evidence("CUDA's order", format!("nvidia-smi's {order}: it puts the fastest first"), "")
+            .fix(use_pci_order(case)),
+    ])
+}
+
+fn invalid(case: &Case) -> Outcome {
+    let cuda = case.machine()?.cuda;
+    let Some(order) = case.facts.variable(ORDER_VARIABLE) else {
+        return not_applicable(format!("{ORDER_VARIABLE} is not set"));
+    };
+    if mask::is_valid_order(order) {
+        return PASSED;
+    }
+    let is_cause = !cuda.has_devices() && case.facts.trial(&Change::PciOrder).is_some_and(|view| view.has_devices());
+    let finding = if is_cause {
+        Finding::error(format!("CUDA does not start: {ORDER_VARIABLE} has a value that it does not know"))
+    } else {
+        Finding::new(Severity::Note, format!("{ORDER_VARIABLE} has a value that CUDA does not know"))
+    };
+    Ok(vec![
+        finding
+            .evidence("Set to", order, "")
+            .evidence("Known", "FASTEST_FIRST and PCI_BUS_ID", "")
+            .fix(use_pci_order(case)),
+    ])
+}

@@ -1,0 +1,232 @@
+//! Probes that never finished: the driver hung or crashed, or time ran out.
+
+use std::time::Duration;
+
+use super::remedies;
+use crate::checks::words;
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Topic, not_applicable};
+use crate::facts::devices::Device;
+use crate::facts::{Ending, Interruption, Pace, Probe};
+
+const NOT_STARTING: &[&str] = &["no-gpu", "driver-not-loaded", "cuda-init-failed"];
+
+pub const HANGS: Check = Check {
+    id: "driver-hangs",
+    topic: Topic::Probes,
+    about: "Error: a driver call does not return. Names the call and the GPU",
+    explains: NOT_STARTING,
+    always_shown: false,
+    run: hangs,
+};
+
+pub const CRASHES: Check = Check {
+    id: "driver-crashes",
+    topic: Topic::Probes,
+    about: "Error: a driver library kills the process that calls it. Names the call and the GPU",
+    explains: NOT_STARTING,
+    always_shown: false,
+    run: crashes,
+};
+
+pub const INCOMPLETE: Check = Check {
+    id: "probe-incomplete",
+    topic: Topic::Probes,
+    about: "Warning, and verdict `incomplete`: `--timeout`, a file that does not answer or gpucheck's own failure stopped a probe. Names the call or file",
+    explains: &[],
+    always_shown: false,
+    run: incomplete,
+};
+
+/// Whether the driver is to blame. A wait that `--timeout` cut short proves a hang only
+/// if it was long for its kind, or far longer than another GPU needed.
+pub fn is_fault(case: &Case, interruption: &Interruption) -> bool {
+    let (Ending::Silent { waited_ms, cut_short: true }, Some(step)) = (&interruption.ending, &interruption.step) else {
+        return interruption.is_in_driver();
+    };
+    let waited = Duration::from_millis(*waited_ms);
+    let is_clear = |device: &&Device| !case.facts.interruptions.iter().any(|it| device.is_subject_of(it.probe));
+    let peer_needed = match interruption.probe {
+        Probe::Smoke { .. } => {
+            let finished = case.facts.smoke.iter().flatten().filter(|run| run.complete);
+            finished.flat_map(|run| &run.steps).map(|step| Duration::from_micros(step.microseconds)).max()
+        }
+        Probe::NvmlGpu { .. } | Probe::CudaDevice { .. } => {
+            case.devices.selectable().find(is_clear).map(|_| Duration::ZERO)
+        }
+        _ => None,
+    };
+    let floor = Duration::from_secs(if step.pace == Pace::Query { 1 } else { 2 });
+    let outlasts_peer = peer_needed.is_some_and(|needed| waited >= floor.max(needed.saturating_mul(4)));
+    interruption.is_in_driver() && (outlasts_peer || waited >= step.pace.allowance() / 4)
+}
+
+/// The call, or what was being loaded or read.
+fn activity(interruption: &Interruption) -> String {
+    match interruption.step.as_ref().map(|step| (step.pace, &step.call, &step.path)) {
+        Some((Pace::File, _, Some(path))) => format!("reading {path}"),
+        Some((_, _, Some(library))) => format!("loading {library}"),
+        Some((_, call, None)) => call.clone(),
+        None => "starting a worker".to_owned(),
+    }
+}
+
+/// Interruptions of one activity that ended alike, as one finding's worth.
+struct Group<'a> {
+    activity: String,
+    first: &'a Interruption,
+    devices: Vec<&'a Device<'a>>,
+}
+
+impl Group<'_> {
+    fn place(&self) -> String {
+        let on = if self.devices.is_empty() { String::new() } else { format!(" on {}", words::gpus(&self.devices)) };
+        format!("{}{on}", self.activity)
+    }
+
+    fn severity(&self, case: &Case) -> Severity {
+        match self.first.probe {
+            // The user's own mask avoids whatever the trial ran into.
+            Probe::Trial if case.facts.cuda.as_ref().is_some_and(|view| view.has_devices()) => Severity::Note,
+            _ if self.devices.is_empty() => Severity::Error,
+            _ => case.severity_for(&self.devices, Severity::Error),
+        }
+    }
+
+    fn finding(&self, severity: Severity, summary: String) -> Finding {
+        let step = self.devices.first().filter(|_| matches!(self.first.probe, Probe::Smoke { .. }));
+        Finding::new(severity, summary)
+            .on(&self.devices)
+            .evidence_of("GPU", self.devices.iter().take(4).map(|device| words::whereabouts(device)), "")
+            .evidence_of("During", step.map(|_| "the smoke test"), "")
+            .evidence_of(
+                "During",
+                (self.first.probe == Probe::Trial).then_some("a trial with a changed environment"),
+                "",
+            )
+            .evidence_of("It printed", self.first.output.lines().last(), "")
+    }
+}
+
+fn groups<'a>(case: &'a Case, belongs: impl Fn(&Interruption) -> bool) -> Vec<Group<'a>> {
+    let chosen = case.facts.interruptions.iter().filter(|it| belongs(it));
+    let group = |(activity, members): (String, Vec<&'a Interruption>)| Group {
+        activity,
+        first: members[0],
+        devices: case.devices.iter().filter(|device| members.iter().any(|it| device.is_subject_of(it.probe))).collect(),
+    };
+    words::grouped(chosen, |interruption| activity(interruption)).into_iter().map(group).collect()
+}
+
+/// Several calls that fail with no GPU to blame are one broken driver.
+fn faults<'a>(case: &'a Case, is_hang: bool) -> Result<Vec<(Group<'a>, Vec<String>)>, crate::checks::Skip> {
+    let all = groups(case, |it| is_fault(case, it) && it.is_driver_hang() == is_hang);
+    if all.is_empty() && case.facts.cuda.is_none() {
+        return not_applicable("the driver was not asked");
+    }
+    let by_subject =
+        words::grouped(all, |group| group.devices.iter().map(|device| device.id.clone()).collect::<Vec<_>>());
+    let merged = by_subject.into_iter().filter_map(|(_, mut same)| {
+        same.sort_by_key(|group| (group.severity(case), group.first.probe != Probe::Cuda));
+        let mut same = same.into_iter();
+        Some((same.next()?, same.map(|group| group.activity).collect()))
+    });
+    Ok(merged.collect())
+}
+
+fn seconds(ending: &Ending) -> Option<String> {
+    let Ending::Silent { waited_ms, .. } = ending else { return None };
+    Some(format!("{:.1} s", *waited_ms as f64 / 1000.0))
+}
+
+fn hangs(case: &Case) -> Outcome {
+    let finding = |(group, others): (Group, Vec<String>)| {
+        let is_cut_short = matches!(group.first.ending, Ending::Silent { cut_short: true, .. });
+        let (certainty, verb) =
+            if is_cut_short { (Certainty::Likely, "probably hangs") } else { (Certainty::Certain, "hangs") };
+        group
+            .finding(group.severity(case), format!("the driver {verb} in {}", group.place()))
+            .certainty(certainty)
+            .evidence_of("Waited", seconds(&group.first.ending), "")
+            .evidence_of("Also in", others, "")
+            .fix(remedies::reboot("Save the kernel log (`sudo dmesg`), which names the fault, then reboot."))
+    };
+    Ok(faults(case, true)?.into_iter().map(finding).collect())
+}
+
+fn death(ending: &Ending) -> String {
+    match *ending {
+        Ending::Signal(4) => "SIGILL".to_owned(),
+        Ending::Signal(6) => "SIGABRT".to_owned(),
+        Ending::Signal(7) => "SIGBUS".to_owned(),
+        Ending::Signal(8) => "SIGFPE".to_owned(),
+        Ending::Signal(9) => "SIGKILL".to_owned(),
+        Ending::Signal(11) => "SIGSEGV".to_owned(),
+        Ending::Signal(other) => format!("signal {other}"),
+        Ending::Exit(status) => format!("exit status {status}"),
+        Ending::Broken { ref message } => message.clone(),
+        Ending::Silent { .. } => "no answer".to_owned(),
+    }
+}
+
+fn crashes(case: &Case) -> Outcome {
+    let finding = |(group, others): (Group, Vec<String>)| {
+        let host = case.machine().ok().map(|machine| machine.host);
+        let loading = group.first.step.as_ref().and_then(|step| step.path.as_deref());
+        let truncated =
+            host.zip(loading).and_then(|(host, soname)| host.copies_of(soname).next().filter(|file| file.truncated));
+        let restore = host.map(|host| remedies::restore_library(host, case.facts.driver_version()));
+        let (summary, fix) = match truncated {
+            Some(file) => (
+                format!("{} is truncated, and crashes any program that loads it", file.soname),
+                match &file.entry_path {
+                    Some(entry) => {
+                        Some(Fix::by_user(format!("Replace that file, or take {entry} off LD_LIBRARY_PATH.")))
+                    }
+                    None => restore,
+                },
+            ),
+            None if loading.is_some() => (format!("the driver crashes in {}", group.place()), restore),
+            None => (
+                format!("the driver crashes in {}", group.place()),
+                Some(remedies::reboot("Reboot, and if the crash comes back, reinstall the driver.")),
+            ),
+        };
+        group
+            .finding(group.severity(case), summary)
+            .evidence_of("File", truncated.map(|file| &file.path), "")
+            .evidence("Died of", format!("{} in {}", death(&group.first.ending), group.activity), "")
+            .evidence_of("Also in", others, "")
+            .fix(fix)
+    };
+    Ok(faults(case, false)?.into_iter().map(finding).collect())
+}
+
+fn incomplete(case: &Case) -> Outcome {
+    let stopped = groups(case, |interruption| !is_fault(case, interruption));
+    let (out_of_time, others): (Vec<Group>, Vec<Group>) =
+        stopped.into_iter().partition(|group| matches!(group.first.ending, Ending::Silent { cut_short: true, .. }));
+    let mut findings = Vec::new();
+    if let Some((first, later)) = out_of_time.split_first() {
+        let finding = first
+            .finding(Severity::Warning, format!("time ran out in {}, which may be hung or only slow", first.place()));
+        let finding = finding.gist(format!("time ran out in {}", first.place())).certainty(Certainty::Possible);
+        let finding = finding.evidence_of("Waited", seconds(&first.first.ending), "").evidence_of(
+            "Also in",
+            later.iter().map(Group::place),
+            "",
+        );
+        findings.push(finding.fix(Fix::by_user("Run it again with a longer --timeout.")));
+    }
+    findings.extend(others.iter().map(|group| {
+        match seconds(&group.first.ending) {
+            Some(waited) => group
+                .finding(Severity::Warning, format!("there was no answer to {}", group.place()))
+                .evidence("Waited", waited, "")
+                .fix(Fix::by_admin("Check the file system that it lies on: a network mount may be down.")),
+            None => group
+                .finding(Severity::Warning, format!("gpucheck itself failed while {}", group.place()))
+                .evidence("Cause", death(&group.first.ending), ""),
+        }
+    }));
+    Ok(findings.into_iter().map(|finding| Finding { leaves_incomplete: true, ..finding }).collect())
+}

@@ -1,0 +1,57 @@
+use super::remedies;
+use crate::checks::{Case, Check, Finding, Outcome, Severity, Topic, not_applicable, not_checked};
+use crate::cuda::errors::CUDA_JIT_COMPILER_NOT_FOUND;
+use crate::facts::{CUDA_LIBRARY, Fact, Gap, Library, NVML_LIBRARY};
+
+pub const CHECK: Check = Check {
+    id: "driver-library-missing",
+    topic: Topic::Driver,
+    about: "Error: libcuda or the driver's PTX compiler is absent or cannot load. Note if only NVML is, and CUDA works",
+    explains: &["no-gpu", "smoke-failed"],
+    always_shown: false,
+    run,
+};
+
+fn failure(library: &Fact<Library>) -> Option<&Gap> {
+    library.gap().filter(|gap| **gap != Gap::NotReached)
+}
+
+fn run(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    let (cuda_failure, nvml_failure) = (failure(&machine.cuda.library), failure(&machine.nvml.library));
+    let all_passed_through = case.devices.iter().all(|device| device.on_bus.is_some_and(|pci| pci.is_passed_through()));
+    let is_needed = case.has_sign_of_gpu() && (case.devices.all.is_empty() || !all_passed_through);
+    if !is_needed && cuda_failure.is_none_or(|gap| *gap == Gap::Absent) {
+        return not_applicable("there is no GPU to drive");
+    }
+    let state = |gap: &Gap| if *gap == Gap::Absent { "is missing" } else { "cannot be loaded" };
+    let loader_said = |gap: &Gap| Some(gap.to_string()).filter(|_| *gap != Gap::Absent);
+    let lacks_compiler = |device: &&_| {
+        let failure = case.devices.smoke_run(device).and_then(|run| run.failure.as_ref());
+        failure.is_some_and(|failure| failure.code() == Some(CUDA_JIT_COMPILER_NOT_FOUND))
+    };
+    let cannot_compile: Vec<_> = case.devices.iter().filter(lacks_compiler).collect();
+    let finding = match (cuda_failure, nvml_failure) {
+        (Some(gap), _) => Finding::error(format!("CUDA cannot start: the driver's {CUDA_LIBRARY} {}", state(gap)))
+            .you_may_see("Found no NVIDIA driver on your system")
+            .evidence_of("The loader", loader_said(gap), "")
+            .evidence_of("Besides", (!case.has_sign_of_gpu()).then_some("there is no sign of an NVIDIA GPU"), "")
+            .evidence_of("Also", nvml_failure.map(|gap| format!("{NVML_LIBRARY} {}", state(gap))), ""),
+        _ if !cannot_compile.is_empty() => {
+            Finding::error("PTX cannot be compiled: the driver's libnvidia-ptxjitcompiler.so.1 is missing")
+                .you_may_see("PTX JIT compiler library not found")
+                .on(&cannot_compile)
+        }
+        (None, Some(gap)) => Finding::new(
+            Severity::Note,
+            format!("{NVML_LIBRARY} {}, so memory use and processes are unknown", state(gap)),
+        )
+        .evidence_of("The loader", loader_said(gap), ""),
+        (None, None) if machine.cuda.library.known().is_none() => return not_checked("loading it did not finish"),
+        (None, None) => return Ok(Vec::new()),
+    };
+    let running = case.facts.driver_version();
+    Ok(vec![
+        finding.evidence_of("Driver", running, "kernel module").fix(remedies::restore_library(machine.host, running)),
+    ])
+}

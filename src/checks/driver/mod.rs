@@ -1,0 +1,9 @@
+//! Whether the driver is there, whole and answering.
+
+pub mod init_failed;
+pub mod interrupted;
+pub mod library_missing;
+pub mod not_loaded;
+pub mod remedies;
+pub mod stub;
+pub mod version_mismatch;

@@ -1,0 +1,72 @@
+use super::remedies;
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_applicable, not_checked, words};
+use crate::cuda::errors::NVML_DRIVER_NOT_LOADED;
+use crate::facts::{Gap, Host};
+
+pub const CHECK: Check = Check {
+    id: "driver-not-loaded",
+    topic: Topic::Driver,
+    about: "Error: there is an NVIDIA GPU, but the kernel module is not loaded",
+    explains: &["driver-library-missing", "cuda-init-failed"],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let machine = case.ordinary_machine()?;
+    let host = machine.host;
+    // Any other answer from NVML comes from the kernel module.
+    let nvml_reached_it = machine.nvml.count.known().is_some()
+        || machine.nvml.count.code().is_some_and(|code| code != NVML_DRIVER_NOT_LOADED);
+    let is_bound = host.nvidia_pci().any(|device| device.driver.as_deref() == Some("nvidia"));
+    if host.module.loaded || is_bound || nvml_reached_it || case.devices.selectable().count() > 0 {
+        return PASSED;
+    }
+    let waiting: Vec<_> = host.nvidia_pci().filter(|device| !device.is_passed_through()).collect();
+    if waiting.is_empty() {
+        return if host.pci.known().is_some() {
+            not_applicable("no GPU is waiting for it")
+        } else {
+            not_checked("the PCI bus cannot be read")
+        };
+    }
+    let rival = waiting.iter().find_map(|device| device.driver.as_deref());
+    let is_installed = host.module.installed.known().is_some() || machine.cuda.library.gap() != Some(&Gap::Absent);
+    let state = if is_installed { "is not loaded" } else { "is not installed" };
+    let finding = Finding::error(format!("CUDA cannot start: the NVIDIA driver {state}"))
+        .you_may_see(if is_installed {
+            "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver"
+        } else {
+            "Found no NVIDIA driver on your system"
+        })
+        .evidence(
+            "On the bus",
+            format!(
+                "{} at {}",
+                words::count(waiting.len(), "NVIDIA GPU"),
+                words::list(waiting.iter().map(|it| it.address))
+            ),
+            "",
+        )
+        .evidence_of("Held by", rival, "")
+        .evidence_of("Module", host.module.installed.known().map(|module| &module.path), "");
+    Ok(vec![finding.fix(fix(host, is_installed, rival))])
+}
+
+fn fix(host: &Host, is_installed: bool, rival: Option<&str>) -> Fix {
+    let kernel = host.kernel.as_deref().unwrap_or("the running kernel");
+    match rival {
+        _ if !is_installed => remedies::install_driver(host),
+        Some(rival) => {
+            Fix::by_admin(format!("Blacklist {rival} in /etc/modprobe.d, rebuild the initramfs and reboot."))
+        }
+        None if host.module.installed.gap() == Some(&Gap::Absent) => Fix {
+            summary: format!("There is no module for kernel {kernel}. Reinstall the driver to get one, then reboot."),
+            ..remedies::install_driver(host)
+        },
+        None if host.container.is_some() => {
+            Fix::by_admin("Load it on the host. If that fails, the message says why:").run("sudo modprobe nvidia")
+        }
+        None => Fix::by_admin("Load it. If that fails, the message says why:").run("sudo modprobe nvidia"),
+    }
+}

@@ -1,0 +1,64 @@
+use crate::checks::words::assignment;
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Topic};
+use crate::cuda::errors::CUDA_STUB_LIBRARY;
+use crate::facts::{CUDA_LIBRARY, Change, Fact, Host, Library, NVML_LIBRARY};
+
+pub const CHECK: Check = Check {
+    id: "driver-stub-loaded",
+    topic: Topic::Driver,
+    about: "Error: the toolkit's link-time stub loads in place of the driver. Warning if it only replaces NVML, or only for programs that open `libcuda.so`",
+    explains: &["no-gpu", "driver-library-missing", "cuda-init-failed"],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    let (host, cuda) = (machine.host, machine.cuda);
+    let is_stub = |library: &Fact<Library>| library.known().is_some_and(|library| library.stub);
+    let path_of = |library: &Fact<Library>| library.known().and_then(|library| library.path.clone());
+    let unversioned = host.copies_of("libcuda.so").next().filter(|file| file.stub && cuda.has_devices());
+    let (finding, soname, path) = if cuda.count.code() == Some(CUDA_STUB_LIBRARY) {
+        let finding = Finding::error("CUDA cannot start: a stub library loads in place of the driver");
+        (finding.you_may_see("CUDA driver is a stub library"), CUDA_LIBRARY, path_of(&cuda.library))
+    } else if is_stub(&machine.nvml.library) && machine.nvml.count.known().is_none() {
+        let severity = if cuda.has_devices() { Severity::Warning } else { Severity::Error };
+        let finding = Finding::new(severity, "nvidia-smi and NCCL cannot start: a stub library loads in place of NVML");
+        (finding.you_may_see("NVML: Driver Not Loaded"), NVML_LIBRARY, path_of(&machine.nvml.library))
+    } else if let Some(file) = unversioned {
+        let finding = Finding::new(
+            Severity::Warning,
+            "programs that open libcuda.so, as Numba does, get a stub in place of the driver",
+        );
+        (finding.you_may_see("Call to cuInit results in UNKNOWN_CUDA_ERROR"), "libcuda.so", Some(file.path.clone()))
+    } else {
+        return PASSED;
+    };
+    let no_gpu = (!case.has_sign_of_gpu() && host.pci.known().is_some()).then_some("this machine has no NVIDIA GPU");
+    let finding = finding
+        .evidence_of("Stub", &path, "")
+        .evidence_of("Driver", host.copies_of(soname).find(|file| !file.stub).map(|file| &file.path), "passed over")
+        .evidence_of("Besides", no_gpu, "PCI bus");
+    Ok(vec![finding.fix(fix(case, host, soname))])
+}
+
+fn fix(case: &Case, host: &Host, soname: &str) -> Fix {
+    if host
+        .environment
+        .get("LD_PRELOAD")
+        .is_some_and(|list| list.contains("libcuda.so") || list.contains("libnvidia-ml.so"))
+    {
+        return Fix::by_user("Take the stub off LD_PRELOAD.");
+    }
+    match (host.path_without_stubs(), host.copies_of(soname).next()) {
+        (Some(path), _) => Fix::by_user("Stubs are only for linking. Take their folder off LD_LIBRARY_PATH:")
+            .run(assignment("LD_LIBRARY_PATH", Some(path.as_str()).filter(|path| !path.is_empty())))
+            .tried(case.tried(&Change::LibraryPath(path))),
+        (None, Some(file)) if file.stub => Fix::by_admin(format!(
+            "Stubs are only for linking. Remove {}, or the line in /etc/ld.so.conf.d that leads to it, then run:",
+            file.path
+        ))
+        .run("sudo ldconfig"),
+        (None, _) => Fix::by_user("Stubs are only for linking. Take this one off the library path."),
+    }
+}

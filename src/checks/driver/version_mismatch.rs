@@ -1,0 +1,87 @@
+use super::remedies;
+use crate::checks::words::assignment;
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked};
+use crate::cuda::DriverVersion;
+use crate::cuda::errors::{CUDA_COMPAT_NOT_SUPPORTED, CUDA_DRIVER_MISMATCH, NVML_VERSION_MISMATCH};
+use crate::facts::{Change, Host};
+
+pub const CHECK: Check = Check {
+    id: "driver-version-mismatch",
+    topic: Topic::Driver,
+    about: "Error: the kernel module and the driver's libraries are of different versions. Says whether a reboot will cure it",
+    explains: &["cuda-init-failed"],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let machine = case.ordinary_machine()?;
+    let (nvml, cuda, running) = (machine.nvml, machine.cuda, case.facts.driver_version());
+    // A newer libcuda over an older module is forward compatibility, so differing versions count only if CUDA fails.
+    let cuda_version = cuda.library.known().and_then(|library| library.version.as_ref());
+    let fails_whatever_the_mask = case.facts.unmasked().unwrap_or(cuda).count.code().is_some();
+    let cuda_differs =
+        fails_whatever_the_mask && running.zip(cuda_version).is_some_and(|(running, library)| running != library);
+    let cuda_refused =
+        cuda_differs || matches!(cuda.count.code(), Some(CUDA_DRIVER_MISMATCH | CUDA_COMPAT_NOT_SUPPORTED));
+    let nvml_refused = nvml.count.code() == Some(NVML_VERSION_MISMATCH);
+    if !cuda_refused && !nvml_refused {
+        let started = cuda.count.known().is_some() || nvml.count.known().is_some();
+        return if started { PASSED } else { not_checked("neither library reached the kernel module") };
+    }
+    let library = if cuda_refused { &cuda.library } else { &nvml.library }.known();
+    let version = library.and_then(|library| library.version.as_ref());
+    let on_disk = machine.host.module.installed.known().and_then(|module| module.version.as_ref());
+    let effect = if cuda.has_devices() { "nvidia-smi and NCCL cannot start" } else { "CUDA cannot start" };
+    let cause = if on_disk.is_some() && on_disk == version {
+        "the driver was changed but not reloaded"
+    } else {
+        "the driver's library does not match its kernel module"
+    };
+    let finding = Finding::error(format!("{effect}: {cause}"))
+        .you_may_see(if nvml_refused {
+            "Driver/library version mismatch"
+        } else {
+            "system has unsupported display driver / cuda driver combination"
+        })
+        .evidence_of("Running", running, "kernel module")
+        .evidence_of("Library", library.and_then(|library| library.path.as_ref()), "")
+        .evidence_of("On disk", on_disk, "the module that a reboot loads")
+        .evidence_of("Error", if cuda_refused { cuda.count.gap() } else { nvml.count.gap() }, "");
+    Ok(vec![finding.fix(fix(case, machine.host, version, on_disk, nvml.count.known().is_some()))])
+}
+
+fn fix(
+    case: &Case,
+    host: &Host,
+    library: Option<&DriverVersion>,
+    on_disk: Option<&DriverVersion>,
+    nvml_works: bool,
+) -> Fix {
+    if let Some(path) = host.path_to_matching_driver() {
+        return Fix::by_user("No reboot is needed. Put the matching library first:")
+            .run(assignment("LD_LIBRARY_PATH", Some(&path)))
+            .tried(case.tried(&Change::LibraryPath(path)));
+    }
+    match (library, on_disk) {
+        (Some(library), Some(on_disk)) if library == on_disk => remedies::reboot("A reboot will cure it."),
+        _ if host.container.is_some() && nvml_works => Fix::by_user(
+            "A reboot will not cure it. Remove the image's own libcuda (often a cuda-compat package), so that the host's is used.",
+        ),
+        _ if host.container.is_some() => Fix::by_admin(
+            "If nvidia-smi fails on the host too, reboot it. If not, remove the driver packages from the image.",
+        ),
+        (Some(_), Some(on_disk)) => {
+            let restore = remedies::restore_library(host, Some(on_disk));
+            Fix { summary: format!("A reboot alone will not cure it. {}", restore.summary), ..restore }
+        }
+        _ if nvml_works => {
+            let restore = remedies::restore_library(host, case.facts.driver_version());
+            Fix {
+                summary: format!("A reboot will probably not cure it, since NVML does match. {}", restore.summary),
+                ..restore
+            }
+        }
+        _ => remedies::reboot("This usually follows an upgrade, so a reboot will probably cure it."),
+    }
+}

@@ -1,0 +1,160 @@
+//! A finding: the consequence and its cause, the deciding values, and one fix.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use crate::facts::devices::Device;
+
+/// Ordered from worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Error,
+    Warning,
+    Note,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Certainty {
+    Certain,
+    Likely,
+    Possible,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Who {
+    User,
+    Admin,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub severity: Severity,
+    pub certainty: Certainty,
+    pub summary: String,
+    pub devices: Vec<String>,
+    pub ignored: bool,
+    pub explains: Vec<&'static str>,
+    /// The error that a program probably printed.
+    pub symptom: Option<&'static str>,
+    pub evidence: Vec<Evidence>,
+    pub fix: Option<Fix>,
+    /// A short clause for the report's first line, where the summary is too long.
+    #[serde(skip)]
+    pub gist: Option<String>,
+    /// The user asked for this to hold, so it is never folded and never exits 0.
+    #[serde(skip)]
+    pub is_expectation: bool,
+    /// It says that something could not be seen, which makes the verdict `incomplete`.
+    #[serde(skip)]
+    pub leaves_incomplete: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Evidence {
+    pub what: &'static str,
+    pub value: String,
+    pub source: String,
+    /// The bytes of `value` that are at fault.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Range<usize>>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Fix {
+    pub who: Who,
+    pub summary: String,
+    pub commands: Vec<String>,
+    pub tried: Option<String>,
+}
+
+impl Finding {
+    /// The check's id is filled in when the finding is collected.
+    pub fn new(severity: Severity, summary: impl Into<String>) -> Self {
+        Self {
+            check: "",
+            severity,
+            certainty: Certainty::Certain,
+            summary: summary.into(),
+            devices: Vec::new(),
+            ignored: false,
+            explains: Vec::new(),
+            symptom: None,
+            evidence: Vec::new(),
+            fix: None,
+            gist: None,
+            is_expectation: false,
+            leaves_incomplete: false,
+        }
+    }
+
+    pub fn error(summary: impl Into<String>) -> Self {
+        Self::new(Severity::Error, summary)
+    }
+
+    pub fn gist(self, gist: impl Into<String>) -> Self {
+        Self { gist: Some(gist.into()), ..self }
+    }
+
+    pub fn certainty(self, certainty: Certainty) -> Self {
+        Self { certainty, ..self }
+    }
+
+    pub fn on(self, devices: &[&Device]) -> Self {
+        Self { devices: devices.iter().map(|device| device.id.clone()).collect(), ..self }
+    }
+
+    pub fn you_may_see(self, message: &'static str) -> Self {
+        Self { symptom: Some(message), ..self }
+    }
+
+    pub fn evidence(mut self, what: &'static str, value: impl ToString, source: impl Into<String>) -> Self {
+        self.evidence.push(Evidence { what, value: value.to_string(), source: source.into(), mark: None });
+        self
+    }
+
+    /// One line of evidence for each of `values`, so none for `None`.
+    pub fn evidence_of(self, what: &'static str, values: impl IntoIterator<Item: ToString>, source: &str) -> Self {
+        values.into_iter().fold(self, |finding, value| finding.evidence(what, value, source))
+    }
+
+    /// Points at part of the latest evidence.
+    pub fn marking(mut self, span: Option<Range<usize>>) -> Self {
+        if let Some(evidence) = self.evidence.last_mut() {
+            evidence.mark = span;
+        }
+        self
+    }
+
+    pub fn fix(self, fix: impl Into<Option<Fix>>) -> Self {
+        Self { fix: fix.into(), ..self }
+    }
+}
+
+impl Fix {
+    pub fn by_user(summary: impl Into<String>) -> Self {
+        Self { who: Who::User, summary: summary.into(), commands: Vec::new(), tried: None }
+    }
+
+    pub fn by_admin(summary: impl Into<String>) -> Self {
+        Self { who: Who::Admin, ..Self::by_user(summary) }
+    }
+
+    pub fn run(mut self, command: impl Into<String>) -> Self {
+        self.commands.push(command.into());
+        self
+    }
+
+    pub fn run_all(mut self, commands: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.commands.extend(commands.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn tried(self, tried: Option<String>) -> Self {
+        Self { tried, ..self }
+    }
+}

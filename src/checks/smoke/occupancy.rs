@@ -1,0 +1,144 @@
+//! GPUs that other processes, or the compute mode, keep from this one.
+
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic, not_checked};
+use crate::cuda::errors::CUDA_DEVICE_UNAVAILABLE;
+use crate::facts::devices::Device;
+use crate::facts::{ComputeMode, Process};
+
+pub const BUSY: Check = Check {
+    id: "gpu-busy",
+    topic: Topic::Smoke,
+    about: "Error: the compute mode is prohibited, or exclusive with an owner. Note if it is exclusive and free",
+    explains: &["smoke-failed", "gpu-memory-held"],
+    always_shown: false,
+    run: busy,
+};
+
+pub const MEMORY_HELD: Check = Check {
+    id: "gpu-memory-held",
+    topic: Topic::Smoke,
+    about: "Warning: other processes hold three quarters or more of a GPU's memory. Names them where it can",
+    explains: &[],
+    always_shown: false,
+    run: memory_held,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Prohibited,
+    Owned,
+    ExclusiveAndFree,
+}
+
+fn access(case: &Case, device: &Device) -> Option<Access> {
+    // Under MPS the server is the owner, and shares the GPU among its clients.
+    let under_mps = case.facts.host.as_ref().is_some_and(|host| host.mps);
+    let failure = case.devices.smoke_run(device).and_then(|run| run.failure.as_ref());
+    let was_turned_away = failure.is_some_and(|failure| failure.code() == Some(CUDA_DEVICE_UNAVAILABLE));
+    match device.compute_mode()? {
+        ComputeMode::Prohibited => Some(Access::Prohibited),
+        ComputeMode::Exclusive if was_turned_away => Some(Access::Owned),
+        ComputeMode::Exclusive if under_mps => None,
+        ComputeMode::Exclusive if device.exclusive_owner().is_some() => Some(Access::Owned),
+        ComputeMode::Exclusive => Some(Access::ExclusiveAndFree),
+        ComputeMode::Shared => None,
+    }
+}
+
+pub fn is_closed(case: &Case, device: &Device) -> bool {
+    matches!(access(case, device), Some(Access::Prohibited | Access::Owned))
+}
+
+fn describe(process: &Process) -> String {
+    let program = process.program.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let memory = process.memory_bytes.map(|bytes| format!(", {}", words::size(bytes))).unwrap_or_default();
+    format!("process {}{program}{memory}", process.pid)
+}
+
+/// The largest holders first, each with its GPU if there are several.
+fn with_holders(finding: Finding, devices: &[&Device]) -> Finding {
+    const SHOWN: usize = 4;
+    let mut holders: Vec<(&Device, &Process)> = devices
+        .iter()
+        .flat_map(|device| device.processes().unwrap_or_default().iter().map(move |it| (*device, it)))
+        .collect();
+    holders.sort_by_key(|(_, process)| std::cmp::Reverse(process.memory_bytes));
+    let line = |(device, process): &(&Device, &Process)| match devices {
+        [_] => describe(process),
+        _ => format!("{} on {}", describe(process), words::gpus(&[device])),
+    };
+    let rest = match holders.len() {
+        0 => Some("a process that cannot be seen from here".to_owned()),
+        count => (count > SHOWN).then(|| format!("{} more, which `gpucheck devices` lists", count - SHOWN)),
+    };
+    finding.evidence_of("Held by", holders.iter().take(SHOWN).map(line).chain(rest), "")
+}
+
+/// Outside a job, the other visible GPUs are a way out.
+fn wait_or_move(case: &Case) -> Fix {
+    let is_free = |it: &&Device| case.is_usable(it) && !it.memory().is_some_and(|memory| memory.is_mostly_used());
+    let free = case.devices.visible().filter(is_free).filter_map(|device| case.devices.mask_index(device));
+    let free: Vec<String> = free.map(|index| index.to_string()).collect();
+    if free.is_empty() || case.facts.job().is_some() {
+        return Fix::by_user("Wait for it to finish, or stop it if it is yours.");
+    }
+    Fix::by_user("Wait, stop it if it is yours, or use the free GPUs:")
+        .run(words::assignment(crate::cuda::mask::VARIABLE, Some(&free.join(","))))
+}
+
+fn busy(case: &Case) -> Outcome {
+    if case.devices.visible().all(|device| device.compute_mode().is_none()) {
+        return not_checked("no visible GPU gave its compute mode");
+    }
+    let restricted = case.devices.visible().filter_map(|device| Some((access(case, device)?, device)));
+    let groups =
+        words::grouped(restricted, |(access, device)| (*access, case.severity_for(&[device], Severity::Error)));
+    let finding = |((access, severity), members): ((Access, Severity), Vec<(Access, &Device)>)| {
+        let devices: Vec<&Device> = members.into_iter().map(|(_, device)| device).collect();
+        let (names, is) = (words::gpus(&devices), agree(&devices, "is", "are"));
+        let addresses: Vec<String> = devices.iter().filter_map(|device| Some(device.pci()?.to_string())).collect();
+        let finding = match access {
+            Access::Prohibited => {
+                Finding::new(severity, format!("{names} {is} closed to CUDA: the compute mode is Prohibited")).fix(
+                    Fix::by_admin("Allow computing:")
+                        .run(format!("sudo nvidia-smi -i {} -c DEFAULT", addresses.join(","))),
+                )
+            }
+            Access::Owned => {
+                with_holders(Finding::new(severity, format!("{names} {is} in exclusive mode and taken")), &devices)
+                    .fix(wait_or_move(case))
+            }
+            Access::ExclusiveAndFree => Finding::new(
+                Severity::Note,
+                format!("{names} {is} in exclusive mode: free, but for one process at a time"),
+            )
+            .fix(Fix::by_user("Have each process choose a GPU of its own before it first uses CUDA.")),
+        };
+        finding.on(&devices).you_may_see("CUDA-capable device(s) is/are busy or unavailable")
+    };
+    Ok(groups.into_iter().map(finding).collect())
+}
+
+fn memory_held(case: &Case) -> Outcome {
+    if case.devices.visible().all(|device| device.memory().is_none()) {
+        return not_checked("NVML gave no visible GPU's memory use");
+    }
+    let held = case.devices.visible().filter(|device| device.memory().is_some_and(|memory| memory.is_mostly_used()));
+    let finding = |(severity, devices): (Severity, Vec<&Device>)| {
+        let least = devices.iter().filter_map(|device| device.memory()).min_by_key(|memory| memory.free);
+        let free = least.map(|it| {
+            format!("{}{} of {}", agree(&devices, "", "as little as "), words::size(it.free), words::size(it.total))
+        });
+        let finding =
+            Finding::new(severity, format!("other processes hold most of the memory of {}", words::gpus(&devices)))
+                .on(&devices)
+                .you_may_see("CUDA out of memory")
+                .evidence_of("Free", free, "");
+        with_holders(finding, &devices).fix(wait_or_move(case))
+    };
+    Ok(words::grouped(held, |device| case.severity_for(&[device], Severity::Warning))
+        .into_iter()
+        .map(finding)
+        .collect())
+}

@@ -1,0 +1,135 @@
+//! What the smoke test found.
+
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Skip, Topic, not_checked};
+use crate::cuda::errors::{CUDA_DEVICE_UNAVAILABLE, CUDA_OUT_OF_MEMORY};
+use crate::facts::devices::Device;
+use crate::facts::{Gap, SmokeCause, SmokeFailure, SmokeStep};
+
+pub const FAILED: Check = Check {
+    id: "smoke-failed",
+    topic: Topic::Smoke,
+    about: "Error: a step of the smoke test fails. Names the step and the error",
+    explains: &[],
+    always_shown: false,
+    run: failed,
+};
+
+pub const WRONG_RESULT: Check = Check {
+    id: "wrong-result",
+    topic: Topic::Smoke,
+    about: "Error: data came back wrong from a copy or a kernel",
+    explains: &[],
+    always_shown: false,
+    run: wrong_result,
+};
+
+pub const HOST_MAPPING: Check = Check {
+    id: "host-mapping-unavailable",
+    topic: Topic::Smoke,
+    about: "Warning: the GPU computes, but host memory cannot be mapped for it",
+    explains: &[],
+    always_shown: false,
+    run: host_mapping,
+};
+
+type Failed<'a> = (&'a Device<'a>, &'a SmokeFailure);
+
+/// The failures that `concern` a check. If there are none, it passes only where every visible GPU got through `step`.
+fn failures<'a>(case: &'a Case, step: SmokeStep, concerns: fn(&SmokeFailure) -> bool) -> Result<Vec<Failed<'a>>, Skip> {
+    let runs = || case.devices.visible().map(|device| (device, case.devices.smoke_run(device)));
+    let found: Vec<Failed> =
+        runs().filter_map(|(device, run)| Some((device, run?.failure.as_ref().filter(|it| concerns(it))?))).collect();
+    let untested = runs().find(|(_, run)| !run.is_some_and(|run| run.steps.iter().any(|done| done.step == step)));
+    match untested {
+        _ if !found.is_empty() => Ok(found),
+        Some((device, run)) => {
+            let reason = run.and_then(|run| run.withheld).map_or("the test did not get that far", |why| why.reason());
+            not_checked(format!("not on {}: {reason}", words::gpus(&[device])))
+        }
+        None if runs().count() == 0 => not_checked("CUDA sees no GPU"),
+        None => Ok(found),
+    }
+}
+
+fn devices_of<'a>(failed: &[Failed<'a>]) -> Vec<&'a Device<'a>> {
+    failed.iter().map(|(device, _)| *device).collect()
+}
+
+fn error_of(failure: &SmokeFailure) -> Option<(&Gap, Option<&str>)> {
+    match &failure.cause {
+        SmokeCause::Error { gap, output } => Some((gap, output.as_deref())),
+        SmokeCause::WrongData { .. } => None,
+    }
+}
+
+fn failed(case: &Case) -> Outcome {
+    let found =
+        failures(case, SmokeStep::CopyOut, |failure| error_of(failure).is_some() && !failure.is_mapping_refused())?;
+    let finding = |(_, members): (_, Vec<Failed>)| {
+        let (devices, failure) = (devices_of(&members), members[0].1);
+        let summary = format!(
+            "{} {} the smoke test at the {} step",
+            words::gpus(&devices),
+            agree(&devices, "fails", "fail"),
+            failure.step.name()
+        );
+        let fix = match failure.code() {
+            Some(CUDA_OUT_OF_MEMORY) => {
+                Fix::by_user("The test needs under 1 MiB beyond its context. See who holds the memory:")
+                    .run("gpucheck devices")
+            }
+            Some(CUDA_DEVICE_UNAVAILABLE) => {
+                Fix::by_admin("The GPU is taken, unlicensed or waiting for a reset. See its state:")
+                    .run("nvidia-smi -q")
+            }
+            _ => Fix::by_admin("See what the kernel log says, then reset the GPU or reboot:")
+                .run("sudo dmesg | grep -E 'NVRM|Xid'"),
+        };
+        Finding::error(summary)
+            .on(&devices)
+            .evidence_of("Error", error_of(failure).map(|(gap, _)| gap), "")
+            .evidence_of("Compiler", error_of(failure).and_then(|(_, output)| output?.lines().next()), "")
+            .evidence_of("GPU", devices.iter().take(4).map(|device| words::whereabouts(device)), "")
+            .fix(fix)
+    };
+    Ok(words::grouped(found, |(_, failure)| (failure.step, error_of(failure))).into_iter().map(finding).collect())
+}
+
+fn wrong_result(case: &Case) -> Outcome {
+    let found = failures(case, SmokeStep::CopyOut, |failure| error_of(failure).is_none())?;
+    let finding = |(step, members): (SmokeStep, Vec<Failed>)| {
+        let devices = devices_of(&members);
+        let source = match step {
+            SmokeStep::CopyIn => "a plain copy",
+            SmokeStep::MapHostMemory => "mapped host memory",
+            _ => "a kernel",
+        };
+        let detail = |(device, failure): &Failed| match failure.cause {
+            SmokeCause::WrongData { wrong, total, first_index, expected, found } => Some(format!(
+                "{wrong} of {total} values on {}; value {first_index} is {found:#010x}, not {expected:#010x}",
+                words::whereabouts(device)
+            )),
+            SmokeCause::Error { .. } => None,
+        };
+        Finding::error(format!("{} {} wrong data from {source}", words::gpus(&devices), agree(&devices, "returns", "return")))
+            .on(&devices)
+            .evidence_of("Wrong", members.iter().filter_map(detail), "")
+            .fix(Fix::by_admin("Trust none of its results. Undo any overclocking and reboot; if it recurs, have the card and its slot tested."))
+    };
+    Ok(words::grouped(found, |(_, failure)| failure.step).into_iter().map(finding).collect())
+}
+
+fn host_mapping(case: &Case) -> Outcome {
+    let found = failures(case, SmokeStep::MapHostMemory, SmokeFailure::is_mapping_refused)?;
+    let finding = |(gap, members): (Option<&Gap>, Vec<Failed>)| {
+        let devices = devices_of(&members);
+        Finding::new(Severity::Warning, format!("{} cannot map host memory", words::gpus(&devices)))
+            .on(&devices)
+            .you_may_see("device cannot map host memory")
+            .evidence_of("Error", gap, "")
+            .evidence("Still works", "allocating, copying and running kernels", "")
+            .fix(Fix::by_user("Turn off zero-copy or mapped memory in the program, or use another GPU."))
+    };
+    Ok(words::grouped(found, |(_, failure)| error_of(failure).map(|(gap, _)| gap)).into_iter().map(finding).collect())
+}

@@ -1,0 +1,191 @@
+//! The options, in groups that subcommands share.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ColorChoice, CommandFactory, Parser, ValueEnum};
+
+use super::commands::Command;
+use crate::checks::{self, AssumedGpu};
+use crate::cuda::{DriverVersion, gpu_models};
+
+const AFTER_HELP: &str = "\
+Plain `gpucheck` means `gpucheck doctor`.
+
+Examples:
+  gpucheck                                  diagnose this machine and your Python
+  gpucheck doctor ./my-program              the same for a program
+  gpucheck compat --assume-gpu a100         will my environment run on an A100?
+  gpucheck --format markdown                a redacted report to paste in a forum
+
+Exit status: 0 no error found, 1 an error found, 2 gpucheck could not tell.";
+
+/// Why can't this program, as this user, use this GPU here, and what fixes it?
+#[derive(Parser)]
+#[command(name = "gpucheck", version, after_help = AFTER_HELP)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+/// Puts the subcommand first, so that options may precede it, and supplies `doctor` if there is none.
+pub fn with_subcommand(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let definition = Arguments::command();
+    let options = || definition.get_subcommands().flat_map(clap::Command::get_arguments);
+    let takes_value = |word: &str| {
+        let is_named = |it: &&clap::Arg| {
+            it.get_long() == word.strip_prefix("--").or(Some(""))
+                || it.get_short().is_some_and(|it| word == format!("-{it}"))
+        };
+        options()
+            .find(is_named)
+            .is_some_and(|option| option.get_action().takes_values() && !option.is_require_equals_set())
+    };
+    let mut position = 1;
+    while let Some(option) =
+        arguments.get(position).and_then(|it| it.to_str()).filter(|it| it.starts_with('-') && *it != "--")
+    {
+        if position == 1 && ["-h", "--help", "-V", "--version"].contains(&option) {
+            return arguments;
+        }
+        position += if takes_value(option) { 2 } else { 1 };
+    }
+    let word = arguments.get(position).map(|word| word.to_string_lossy());
+    // A bare word that is no file is left for clap, which suggests the subcommand that was meant.
+    let is_subcommand = word.is_some_and(|word| {
+        definition.find_subcommand(word.as_ref()).is_some()
+            || !(word.contains(['/', '.']) || word == "--" || std::path::Path::new(word.as_ref()).exists())
+    });
+    let subcommand = if is_subcommand { arguments.remove(position) } else { "doctor".into() };
+    arguments.insert(arguments.len().min(1), subcommand);
+    arguments
+}
+
+/// Told from the raw arguments, because even bad usage must then be reported as JSON.
+pub fn asks_for_json(arguments: &[OsString]) -> bool {
+    arguments.iter().any(|it| it == "--json" || it == "--format=json")
+        || arguments.windows(2).any(|it| it[0] == "--format" && it[1] == "json")
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Markdown,
+    Json,
+    Line,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum FailOn {
+    Error,
+    Warning,
+    Never,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// The form of the report
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// The same as --format json
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write the report to FILE, atomically
+    #[arg(short = 'o', long = "output", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Replace names, private path parts and UUIDs with stand-ins [default for Markdown]
+    #[arg(long, overrides_with = "no_redact")]
+    redact: bool,
+    /// Keep them, even in Markdown
+    #[arg(long)]
+    no_redact: bool,
+    /// Show every note, every check and more about each GPU
+    #[arg(short, long)]
+    pub verbose: bool,
+    /// When to use colour; NO_COLOR is honoured
+    #[arg(long, value_enum, value_name = "WHEN", default_value = "auto")]
+    pub color: ColorChoice,
+}
+
+impl Output {
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { self.format }
+    }
+
+    pub fn redacts(&self) -> bool {
+        self.redact || (self.format() == Format::Markdown && !self.no_redact)
+    }
+}
+
+/// Options of every command that diagnoses one machine.
+#[derive(Args)]
+pub struct Common {
+    /// Diagnose a saved JSON report in place of this machine; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub from: Option<PathBuf>,
+    /// Do not count this check's findings; may be repeated
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_id)]
+    pub ignore: Vec<String>,
+    /// The least finding that makes the exit status 1
+    #[arg(long, value_enum, value_name = "LEVEL", default_value = "error")]
+    pub fail_on: FailOn,
+    /// Limit on the whole diagnosis; a report is still printed
+    #[arg(long, value_name = "SECONDS", default_value = "90", value_parser = seconds)]
+    pub timeout: Duration,
+    /// Read /proc, /sys, /dev and /etc under this folder
+    #[arg(long, hide = true, default_value = "/")]
+    pub sysroot: PathBuf,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args, Default)]
+pub struct Machine {
+    /// Fewer usable GPUs than this is an error
+    #[arg(long, value_name = "N")]
+    pub expect_gpus: Option<u32>,
+    /// Create no CUDA context
+    #[arg(long)]
+    pub passive: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Builds {
+    /// A Python interpreter or environment, wheel, program, library, other CUDA binary, folder,
+    /// or command on PATH [default: the active environment, ./.venv or the Python on PATH]
+    #[arg(value_name = "TARGET", conflicts_with = "from")]
+    pub targets: Vec<OsString>,
+    /// Judge against this GPU and not this machine's: a100, "RTX 4090", 8.0 or sm_80; may be repeated
+    #[arg(long, value_name = "NAME|CAPABILITY", value_parser = assumed_gpu)]
+    pub assume_gpu: Vec<AssumedGpu>,
+    /// Judge against this driver and not this machine's: 535.104.05 or 535
+    #[arg(long, value_name = "VERSION", value_parser = driver_version)]
+    pub assume_driver: Option<DriverVersion>,
+}
+
+fn check_id(id: &str) -> Result<String, String> {
+    let all = || checks::ALL.iter().map(|check| check.id).collect::<Vec<_>>().join(", ");
+    checks::by_id(id).map(|check| check.id.to_owned()).ok_or_else(|| format!("no such check; there are: {}", all()))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    const LONGEST: f64 = 86_400.0;
+    let seconds = text.parse::<f64>().ok().filter(|&seconds| seconds > 0.0);
+    seconds
+        .map(|seconds| Duration::from_secs_f64(seconds.min(LONGEST)))
+        .ok_or_else(|| "expected a number of seconds above 0".to_owned())
+}
+
+fn assumed_gpu(text: &str) -> Result<AssumedGpu, String> {
+    let unknown = "this GPU is unknown or ambiguous; give its compute capability, such as 8.0, which `nvidia-smi --query-gpu=compute_cap --format=csv` prints";
+    let capability = gpu_models::capability_of(text).ok_or(unknown)?;
+    let is_number = gpu_models::written_out(text).is_some();
+    let name = if text.chars().any(char::is_uppercase) { text.trim().to_owned() } else { text.trim().to_uppercase() };
+    Ok(AssumedGpu { name: (!is_number).then_some(name), capability })
+}
+
+fn driver_version(text: &str) -> Result<DriverVersion, String> {
+    text.trim().trim_start_matches(['r', 'R']).parse()
+}

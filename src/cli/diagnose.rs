@@ -1,0 +1,110 @@
+//! The path that every diagnosing command takes: facts, report, output, exit status.
+
+use anyhow::{Result, bail};
+
+use super::arguments::{Builds, Common, FailOn, Machine};
+use super::{Status, output, progress};
+use crate::checks::{Assumed, Question, Severity, Topic};
+use crate::facts::{Chosen, Facts};
+use crate::probe::{self, Plan, SmokePolicy};
+use crate::report::render::Layout;
+use crate::report::{Report, Verdict, redact, saved};
+
+pub struct Diagnose {
+    pub layout: Layout,
+    pub topics: Vec<Topic>,
+    pub builds: Builds,
+    pub machine: Machine,
+    pub common: Common,
+}
+
+impl Diagnose {
+    pub fn run(&self) -> Result<Status> {
+        let (facts, question) = match &self.common.from {
+            Some(path) => {
+                let saved = saved::load(path)?;
+                let question = self.question(Some(saved.question))?;
+                (saved.facts, question)
+            }
+            None => {
+                let question = self.question(None)?;
+                (self.probe(&question)?, question)
+            }
+        };
+        let facts = if self.common.output.redacts() { redact::redact(&facts)? } else { facts };
+        let report = Report::new(&facts, &question);
+        output::write(&report, self.layout, &self.common.output)?;
+        Ok(self.status(&report))
+    }
+
+    /// A saved report is asked what it was asked before, except where an option says otherwise.
+    fn question(&self, saved: Option<Question>) -> Result<Question> {
+        let earlier = saved.unwrap_or_else(|| Question { topics: self.topics.clone(), ..Question::default() });
+        let assumed = self.assumed().or(earlier.assumed).filter(|_| self.topics.contains(&Topic::Builds));
+        let is_answerable =
+            |topic: &Topic| earlier.topics.contains(topic) && (assumed.is_none() || *topic == Topic::Builds);
+        let topics: Vec<Topic> = self.topics.iter().copied().filter(is_answerable).collect();
+        if topics.is_empty() || (self.layout == Layout::Smoke && !topics.contains(&Topic::Smoke)) {
+            bail!("the saved report does not hold what this command needs; save one with `gpucheck doctor --json`");
+        }
+        if self.machine.expect_gpus.is_some() && !topics.contains(&Topic::Devices) {
+            bail!(
+                "--expect-gpus counts a machine's GPUs, which assumed hardware or a report of builds alone leaves out"
+            );
+        }
+        Ok(Question {
+            topics,
+            assumed,
+            expect_gpus: self.machine.expect_gpus.or(earlier.expect_gpus),
+            expect_fit: earlier.expect_fit,
+            ignore: [earlier.ignore, self.common.ignore.clone()].concat(),
+        })
+    }
+
+    fn assumed(&self) -> Option<Assumed> {
+        let Builds { assume_gpu, assume_driver, .. } = &self.builds;
+        let assumed = Assumed { gpus: assume_gpu.clone(), driver: assume_driver.clone(), driver_cuda: None };
+        (!assume_gpu.is_empty() || assume_driver.is_some()).then_some(assumed)
+    }
+
+    fn probe(&self, question: &Question) -> Result<Facts> {
+        let policy = match self.layout {
+            _ if self.machine.passive => SmokePolicy::Passive,
+            Layout::Smoke => SmokePolicy::Requested,
+            _ => SmokePolicy::Incidental,
+        };
+        let plan = Plan {
+            sysroot: self.common.sysroot.clone(),
+            timeout: self.common.timeout,
+            driver: question.assumed.is_none(),
+            diagnose_driver: question.covers(Topic::Devices),
+            smoke: question.covers(Topic::Smoke).then_some(policy),
+            targets: question.covers(Topic::Builds).then(|| self.builds.targets.clone()),
+        };
+        let facts = progress::while_running(|status| probe::gather(&plan, status));
+        let named = facts.targets.iter().flatten().filter(|target| target.chosen == Chosen::Named);
+        let refusals: Vec<String> = named
+            .filter_map(|target| target.refusal.as_ref())
+            .map(|it| format!("cannot read {}: {}", it.path, it.message))
+            .collect();
+        if !refusals.is_empty() {
+            bail!(refusals.join("; "));
+        }
+        Ok(facts)
+    }
+
+    fn status(&self, report: &Report) -> Status {
+        let counts = |severity| match self.common.fail_on {
+            FailOn::Error => severity == Severity::Error,
+            FailOn::Warning => severity <= Severity::Warning,
+            FailOn::Never => false,
+        };
+        match report.verdict {
+            Verdict::Incomplete => Status::CouldNotTell,
+            _ if report.standing().any(|finding| finding.is_expectation || counts(finding.severity)) => {
+                Status::ProblemFound
+            }
+            _ => Status::Clean,
+        }
+    }
+}

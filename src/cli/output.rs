@@ -1,0 +1,88 @@
+//! Writing a report or a failure where it was asked for.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anstream::AutoStream;
+use anyhow::{Context, Result};
+use clap::ColorChoice;
+
+use super::Status;
+use super::arguments::{Format, Output};
+use crate::report::render::{self, Layout, printable};
+use crate::report::{Report, SCHEMA_VERSION};
+
+pub fn write(report: &Report, layout: Layout, output: &Output) -> Result<()> {
+    let text = match output.format() {
+        Format::Text => render::text(report, layout, output.verbose),
+        Format::Markdown => render::markdown(report),
+        Format::Json => render::json(report)?,
+        Format::Line => render::line(report),
+    };
+    let file = output.file.as_deref().filter(|path| *path != Path::new("-"));
+    let keeps_styles = match output.color {
+        _ if output.format() != Format::Text => true,
+        ColorChoice::Auto => file.is_none() && AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
+        choice => choice == ColorChoice::Always,
+    };
+    let text = if keeps_styles { text } else { anstream::adapter::strip_str(&text).to_string() };
+    match file {
+        Some(path) => replace(path, &text).with_context(|| format!("cannot write {}", path.display())),
+        None => print(&text).context("cannot write the report"),
+    }
+}
+
+/// A reader that has gone does not change the verdict.
+fn print(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// A reader sees the old file or the new one, and a failure leaves the old.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let existing = path.metadata().ok();
+    if existing.as_ref().is_some_and(|file| !file.is_file()) {
+        // Renaming over /dev/null or a pipe would replace it.
+        return fs::write(path, text);
+    }
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let builder =
+        tempfile::Builder::new().prefix(".gpucheck").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    // The kind alone, since the temporary file's name would only confuse.
+    let mut temporary = builder.map_err(|error| io::Error::from(error.kind()))?;
+    if let Some(file) = existing {
+        temporary.as_file().set_permissions(file.permissions())?;
+    }
+    temporary.as_file_mut().write_all(text.as_bytes())?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(&path).map(drop).map_err(|error| error.error)
+}
+
+pub fn failure(message: &str, as_json: bool) -> Status {
+    if as_json {
+        print_json_error(message);
+    }
+    let _ = writeln!(io::stderr(), "gpucheck: {}", printable(message));
+    Status::CouldNotTell
+}
+
+pub fn usage_failure(error: &clap::Error, as_json: bool) -> Status {
+    if as_json {
+        let text = error.to_string();
+        let complaint = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        print_json_error(&complaint.split_whitespace().collect::<Vec<_>>().join(" "));
+    }
+    let _ = error.print();
+    Status::CouldNotTell
+}
+
+fn print_json_error(message: &str) {
+    let _ =
+        print(&format!("{{\"schema_version\": {SCHEMA_VERSION}, \"error\": {}}}\n", serde_json::Value::from(message)));
+}

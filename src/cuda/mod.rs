@@ -1,0 +1,33 @@
+//! What is true of CUDA anywhere. Nothing here looks at a machine.
+
+/// Stores a type as the text that its `Display` writes and its `FromStr` reads.
+macro_rules! serde_as_text {
+    ($name:ty) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+
+mod code;
+pub mod errors;
+pub mod fit;
+pub mod gpu_models;
+mod identity;
+pub mod libraries;
+pub mod mask;
+pub mod releases;
+pub mod torch_wheels;
+mod version;
+
+pub use code::{Arch, Code, Suffix};
+pub use identity::{PciAddress, Uuid};
+pub use version::{Capability, CudaVersion, DriverVersion, PtxVersion, PythonVersion, Release};

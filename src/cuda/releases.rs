@@ -1,0 +1,207 @@
+//! Which driver goes with which toolkit, and which toolkits know which GPU.
+//!
+//! As of 2026-12-25. Sources: the driver and PTX versions of NVIDIA's toolkit releases,
+//! NVIDIA's CUDA Compatibility guide, and the targets that ptxas 11.8 to 13.5 accept.
+//! Anything newer than these tables yields `None`, which callers must not treat as a fault.
+
+use std::ops::RangeInclusive;
+
+use super::{Capability, CudaVersion, DriverVersion, PtxVersion};
+
+struct Toolkit {
+    cuda: CudaVersion,
+    /// The first driver that knows this release in full.
+    driver: &'static str,
+    newest_ptx: PtxVersion,
+}
+
+const fn toolkit(cuda: (u32, u32), driver: &'static str, ptx: (u32, u32)) -> Toolkit {
+    Toolkit { cuda: CudaVersion::new(cuda.0, cuda.1), driver, newest_ptx: PtxVersion::new(ptx.0, ptx.1) }
+}
+
+const TOOLKITS: &[Toolkit] = &[
+    toolkit((9, 0), "384.81", (6, 0)),
+    toolkit((9, 1), "390.46", (6, 1)),
+    toolkit((9, 2), "396.26", (6, 2)),
+    toolkit((10, 0), "410.48", (6, 3)),
+    toolkit((10, 1), "418.39", (6, 4)),
+    toolkit((10, 2), "440.33", (6, 5)),
+    toolkit((11, 0), "450.36.06", (7, 0)),
+    toolkit((11, 1), "455.23", (7, 1)),
+    toolkit((11, 2), "460.27.03", (7, 2)),
+    toolkit((11, 3), "465.19.01", (7, 3)),
+    toolkit((11, 4), "470.42.01", (7, 4)),
+    toolkit((11, 5), "495.29.05", (7, 5)),
+    toolkit((11, 6), "510.39.01", (7, 6)),
+    toolkit((11, 7), "515.43.04", (7, 7)),
+    toolkit((11, 8), "520.61.05", (7, 8)),
+    toolkit((12, 0), "525.60.13", (8, 0)),
+    toolkit((12, 1), "530.30.02", (8, 1)),
+    toolkit((12, 2), "535.54.03", (8, 2)),
+    toolkit((12, 3), "545.23.06", (8, 3)),
+    toolkit((12, 4), "550.54.14", (8, 4)),
+    toolkit((12, 5), "555.42.02", (8, 5)),
+    toolkit((12, 6), "560.28.03", (8, 5)),
+    // A driver level that never had a toolkit.
+    toolkit((12, 7), "565", (8, 6)),
+    toolkit((12, 8), "570.26", (8, 7)),
+    toolkit((12, 9), "575.51.03", (8, 8)),
+    toolkit((13, 0), "580.65.06", (9, 0)),
+    toolkit((13, 1), "590.44.01", (9, 1)),
+    toolkit((13, 2), "595.45.04", (9, 2)),
+    toolkit((13, 3), "610.43.02", (9, 3)),
+    toolkit((13, 4), "615", (9, 4)),
+    toolkit((13, 5), "620", (9, 5)),
+];
+
+fn find(cuda: CudaVersion) -> Option<&'static Toolkit> {
+    TOOLKITS.iter().find(|toolkit| toolkit.cuda == cuda)
+}
+
+/// The first driver that knows all of `cuda`, its PTX included.
+pub fn paired_driver(cuda: CudaVersion) -> Option<DriverVersion> {
+    find(cuda)?.driver.parse().ok()
+}
+
+/// The oldest driver that runs machine code built with `cuda`. From CUDA 11 on, that is
+/// any driver of the same major release.
+pub fn oldest_driver(cuda: CudaVersion) -> Option<DriverVersion> {
+    match (cuda.major, cuda.minor) {
+        (..11, _) | (11, 0) => paired_driver(cuda),
+        (11, _) => "450.80.02".parse().ok(),
+        (major, _) => paired_driver(CudaVersion::new(major, 0)),
+    }
+}
+
+pub fn newest_ptx(cuda: CudaVersion) -> Option<PtxVersion> {
+    find(cuda).map(|toolkit| toolkit.newest_ptx)
+}
+
+/// The first release that writes, and whose driver reads, this PTX version.
+pub fn first_with_ptx(ptx: PtxVersion) -> Option<CudaVersion> {
+    TOOLKITS.iter().find(|toolkit| toolkit.newest_ptx == ptx).map(|toolkit| toolkit.cuda)
+}
+
+/// The releases whose compiler can target `gpu`. `None` for a GPU newer than the tables.
+pub fn toolkits_for(gpu: Capability) -> Option<RangeInclusive<CudaVersion>> {
+    const CURRENT: (u32, u32) = (u32::MAX, 0);
+    let (first, last) = match gpu.sm() {
+        20 | 21 => ((3, 0), (8, 0)),
+        30 | 32 => ((4, 2), (10, 2)),
+        35 | 37 => ((6, 5), (11, 8)),
+        50..=62 => ((8, 0), (12, 9)),
+        70 => ((9, 0), (12, 9)),
+        72 => ((9, 2), (12, 9)),
+        75 => ((10, 0), CURRENT),
+        80 => ((11, 0), CURRENT),
+        86 => ((11, 1), CURRENT),
+        87 => ((11, 4), CURRENT),
+        89 | 90 => ((11, 8), CURRENT),
+        100 | 120 => ((12, 8), CURRENT),
+        101 => ((12, 8), (12, 9)),
+        103 | 121 => ((12, 9), CURRENT),
+        88 | 110 => ((13, 0), CURRENT),
+        107 => ((13, 4), CURRENT),
+        _ => return None,
+    };
+    Some(CudaVersion::new(first.0, first.1)..=CudaVersion::new(last.0, last.1))
+}
+
+/// The capabilities of real GPUs, from Kepler on.
+pub fn known_capabilities() -> impl Iterator<Item = Capability> {
+    [30, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 103, 107, 110, 120, 121]
+        .map(Capability::from_sm)
+        .into_iter()
+}
+
+/// The last driver branch that supports `gpu`, if it has been dropped.
+pub fn last_driver_branch(gpu: Capability) -> Option<u32> {
+    match gpu.sm() {
+        ..30 => Some(390),
+        30..50 => Some(470),
+        50..75 => Some(580),
+        _ => None,
+    }
+}
+
+/// A driver, as far as builds are concerned.
+#[derive(Clone, Debug)]
+pub struct Driver {
+    pub version: Option<DriverVersion>,
+    /// The newest CUDA release that it knows. With a forward-compatibility library
+    /// this is higher than `version` suggests, and it is what counts.
+    pub cuda: Option<CudaVersion>,
+}
+
+impl Driver {
+    pub fn from_version(version: DriverVersion) -> Self {
+        let branch_of = |toolkit: &Toolkit| paired_driver(toolkit.cuda).map(|d| d.branch());
+        let branch = Some(version.branch());
+        let cuda = if TOOLKITS.last().and_then(branch_of) < branch {
+            None
+        } else {
+            // A branch older than the table knows CUDA 8 at best.
+            let known = TOOLKITS.iter().rfind(|toolkit| branch_of(toolkit) <= branch);
+            Some(known.map_or(CudaVersion::new(8, 0), |toolkit| toolkit.cuda))
+        };
+        Self { version: Some(version), cuda }
+    }
+
+    /// Whether machine code built with `build` runs. `None` when the tables cannot tell.
+    pub fn runs(&self, build: CudaVersion) -> Option<bool> {
+        let Some(level) = self.cuda else {
+            return (build.major <= TOOLKITS.last()?.cuda.major).then_some(true);
+        };
+        if level >= build {
+            return Some(true);
+        }
+        let same_major = build.major >= 11 && level.major == build.major;
+        // The first 450 releases predate minor-version compatibility.
+        let too_early = level == CudaVersion::new(11, 0)
+            && self
+                .version
+                .as_ref()
+                .zip(oldest_driver(build))
+                .is_some_and(|(version, floor)| version.branch() == floor.branch() && !version.is_at_least(&floor));
+        Some(same_major && !too_early)
+    }
+
+    /// `None` for a driver newer than the tables, which sets no limit that we know.
+    pub fn newest_ptx(&self) -> Option<PtxVersion> {
+        newest_ptx(self.cuda?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn runs(driver: &str, cuda: &str) -> Option<bool> {
+        Driver::from_version(driver.parse().unwrap()).runs(cuda.parse().unwrap())
+    }
+
+    #[test]
+    fn minor_version_compatibility_starts_with_cuda_11() {
+        assert_eq!(runs("418.39", "10.2"), Some(false));
+        assert_eq!(runs("450.51.06", "11.8"), Some(false));
+        assert_eq!(runs("450.80.02", "11.8"), Some(true));
+        assert_eq!(runs("525", "12.9"), Some(true));
+        assert_eq!(runs("575.57.08", "13.0"), Some(false));
+        assert_eq!(runs("595.45.04", "10.2"), Some(true));
+    }
+
+    #[test]
+    fn a_driver_newer_than_the_tables_is_never_too_old() {
+        assert_eq!(runs("700", "13.9"), Some(true));
+        assert_eq!(runs("700", "14.0"), None);
+        assert_eq!(runs("535", "14.0"), Some(false));
+    }
+
+    #[test]
+    fn every_row_names_a_driver_that_maps_back_to_it() {
+        for toolkit in TOOLKITS {
+            let driver = Driver::from_version(paired_driver(toolkit.cuda).unwrap());
+            assert_eq!(driver.cuda, Some(toolkit.cuda));
+        }
+    }
+}

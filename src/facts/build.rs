@@ -1,0 +1,155 @@
+//! The programs and packages that were read, and the GPU code in them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cuda::fit::Fatbins;
+use crate::cuda::{CudaVersion, PythonVersion};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Target {
+    pub path: String,
+    pub chosen: Chosen,
+    pub python: Option<Python>,
+    pub builds: Vec<Build>,
+    /// Files inside it that could not be read. Each costs only its own result.
+    pub unread: Vec<Unread>,
+    /// Why the target as a whole could not be read.
+    pub refusal: Option<Unread>,
+    /// False if the probe was interrupted.
+    pub complete: bool,
+}
+
+/// How it came to be a target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Chosen {
+    #[default]
+    Named,
+    ActiveEnvironment,
+    LocalVenv,
+    PythonOnPath,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unread {
+    pub path: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Python {
+    /// `None` for a bare folder of packages.
+    pub interpreter_path: Option<String>,
+    pub prefix_path: String,
+    pub version: Option<PythonVersion>,
+    pub installer: Installer,
+    /// A distribution's own Python, into which pip refuses to install.
+    pub externally_managed: bool,
+    /// With the processor, this decides which wheels install.
+    pub glibc: Option<String>,
+    pub processor: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Installer {
+    #[default]
+    Pip,
+    Uv,
+    Conda,
+    Mamba,
+    Micromamba,
+}
+
+/// One thing that is judged on its own: a framework, another package, or a file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Build {
+    pub name: String,
+    pub version: Option<String>,
+    pub path: String,
+    pub kind: BuildKind,
+    pub backend: Backend,
+    pub cuda: Option<CudaVersion>,
+    /// Only the major release is known, as from a soname; `cuda` then has minor 0.
+    pub cuda_is_major_only: bool,
+    pub files: Vec<CodeFile>,
+    /// It also generates code at run time, which cannot be judged from its files.
+    pub compiles_at_run_time: bool,
+    /// Whether conda installed it, as opposed to pip or uv.
+    pub from_conda: bool,
+    /// The name that an installer knows it by.
+    pub distribution: Option<String>,
+    pub links_torch: bool,
+    /// The torch release that it says it was built for: `2.2.1`, or just `2.2`.
+    pub pinned_torch: Option<String>,
+    /// Separate packages that must be of the same version as it.
+    pub plugins: Vec<Plugin>,
+    pub shadowing: Option<Shadowing>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plugin {
+    pub name: String,
+    pub version: String,
+}
+
+/// The environment's own copy of a package, which another copy is imported in place of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shadowing {
+    pub overlay: Overlay,
+    pub hidden_path: String,
+    pub hidden_version: Option<String>,
+}
+
+/// A place that Python searches before an environment's own packages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Overlay {
+    PythonPath,
+    UserSite,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BuildKind {
+    Framework(Framework),
+    Package,
+    #[default]
+    File,
+    /// One of NVIDIA's libraries that a program links to, and may never call on this GPU.
+    VendorLibrary,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Framework {
+    Torch,
+    Jax,
+    TensorFlow,
+    CuPy,
+    OnnxRuntime,
+    LlamaCpp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    #[default]
+    Cuda,
+    Cpu,
+    Rocm,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CodeFile {
+    pub path: String,
+    pub fatbins: Vec<Fatbins>,
+    /// The build's own statement of its targets, in place of a walk over its fatbins.
+    pub declared: bool,
+    /// The processor that its host code is for, if not this machine's.
+    pub foreign_machine: Option<String>,
+}

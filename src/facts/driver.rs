@@ -1,0 +1,159 @@
+//! What NVML and the CUDA driver API answered.
+
+use serde::{Deserialize, Serialize};
+
+use super::Fact;
+use crate::cuda::{Capability, CudaVersion, DriverVersion, PciAddress, Uuid, errors};
+
+/// A driver library that the loader opened.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Library {
+    /// With links resolved.
+    pub path: Option<String>,
+    pub version: Option<DriverVersion>,
+    pub stub: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Nvml {
+    pub library: Fact<Library>,
+    /// Missing with `nvmlInit`'s error if NVML does not start.
+    pub count: Fact<u32>,
+    pub driver_version: Fact<DriverVersion>,
+    pub gpus: Vec<NvmlGpu>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NvmlGpu {
+    pub index: u32,
+    /// Missing for a GPU that is lost, or closed to this user.
+    pub reachable: Fact<bool>,
+    pub pci: Fact<PciAddress>,
+    pub uuid: Fact<Uuid>,
+    pub name: Fact<String>,
+    pub minor: Fact<u32>,
+    pub capability: Fact<Capability>,
+    pub compute_mode: Fact<ComputeMode>,
+    pub memory: Fact<Memory>,
+    pub mig_enabled: Fact<bool>,
+    pub instances: Fact<Vec<MigInstance>>,
+    pub processes: Fact<Vec<Process>>,
+    pub utilisation_percent: Fact<u32>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MigInstance {
+    /// nvidia-smi's "MIG Dev" number.
+    pub index: u32,
+    pub uuid: Fact<Uuid>,
+    pub name: Fact<String>,
+    pub gpu_instance: Fact<u32>,
+    pub compute_instance: Fact<u32>,
+    pub memory: Fact<Memory>,
+    pub processes: Fact<Vec<Process>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ComputeMode {
+    Shared,
+    Exclusive,
+    Prohibited,
+}
+
+impl ComputeMode {
+    /// CUDA and NVML number the modes alike.
+    pub fn from_number(mode: i64) -> Option<Self> {
+        match mode {
+            0 => Some(Self::Shared),
+            1 | 3 => Some(Self::Exclusive),
+            2 => Some(Self::Prohibited),
+            _ => None,
+        }
+    }
+}
+
+/// In bytes. The driver's own reserve counts as neither used nor free.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Memory {
+    pub total: u64,
+    pub used: u64,
+    pub free: u64,
+}
+
+impl Memory {
+    pub fn is_mostly_used(self) -> bool {
+        self.total > 0 && self.used >= self.total / 4 * 3
+    }
+
+    /// A context takes up to several hundred MiB, which the GPU's present users may be about to need.
+    pub fn is_nearly_full(self) -> bool {
+        self.is_mostly_used() && self.free < (self.total / 20).max(1 << 30)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    /// The kernel's short name for it, never its command line.
+    pub program: Option<String>,
+    pub memory_bytes: Option<u64>,
+    /// False for one that only draws.
+    pub compute: bool,
+}
+
+/// What CUDA answers in one environment.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CudaView {
+    pub library: Fact<Library>,
+    /// The newest CUDA release that the library knows.
+    pub level: Fact<CudaVersion>,
+    /// Missing with `cuInit`'s error if CUDA does not start.
+    pub count: Fact<u32>,
+    pub devices: Vec<CudaDevice>,
+}
+
+impl CudaView {
+    pub fn has_devices(&self) -> bool {
+        self.count.get().is_some_and(|count| count > 0)
+    }
+
+    /// Whether CUDA gave one of the answers that a mask selecting nothing leads to.
+    pub fn found_nothing(&self) -> bool {
+        self.count.get() == Some(0)
+            || matches!(self.count.code(), Some(errors::CUDA_NO_DEVICE | errors::CUDA_INVALID_DEVICE))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CudaDevice {
+    pub ordinal: u32,
+    pub uuid: Fact<Uuid>,
+    pub pci: Fact<PciAddress>,
+    pub name: Fact<String>,
+    pub capability: Fact<Capability>,
+    pub compute_mode: Fact<ComputeMode>,
+    pub total_memory: Fact<u64>,
+}
+
+/// CUDA enumerated again in a fresh process, with one thing changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Trial {
+    pub change: Change,
+    pub cuda: CudaView,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// Another mask, or none.
+    Mask(Option<String>),
+    PciOrder,
+    /// Another `LD_LIBRARY_PATH`; empty unsets it.
+    LibraryPath(String),
+}

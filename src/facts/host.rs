@@ -1,0 +1,177 @@
+//! What the host's files and this process's environment say.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fact, Job};
+use crate::cuda::{DriverVersion, PciAddress, Uuid};
+
+pub const NVIDIA_VENDOR: u16 = 0x10de;
+pub const CUDA_LIBRARY: &str = "libcuda.so.1";
+pub const NVML_LIBRARY: &str = "libnvidia-ml.so.1";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    pub environment: Environment,
+    pub platform: Platform,
+    pub distribution: Option<Distribution>,
+    pub kernel: Option<String>,
+    pub container: Option<Container>,
+    pub job: Option<Job>,
+    /// How many GPUs Slurm has on record for this node.
+    pub slurm_node_gpus: Fact<u32>,
+    /// Whether CUDA programs go through an MPS server.
+    pub mps: bool,
+    /// Display and compute devices of every vendor.
+    pub pci: Fact<Vec<PciDevice>>,
+    pub module: KernelModule,
+    pub kernel_gpus: Vec<KernelGpu>,
+    pub control_node: Option<NodeAccess>,
+    /// Every copy of the driver's libraries on the loader's path, in search order.
+    pub driver_files: Vec<DriverFile>,
+}
+
+/// The allow-listed variables.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    pub settings: BTreeMap<String, String>,
+    pub search_paths: BTreeMap<String, String>,
+}
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).or_else(|| self.search_paths.get(name)).map(String::as_str)
+    }
+}
+
+/// On WSL2 and Jetson the GPU is no ordinary PCI device, and the desktop driver's module,
+/// device nodes and version numbers do not apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Platform {
+    #[default]
+    Linux,
+    Wsl,
+    Jetson,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Distribution {
+    Ubuntu,
+    Debian,
+    RedHat,
+    Suse,
+    Arch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Container {
+    Docker,
+    Podman,
+    Kubernetes,
+    Apptainer,
+    Enroot,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PciDevice {
+    pub address: PciAddress,
+    pub vendor: u16,
+    pub device: Option<u16>,
+    /// The kernel driver bound to it.
+    pub driver: Option<String>,
+}
+
+impl PciDevice {
+    pub fn is_passed_through(&self) -> bool {
+        self.driver.as_deref().is_some_and(|name| name.contains("vfio") || matches!(name, "pci-stub" | "pciback"))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct KernelModule {
+    pub loaded: bool,
+    pub running_version: Fact<DriverVersion>,
+    /// Whether a module exists for the running kernel. Looked up only after a failure.
+    pub installed: Fact<InstalledModule>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InstalledModule {
+    pub path: String,
+    pub version: Option<DriverVersion>,
+}
+
+/// A GPU as the kernel module lists it, whether or not this process may use it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KernelGpu {
+    pub address: PciAddress,
+    pub model: Option<String>,
+    pub uuid: Option<Uuid>,
+    pub minor: Option<u32>,
+    pub excluded: bool,
+    pub node: Option<NodeAccess>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NodeAccess {
+    Granted,
+    Absent,
+    /// By file mode or a security module.
+    Denied,
+    /// By a device cgroup.
+    Confined,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DriverFile {
+    /// The name that a program asks for.
+    pub soname: String,
+    pub path: String,
+    /// The `LD_LIBRARY_PATH` entry that leads to it, as written.
+    pub entry_path: Option<String>,
+    /// From the name of the file behind the link.
+    pub version: Option<DriverVersion>,
+    pub stub: bool,
+    pub truncated: bool,
+}
+
+impl Host {
+    pub fn nvidia_pci(&self) -> impl Iterator<Item = &PciDevice> {
+        self.pci.known().into_iter().flatten().filter(|device| device.vendor == NVIDIA_VENDOR)
+    }
+
+    pub fn copies_of(&self, soname: &str) -> impl Iterator<Item = &DriverFile> {
+        self.driver_files.iter().filter(move |file| file.soname == soname)
+    }
+
+    /// `LD_LIBRARY_PATH` without the entries that hold a stub. `None` if none does.
+    pub fn path_without_stubs(&self) -> Option<String> {
+        let stubs = self.driver_files.iter().filter(|file| file.stub);
+        let entries: Vec<&str> = stubs.filter_map(|file| file.entry_path.as_deref()).collect();
+        let kept = self.environment.get("LD_LIBRARY_PATH")?.split(':').filter(|entry| !entries.contains(entry));
+        (!entries.is_empty()).then(|| kept.collect::<Vec<_>>().join(":"))
+    }
+
+    /// `LD_LIBRARY_PATH` led by the folder of a passed-over library that matches the kernel module.
+    pub fn path_to_matching_driver(&self) -> Option<String> {
+        let running = self.module.running_version.known()?;
+        let matching = [CUDA_LIBRARY, NVML_LIBRARY].into_iter().find_map(|soname| {
+            let (place, file) =
+                self.copies_of(soname).enumerate().find(|(_, file)| file.version.as_ref() == Some(running))?;
+            (place > 0).then_some(file)
+        })?;
+        let (folder, _) = matching.path.rsplit_once('/')?;
+        Some(match self.environment.get("LD_LIBRARY_PATH").filter(|path| !path.is_empty()) {
+            Some(path) => format!("{folder}:{path}"),
+            None => folder.to_owned(),
+        })
+    }
+}

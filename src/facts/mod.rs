@@ -1,0 +1,76 @@
+//! What was observed, as plain data. Saved reports hold all of it, so a field may be
+//! added (with a default) but never renamed or removed without a migration.
+//!
+//! Redaction goes by field name: a field called `path` or ending in `_path` or `_paths`
+//! holds paths, and one called `message` or `output` holds free text from outside.
+
+mod build;
+pub mod devices;
+mod driver;
+mod fact;
+mod host;
+mod job;
+mod smoke;
+
+use serde::{Deserialize, Serialize};
+
+pub use build::*;
+pub use driver::*;
+pub use fact::*;
+pub use host::*;
+pub use job::*;
+pub use smoke::*;
+
+use crate::cuda::DriverVersion;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// A section is `None` when the command did not gather it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Facts {
+    pub version: u32,
+    pub host_name: String,
+    pub user_name: Option<String>,
+    pub time: String,
+    #[serde(default)]
+    pub redacted: bool,
+    pub host: Option<Host>,
+    pub nvml: Option<Nvml>,
+    pub cuda: Option<CudaView>,
+    #[serde(default)]
+    pub trials: Vec<Trial>,
+    pub smoke: Option<Vec<SmokeRun>>,
+    pub targets: Option<Vec<Target>>,
+    /// Every probe that hung, crashed or ran out of time.
+    #[serde(default)]
+    pub interruptions: Vec<Interruption>,
+}
+
+impl Facts {
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.host.as_ref()?.environment.get(name)
+    }
+
+    pub fn mask(&self) -> Option<&str> {
+        self.variable(crate::cuda::mask::VARIABLE)
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        self.host.as_ref()?.job.as_ref()
+    }
+
+    pub fn trial(&self, change: &Change) -> Option<&CudaView> {
+        self.trials.iter().find(|trial| trial.change == *change).map(|trial| &trial.cuda)
+    }
+
+    /// What CUDA sees with no mask, if that is known.
+    pub fn unmasked(&self) -> Option<&CudaView> {
+        if self.mask().is_some() { self.trial(&Change::Mask(None)) } else { self.cuda.as_ref() }
+    }
+
+    /// The version of the driver in the kernel.
+    pub fn driver_version(&self) -> Option<&DriverVersion> {
+        let from_nvml = self.nvml.as_ref().and_then(|nvml| nvml.driver_version.known());
+        from_nvml.or_else(|| self.host.as_ref()?.module.running_version.known())
+    }
+}

@@ -1,0 +1,32 @@
+//! gpucheck: why can't this program, as this user, use this GPU here, and what fixes it?
+//!
+//! Data flows one way: `probe` gathers `facts`, `checks` turn them into findings, and
+//! `report` renders those. See `docs/architecture.md`.
+
+mod binary;
+mod checks;
+mod cli;
+mod cuda;
+mod facts;
+mod probe;
+mod report;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).is_none_or(|first| first != probe::WORKER_ARGUMENT) {
+        return cli::main(arguments);
+    }
+    if let Err(error) = probe::serve() {
+        eprintln!("gpucheck: {} is only for gpucheck's own use ({error})", probe::WORKER_ARGUMENT);
+    }
+    ExitCode::from(2)
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

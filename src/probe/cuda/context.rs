@@ -1,0 +1,145 @@
+//! Safe forms of the calls that use a GPU.
+
+use std::ffi::{CStr, c_void};
+use std::ptr;
+
+use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CUdevice, CUdeviceptr, CUfunction, CUjit_option};
+
+use super::bindings::{Cuda, filled};
+use super::queries::text_before_nul;
+use crate::facts::{Gap, SmokeCause};
+
+const THREADS_PER_BLOCK: u32 = 256;
+
+/// A device's primary context, current on this thread. After a failure it is left for the
+/// worker's exit to clean up, since a faulted GPU may hang on any further call.
+pub struct Context<'a> {
+    cuda: &'a Cuda<'a>,
+    device: CUdevice,
+}
+
+/// 32-bit values that a kernel can address.
+pub struct Buffer {
+    address: CUdeviceptr,
+    length: usize,
+    /// Where the host sees it, if it is mapped host memory.
+    on_host: Option<*mut u32>,
+}
+
+/// A kernel that takes an input address, an output address and a 32-bit count of values.
+pub struct Kernel(CUfunction);
+
+impl<'a> Context<'a> {
+    pub fn create(cuda: &'a Cuda, device: CUdevice) -> Result<Self, Gap> {
+        // SAFETY: `filled` passes a pointer to a live handle.
+        let context = filled(ptr::null_mut(), |out| unsafe { cuda.cuDevicePrimaryCtxRetain(out, device) })?;
+        // SAFETY: the driver has just given us this handle.
+        unsafe { cuda.cuCtxSetCurrent(context) }?;
+        Ok(Self { cuda, device })
+    }
+
+    pub fn allocate(&self, length: usize) -> Result<Buffer, Gap> {
+        // SAFETY: `filled` passes a pointer to a live integer.
+        let address = filled(0, |out| unsafe { self.cuda.cuMemAlloc_v2(out, length * size_of::<u32>()) })?;
+        Ok(Buffer { address, length, on_host: None })
+    }
+
+    pub fn allocate_mapped(&self, length: usize) -> Result<Buffer, Gap> {
+        let bytes = length * size_of::<u32>();
+        // SAFETY: `filled` passes a pointer to a live pointer.
+        let host =
+            filled(ptr::null_mut(), |out| unsafe { self.cuda.cuMemHostAlloc(out, bytes, CU_MEMHOSTALLOC_DEVICEMAP) })?;
+        // SAFETY: `host` is what the driver has just allocated.
+        let address = filled(0, |out| unsafe { self.cuda.cuMemHostGetDevicePointer_v2(out, host, 0) })?;
+        Ok(Buffer { address, length, on_host: Some(host.cast()) })
+    }
+
+    pub fn write(&self, buffer: &Buffer, values: &[u32]) -> Result<(), Gap> {
+        let values = &values[..values.len().min(buffer.length)];
+        // SAFETY: both sides hold at least `values.len()` values, and no kernel is running.
+        unsafe {
+            match buffer.on_host {
+                Some(host) => host.copy_from(values.as_ptr(), values.len()),
+                None => self.cuda.cuMemcpyHtoD_v2(buffer.address, values.as_ptr().cast(), size_of_val(values))?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn read(&self, buffer: &Buffer) -> Result<Vec<u32>, Gap> {
+        let mut values = vec![0_u32; buffer.length];
+        let bytes = size_of_val(&values[..]);
+        // SAFETY: both sides hold `buffer.length` values, and no kernel is running.
+        unsafe {
+            match buffer.on_host {
+                Some(host) => host.copy_to(values.as_mut_ptr(), buffer.length),
+                None => self.cuda.cuMemcpyDtoH_v2(values.as_mut_ptr().cast(), buffer.address, bytes)?,
+            }
+        }
+        Ok(values)
+    }
+
+    pub fn compile(&self, ptx: &str, entry: &CStr) -> Result<Kernel, SmokeCause> {
+        let image = [ptx.as_bytes(), &[0]].concat();
+        let mut log = [0_u8; 2048];
+        let mut options = [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
+        // SAFETY: `image` ends in NUL, both arrays have two items, and the size given is the log's.
+        let module = filled(ptr::null_mut(), |out| unsafe {
+            self.cuda.cuModuleLoadDataEx(out, image.as_ptr().cast(), 2, options.as_mut_ptr(), values.as_mut_ptr())
+        });
+        let output = Some(text_before_nul(&log)).filter(|text| !text.is_empty());
+        let module = module.map_err(|gap| SmokeCause::Error { gap, output })?;
+        // SAFETY: the driver has just given us `module`, and `entry` ends in NUL.
+        let function =
+            filled(ptr::null_mut(), |out| unsafe { self.cuda.cuModuleGetFunction(out, module, entry.as_ptr()) });
+        Ok(Kernel(function?))
+    }
+
+    /// Runs one thread for each value and waits for them all.
+    pub fn launch(&self, kernel: &Kernel, input: &Buffer, output: &Buffer) -> Result<(), Gap> {
+        let (mut from, mut to) = (input.address, output.address);
+        let mut count = u32::try_from(input.length.min(output.length)).unwrap_or(u32::MAX);
+        let blocks = count.div_ceil(THREADS_PER_BLOCK);
+        let mut arguments: [*mut c_void; 3] = [(&raw mut from).cast(), (&raw mut to).cast(), (&raw mut count).cast()];
+        let (stream, extra) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the arguments are the three that every `Kernel` takes, and outlive the call.
+        unsafe {
+            self.cuda.cuLaunchKernel(
+                kernel.0,
+                blocks,
+                1,
+                1,
+                THREADS_PER_BLOCK,
+                1,
+                1,
+                0,
+                stream,
+                arguments.as_mut_ptr(),
+                extra,
+            )?;
+            self.cuda.cuCtxSynchronize()
+        }
+    }
+
+    pub fn free(&self, buffer: Buffer) -> Result<(), Gap> {
+        // SAFETY: `buffer` came from the matching allocation call, and is consumed here.
+        unsafe {
+            match buffer.on_host {
+                Some(host) => self.cuda.cuMemFreeHost(host.cast()),
+                None => self.cuda.cuMemFree_v2(buffer.address),
+            }
+        }
+    }
+
+    pub fn release(self) -> Result<(), Gap> {
+        // SAFETY: neither call takes a pointer, and this undoes the one retain in `create`.
+        unsafe {
+            match self.cuda.cuDevicePrimaryCtxRelease_v2(self.device) {
+                // Drivers before CUDA 11 have only the first version.
+                Err(Gap::Failed { .. }) => self.cuda.cuDevicePrimaryCtxRelease(self.device),
+                result => result,
+            }
+        }
+    }
+}

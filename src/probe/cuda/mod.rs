@@ -1,0 +1,88 @@
+//! Which devices the CUDA driver API sees.
+
+mod bindings;
+mod context;
+mod queries;
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+
+pub use bindings::Cuda;
+pub use context::Context;
+pub use queries::text_before_nul;
+
+use super::each_gpu::{MOST_GPUS, ask_each};
+use super::library;
+use super::worker::{Environment, Link, Patience, Request, Session, Worker};
+use crate::cuda::{Capability, PciAddress};
+use crate::facts::{CUDA_LIBRARY, ComputeMode, CudaDevice, CudaView, Fact, Gap, Probe};
+
+/// Starts CUDA in a fresh worker.
+pub fn open<'a>(session: &'a Session, probe: Probe, changes: Environment) -> (CudaView, Worker<'a>) {
+    // The smoke kernel has to compile even where the user has forbidden that to their own programs.
+    let environment = [&[("CUDA_DISABLE_JIT", None), ("CUDA_DISABLE_PTX_JIT", None)], changes].concat();
+    let mut worker = Worker::start(session, &environment);
+    (worker.ask(probe, &Request::StartCuda, Patience::Full), worker)
+}
+
+/// What CUDA sees in the user's own environment, and a worker in which it has started.
+pub fn survey<'a>(session: &'a Session) -> (CudaView, Worker<'a>) {
+    let (mut view, mut worker) = open(session, Probe::Cuda, &[]);
+    let reopen = || Some(open(session, Probe::Cuda, &[])).filter(|(again, _)| again.has_devices()).map(|(_, it)| it);
+    view.devices = ask_each(view.count.get().unwrap_or(0), &mut worker, reopen, |worker, ordinal, patience| {
+        CudaDevice { ordinal, ..worker.ask(Probe::CudaDevice { ordinal }, &Request::CudaDevice { ordinal }, patience) }
+    });
+    (view, worker)
+}
+
+/// Enumerates in a changed environment. A view that is cut short counts as no answer.
+pub fn enumerate<'a>(session: &'a Session, probe: Probe, changes: Environment) -> (CudaView, Worker<'a>) {
+    let (mut view, mut worker) = open(session, probe, changes);
+    let describe = |ordinal| worker.ask(probe, &Request::CudaDevice { ordinal }, Patience::Full);
+    view.devices = (0..view.count.get().unwrap_or(0).min(MOST_GPUS)).map(describe).collect();
+    if !worker.is_alive() {
+        view = CudaView { count: Fact::default(), devices: Vec::new(), ..view };
+    }
+    (view, worker)
+}
+
+pub fn start(link: &Link) -> Option<Cuda<'_>> {
+    let mut view = CudaView::default();
+    let loaded = library::load(link, CUDA_LIBRARY, "cuInit");
+    view.library = loaded.clone().map(|(_, described)| described).into();
+    link.publish(&view);
+    let cuda = Cuda { library: loaded.ok()?.0, link };
+    view.level = cuda.level().into();
+    link.publish(&view);
+    view.count = cuda.initialise().into();
+    link.publish(&view);
+    Some(cuda)
+}
+
+pub fn describe(cuda: &Cuda, ordinal: u32) {
+    let mut record = CudaDevice { ordinal, ..CudaDevice::default() };
+    let device = match cuda.device(ordinal) {
+        Ok(device) => device,
+        Err(gap) => return cuda.link.publish(&CudaDevice { uuid: Err(gap).into(), ..record }),
+    };
+    let attribute = |attribute| cuda.attribute(device, attribute);
+    let address = || {
+        let byte = |id| u8::try_from(attribute(id)?).map_err(|_| Gap::Unsupported);
+        let (bus, device) = (byte(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID)?, byte(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)?);
+        Ok(PciAddress { domain: attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID)?, bus, device, function: 0 })
+    };
+    let capability = || {
+        let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        Ok(Capability::new(major, attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?))
+    };
+    let mode = || ComputeMode::from_number(attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?.into()).ok_or(Gap::Unsupported);
+    let mut learn = |fill: &dyn Fn(&mut CudaDevice)| {
+        fill(&mut record);
+        cuda.link.publish(&record);
+    };
+    learn(&|record| record.uuid = cuda.uuid(device).into());
+    learn(&|record| record.pci = address().into());
+    learn(&|record| record.capability = capability().into());
+    learn(&|record| record.name = cuda.name(device).into());
+    learn(&|record| record.compute_mode = mode().into());
+    learn(&|record| record.total_memory = cuda.total_memory(device).into());
+}

@@ -1,0 +1,79 @@
+//! The driver's libraries as files: where the loader finds them, and what they are.
+
+use std::env;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use memchr::memmem;
+
+use super::Files;
+use crate::binary::elf::Elf;
+use crate::binary::loader::{Inputs, Rule, System};
+use crate::binary::source::{DiskFile, Source};
+use crate::cuda::Release;
+use crate::facts::{CUDA_LIBRARY, DriverFile, Library, NVML_LIBRARY};
+use crate::probe::worker::sys;
+
+/// The real libraries are over a megabyte.
+const LARGEST_STUB: u64 = 256 << 10;
+
+/// The loader as this process's environment sets it up.
+pub fn loader<'a>(files: &Files, announce: &'a dyn Fn(&Path)) -> System<'a> {
+    let variable = |name| env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
+    let inputs = Inputs {
+        library_path: &variable("LD_LIBRARY_PATH"),
+        preload: &variable("LD_PRELOAD"),
+        preload_file: &files.text("/etc/ld.so.preload").unwrap_or_default(),
+        cache: files.bytes("/etc/ld.so.cache").unwrap_or_default(),
+        glibc: Release::leading(&sys::glibc_version()),
+    };
+    System::new(inputs, announce)
+}
+
+pub fn on_search_path(files: &Files) -> Vec<DriverFile> {
+    let announce = |path: &Path| files.link.reading(path);
+    let system = loader(files, &announce);
+    let mut found = Vec::new();
+    // Numba and others ask for the unversioned name first.
+    for soname in [CUDA_LIBRARY, NVML_LIBRARY, "libcuda.so"] {
+        let mut seen = Vec::new();
+        for candidate in system.all_copies(soname) {
+            let Ok(file) = DiskFile::open(&candidate.path) else { continue };
+            if seen.contains(&file.id) && candidate.rule != Rule::LibraryPath {
+                continue;
+            }
+            seen.push(file.id);
+            let Library { version, stub, .. } = describe(&candidate.path);
+            let damage = Elf::parse(&file).and_then(|elf| elf.dynamic()).err();
+            found.push(DriverFile {
+                soname: soname.to_owned(),
+                path: candidate.path.to_string_lossy().into_owned(),
+                entry_path: candidate.entry.filter(|_| candidate.rule == Rule::LibraryPath),
+                version,
+                stub,
+                truncated: damage.is_some_and(|error| error.kind() == ErrorKind::UnexpectedEof),
+            });
+        }
+    }
+    found
+}
+
+pub fn describe(path: &Path) -> Library {
+    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let name = real.file_name().unwrap_or_default().to_string_lossy();
+    Library {
+        version: name.split_once(".so.").and_then(|(_, version)| version.parse().ok()),
+        stub: is_stub(&real).unwrap_or(false),
+        path: Some(real.to_string_lossy().into_owned()),
+    }
+}
+
+fn is_stub(path: &Path) -> Option<bool> {
+    let file = DiskFile::open(path).ok().filter(|file| file.size() <= LARGEST_STUB)?;
+    let bytes = file.bytes(0, file.size()).ok()?;
+    // Every function of the CUDA stub is "return 34": these are its x86-64 and Arm bytes.
+    let returns_34 = [&b"\xb8\x22\0\0\0\xc3"[..], b"\x40\x04\x80\x52\xc0\x03\x5f\xd6"];
+    let is_cuda_stub = returns_34.iter().any(|code| memmem::find_iter(&bytes, code).count() > 50);
+    let in_stubs_folder = path.parent().is_some_and(|folder| folder.ends_with("stubs"));
+    Some(is_cuda_stub || in_stubs_folder || memmem::find(&bytes, b"is a stub library").is_some())
+}

@@ -1,0 +1,71 @@
+//! What kind of place this is: variables, platform, distribution and container.
+
+use std::collections::BTreeMap;
+use std::env;
+
+use super::Files;
+use crate::cuda::mask;
+use crate::facts::{Container, Distribution, Environment, Platform};
+
+/// Only these are ever recorded: any other variable may hold a secret.
+const SETTINGS: &[&str] = &[mask::VARIABLE, mask::ORDER_VARIABLE, "CUDA_DISABLE_JIT", "CUDA_DISABLE_PTX_JIT"];
+const SEARCH_PATHS: &[&str] = &["LD_LIBRARY_PATH", "LD_PRELOAD"];
+
+pub fn recorded() -> Environment {
+    let values = |names: &[&str]| -> BTreeMap<String, String> {
+        let value = |name: &&str| Some(((*name).to_owned(), env::var_os(name)?.to_string_lossy().into_owned()));
+        names.iter().filter_map(value).collect()
+    };
+    Environment { settings: values(SETTINGS), search_paths: values(SEARCH_PATHS) }
+}
+
+pub fn platform(files: &Files) -> Platform {
+    let kernel = super::kernel::release(files).unwrap_or_default().to_lowercase();
+    if kernel.contains("microsoft") || files.exists("/dev/dxg") {
+        Platform::Wsl
+    } else if kernel.contains("tegra") || files.exists("/etc/nv_tegra_release") {
+        Platform::Jetson
+    } else {
+        Platform::Linux
+    }
+}
+
+pub fn distribution(files: &Files) -> Option<Distribution> {
+    let release = files.text("/etc/os-release").ok()?;
+    let value_of = |key: &str| release.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
+    let names = format!("{} {}", value_of("ID="), value_of("ID_LIKE="));
+    names.split(|c: char| !c.is_ascii_alphabetic()).find_map(|name| match name {
+        "ubuntu" => Some(Distribution::Ubuntu),
+        "debian" => Some(Distribution::Debian),
+        "rhel" | "fedora" | "centos" => Some(Distribution::RedHat),
+        "suse" | "opensuse" | "sles" => Some(Distribution::Suse),
+        "arch" => Some(Distribution::Arch),
+        _ => None,
+    })
+}
+
+pub fn container(files: &Files) -> Option<Container> {
+    let is_set = |name| env::var_os(name).is_some();
+    if is_set("APPTAINER_CONTAINER") || is_set("SINGULARITY_CONTAINER") || files.exists("/.singularity.d") {
+        Some(Container::Apptainer)
+    } else if is_set("KUBERNETES_SERVICE_HOST") {
+        Some(Container::Kubernetes)
+    } else if is_set("ENROOT_PID") {
+        Some(Container::Enroot)
+    } else if files.exists("/run/.containerenv") {
+        Some(Container::Podman)
+    } else {
+        files.exists("/.dockerenv").then_some(Container::Docker)
+    }
+}
+
+pub fn has_mps_server(files: &Files) -> bool {
+    match env::var_os("CUDA_MPS_PIPE_DIRECTORY") {
+        Some(folder) => {
+            let control = std::path::Path::new(&folder).join("control");
+            files.link.reading(&control);
+            control.exists()
+        }
+        None => files.exists("/tmp/nvidia-mps/control"),
+    }
+}

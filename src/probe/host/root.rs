@@ -1,0 +1,70 @@
+//! Reading `/proc`, `/sys`, `/dev` and `/etc`, here or under `--sysroot`.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::binary::source::open_regular;
+use crate::probe::worker::Link;
+
+const LARGEST_TEXT: u64 = 16 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Root(OsString);
+
+impl Root {
+    pub fn new(folder: PathBuf) -> Self {
+        Self(folder.into())
+    }
+
+    pub fn join(&self, path: &str) -> PathBuf {
+        Path::new(&self.0).join(path.trim_start_matches('/'))
+    }
+}
+
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open_regular(path)?.take(LARGEST_TEXT).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A byte-order mark is honoured, and invalid bytes are replaced.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(path)?).0.into_owned())
+}
+
+/// Announces each file before touching it, so that one that hangs can be named.
+pub struct Files<'a> {
+    pub root: &'a Root,
+    pub link: &'a Link,
+}
+
+impl Files<'_> {
+    pub fn locate(&self, path: &str) -> PathBuf {
+        let located = self.root.join(path);
+        self.link.reading(&located);
+        located
+    }
+
+    pub fn bytes(&self, path: &str) -> io::Result<Vec<u8>> {
+        read_bytes(&self.locate(path))
+    }
+
+    pub fn text(&self, path: &str) -> io::Result<String> {
+        read_text(&self.locate(path))
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.locate(path).exists()
+    }
+
+    /// The names in a folder, sorted.
+    pub fn list(&self, path: &str) -> io::Result<Vec<String>> {
+        let entries = self.locate(path).read_dir()?.flatten();
+        let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        names.sort();
+        Ok(names)
+    }
+}

@@ -1,0 +1,99 @@
+//! Every look at the machine. Each one runs in a worker process, under a deadline.
+
+mod command;
+mod cuda;
+mod each_gpu;
+mod host;
+mod library;
+mod nvml;
+mod smoke;
+mod target;
+mod trials;
+mod worker;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, SystemTime};
+
+pub use smoke::SmokePolicy;
+pub use worker::{WORKER_ARGUMENT, serve};
+
+use crate::facts::devices::Devices;
+use crate::facts::{FORMAT_VERSION, Facts};
+use host::Root;
+use worker::Session;
+
+/// What to look at.
+pub struct Plan {
+    pub sysroot: PathBuf,
+    pub timeout: Duration,
+    pub driver: bool,
+    /// Whether to explain the driver's answers, with trials and Slurm's records.
+    pub diagnose_driver: bool,
+    pub smoke: Option<SmokePolicy>,
+    /// An empty list means the user's Python environment.
+    pub targets: Option<Vec<OsString>>,
+}
+
+/// `status` is told what is being waited for.
+pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
+    let session = Session::new(plan.timeout, status);
+    let root = Root::new(plan.sysroot.clone());
+    let mut facts = Facts {
+        version: FORMAT_VERSION,
+        host_name: host::host_name(),
+        user_name: ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok()),
+        time: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string(),
+        ..Facts::default()
+    };
+    thread::scope(|scope| {
+        let targets = plan.targets.as_ref().map(|named| scope.spawn(|| target::survey(&session, &root, named)));
+        // Host files come first, since loading an NVIDIA library can create device nodes.
+        facts.host = Some(host::survey(&session, &root, plan));
+        if plan.driver {
+            probe_driver(&session, &root, plan, &mut facts);
+        }
+        facts.targets = targets.map(joined);
+    });
+    facts.interruptions = session.into_interruptions();
+    facts
+}
+
+fn probe_driver(session: &Session, root: &Root, plan: &Plan, facts: &mut Facts) {
+    // A container's process numbers are not the ones that NVML reports.
+    let names_from = facts.host.as_ref().is_some_and(|host| host.container.is_none()).then_some(root);
+    let ((nvml, _keeps_gpus_up), (view, cuda_worker)) = thread::scope(|scope| {
+        let nvml = scope.spawn(|| nvml::survey(session, names_from));
+        let cuda = cuda::survey(session);
+        (joined(nvml), cuda)
+    });
+    facts.nvml = Some(nvml);
+    facts.cuda = Some(view);
+    let interruptions = session.interruptions();
+    let may_try = plan.diagnose_driver
+        && !interruptions.iter().any(|interruption| interruption.is_driver_hang())
+        && !facts.host.as_ref().is_some_and(|host| host.mps);
+    let observed = facts.clone();
+    let devices = Devices::join(&observed);
+    thread::scope(|scope| {
+        let trials = may_try.then(|| scope.spawn(|| trials::run(session, observed.clone())));
+        facts.smoke = plan.smoke.map(|policy| {
+            let subject = smoke::Subject { facts: &observed, devices: &devices, interruptions: &interruptions };
+            smoke::run(session, policy, &subject, cuda_worker)
+        });
+        facts.trials = trials.map(joined).unwrap_or_default();
+    });
+}
+
+fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Maps every item at once, each on a thread of its own.
+fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().map(joined).collect()
+    })
+}

@@ -1,0 +1,62 @@
+//! nvml-wrapper, with each call announced and each error turned into a reason.
+
+use nvml_wrapper::error::NvmlError;
+use nvml_wrapper::{Device, Nvml};
+
+use super::raw;
+use crate::cuda::{DriverVersion, errors};
+use crate::facts::{Gap, Memory, Pace};
+use crate::probe::worker::Link;
+
+pub struct Api<'a> {
+    pub nvml: Nvml,
+    pub link: &'a Link,
+    pub driver_version: Result<DriverVersion, Gap>,
+    pub(super) library: &'static libloading::Library,
+}
+
+pub(super) fn gap(call: &str, code: u32) -> Gap {
+    match code.cast_signed() {
+        errors::NVML_NOT_SUPPORTED | errors::NVML_FUNCTION_NOT_FOUND => Gap::Unsupported,
+        errors::NVML_NO_PERMISSION if call != "nvmlInit_v2" => Gap::Denied,
+        code => Gap::Refused { call: call.to_owned(), code },
+    }
+}
+
+fn reason(call: &str, error: NvmlError) -> Gap {
+    match error {
+        NvmlError::FailedToLoadSymbol(_) => Gap::Unsupported,
+        other => gap(call, other.into()),
+    }
+}
+
+impl<'a> Api<'a> {
+    pub fn initialise(library: &'static libloading::Library, link: &'a Link) -> Result<Self, Gap> {
+        // The wrapper makes these two calls as one. Made apart first, the one that hangs can
+        // be named, and NVML merely counts the second initialisation.
+        raw::initialise(library, link)?;
+        let driver_version = raw::driver_version(library, link);
+        link.calling("nvmlInit_v2", Pace::Startup);
+        let nvml = Nvml::init().map_err(|error| reason("nvmlInit_v2", error))?;
+        Ok(Self { nvml, link, driver_version, library })
+    }
+
+    pub fn call<T>(&self, name: &str, pace: Pace, call: impl FnOnce() -> Result<T, NvmlError>) -> Result<T, Gap> {
+        self.link.calling(name, pace);
+        call().map_err(|error| reason(name, error))
+    }
+
+    pub fn query<T>(&self, name: &str, call: impl FnOnce() -> Result<T, NvmlError>) -> Result<T, Gap> {
+        self.call(name, Pace::Query, call)
+    }
+
+    pub fn count(&self) -> Result<u32, Gap> {
+        self.call("nvmlDeviceGetCount_v2", Pace::Device, || self.nvml.device_count())
+    }
+
+    pub fn memory(&self, device: &Device) -> Result<Memory, Gap> {
+        self.query("nvmlDeviceGetMemoryInfo_v2", || device.memory_info())
+            .map(|memory| Memory { total: memory.total, used: memory.used, free: memory.free })
+            .or_else(|_| self.memory_before_v2(device))
+    }
+}

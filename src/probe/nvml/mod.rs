@@ -1,0 +1,130 @@
+//! What NVML, the library behind nvidia-smi, says about each GPU.
+
+mod api;
+mod raw;
+
+use nvml_wrapper::Device;
+
+pub use api::Api;
+
+use super::each_gpu::ask_each;
+use super::host::{Root, read_text};
+use super::library;
+use super::worker::{Link, Patience, Request, Session, Worker};
+use crate::cuda::{Capability, errors};
+use crate::facts::{ComputeMode, Gap, MigInstance, NVML_LIBRARY, Nvml, NvmlGpu, Pace, Probe, Process};
+
+/// Also returns the worker, which keeps GPUs without persistence mode initialised while it lives.
+/// Process names are read from `names_from`.
+pub fn survey<'a>(session: &'a Session, names_from: Option<&Root>) -> (Nvml, Worker<'a>) {
+    let open = |patience| {
+        let mut worker = Worker::start(session, &[]);
+        (worker.ask::<Nvml>(Probe::Nvml, &Request::StartNvml, patience), worker)
+    };
+    let (mut nvml, mut worker) = open(Patience::Full);
+    let reopen = || Some(open(Patience::Shared)).filter(|(again, _)| again.count.known().is_some()).map(|(_, it)| it);
+    nvml.gpus = ask_each(nvml.count.get().unwrap_or(0), &mut worker, reopen, |worker, index, patience| {
+        let request = Request::NvmlGpu { index, names_from: names_from.cloned() };
+        NvmlGpu { index, ..worker.ask(Probe::NvmlGpu { index }, &request, patience) }
+    });
+    (nvml, worker)
+}
+
+pub fn start(link: &Link) -> Option<Api<'_>> {
+    let mut nvml = Nvml::default();
+    let loaded = library::load(link, NVML_LIBRARY, "nvmlInit_v2");
+    nvml.library = loaded.clone().map(|(_, described)| described).into();
+    link.publish(&nvml);
+    let api = Api::initialise(loaded.ok()?.0, link);
+    nvml.count = api.as_ref().map_err(Gap::clone).and_then(Api::count).into();
+    nvml.driver_version = api.as_ref().map_err(Gap::clone).and_then(|api| api.driver_version.clone()).into();
+    link.publish(&nvml);
+    api.ok()
+}
+
+/// Identity comes first and is published as it comes, so that a GPU that hangs can be named.
+pub fn describe(api: &Api, index: u32, names_from: Option<&Root>) {
+    let mut gpu = NvmlGpu { index, ..NvmlGpu::default() };
+    let device = match api.call("nvmlDeviceGetHandleByIndex_v2", Pace::Device, || api.nvml.device_by_index(index)) {
+        Ok(device) => device,
+        Err(gap) => return api.link.publish(&NvmlGpu { reachable: Err(gap).into(), ..gpu }),
+    };
+    let mut learn = |fill: &dyn Fn(&mut NvmlGpu)| {
+        fill(&mut gpu);
+        api.link.publish(&gpu);
+    };
+    learn(&|gpu| gpu.reachable = Ok(true).into());
+    learn(&|gpu| {
+        let pci = api.query("nvmlDeviceGetPciInfo_v3", || device.pci_info());
+        gpu.pci = pci.and_then(|pci| parsed(&pci.bus_id)).into();
+    });
+    learn(&|gpu| gpu.uuid = uuid(api, &device).into());
+    learn(&|gpu| gpu.name = api.query("nvmlDeviceGetName", || device.name()).into());
+    learn(&|gpu| gpu.minor = api.query("nvmlDeviceGetMinorNumber", || device.minor_number()).into());
+    learn(&|gpu| {
+        let found = api.query("nvmlDeviceGetCudaComputeCapability", || device.cuda_compute_capability());
+        gpu.capability = found.map(|it| Capability::new(it.major.unsigned_abs(), it.minor.unsigned_abs())).into();
+    });
+    learn(&|gpu| {
+        let mode = api.query("nvmlDeviceGetComputeMode", || device.compute_mode());
+        gpu.compute_mode =
+            mode.and_then(|it| ComputeMode::from_number(it.as_c().into()).ok_or(Gap::Unsupported)).into();
+    });
+    learn(&|gpu| gpu.memory = api.memory(&device).into());
+    learn(&|gpu| {
+        gpu.mig_enabled = api.query("nvmlDeviceGetMigMode", || device.mig_mode()).map(|it| it.current == 1).into()
+    });
+    learn(&|gpu| {
+        let enabled = gpu.mig_enabled.get() == Some(true);
+        gpu.instances = if enabled { instances(api, &device, names_from) } else { Ok(Vec::new()) }.into();
+    });
+    learn(&|gpu| gpu.processes = processes(api, &device, names_from).into());
+    learn(&|gpu| {
+        let rates = api.query("nvmlDeviceGetUtilizationRates", || device.utilization_rates());
+        gpu.utilisation_percent = rates.map(|rates| rates.gpu).into();
+    });
+}
+
+fn parsed<T: std::str::FromStr<Err = String>>(text: &str) -> Result<T, Gap> {
+    text.parse().map_err(Gap::failed)
+}
+
+fn uuid(api: &Api, device: &Device) -> Result<crate::cuda::Uuid, Gap> {
+    parsed(&api.query("nvmlDeviceGetUUID", || device.uuid())?)
+}
+
+fn instances(api: &Api, parent: &Device, names_from: Option<&Root>) -> Result<Vec<MigInstance>, Gap> {
+    let mut found = Vec::new();
+    // This is the most that the GPU can hold, and any of the slots may be empty.
+    for index in 0..api.query("nvmlDeviceGetMaxMigDeviceCount", || parent.mig_device_count())?.min(64) {
+        let device = match api.query("nvmlDeviceGetMigDeviceHandleByIndex", || parent.mig_device_by_index(index)) {
+            Ok(device) => device,
+            // An instance that belongs to another job is closed to us.
+            Err(gap) if gap == Gap::Denied || gap.code() == Some(errors::NVML_NOT_FOUND) => continue,
+            Err(gap) => return Err(gap),
+        };
+        let [gpu_instance, compute_instance] = api.instance_ids(&device).map(Into::into);
+        found.push(MigInstance {
+            index,
+            uuid: uuid(api, &device).into(),
+            name: api.query("nvmlDeviceGetName", || device.name()).into(),
+            gpu_instance,
+            compute_instance,
+            memory: api.memory(&device).into(),
+            processes: processes(api, &device, names_from).into(),
+        });
+    }
+    Ok(found)
+}
+
+fn processes(api: &Api, device: &Device, names_from: Option<&Root>) -> Result<Vec<Process>, Gap> {
+    let computing = api.processes("nvmlDeviceGetComputeRunningProcesses", device)?;
+    let mut drawing = api.processes("nvmlDeviceGetGraphicsRunningProcesses", device).unwrap_or_default();
+    drawing.retain(|(pid, _)| computing.iter().all(|(other, _)| other != pid));
+    let process = |(pid, memory_bytes): (u32, Option<u64>), compute| {
+        let name = names_from.and_then(|root| read_text(&root.join(&format!("/proc/{pid}/comm"))).ok());
+        Process { pid, program: name.map(|name| name.trim_end().to_owned()), memory_bytes, compute }
+    };
+    let computing = computing.into_iter().map(|found| process(found, true));
+    Ok(computing.chain(drawing.into_iter().map(|found| process(found, false))).collect())
+}

@@ -1,0 +1,116 @@
+//! The NVML calls that nvml-wrapper lacks, or gets wrong on some drivers.
+//! The real-parts tests compile each signature and layout here against `nvml.h`.
+
+use std::ffi::{c_char, c_uint, c_void};
+
+use libloading::{Library, Symbol};
+use nvml_wrapper::Device;
+use nvml_wrapper_sys::bindings::{nvmlDevice_t, nvmlMemory_t};
+
+use super::api::{Api, gap};
+use crate::cuda::{DriverVersion, errors};
+use crate::facts::{Gap, Memory, Pace};
+use crate::probe::cuda::text_before_nul;
+use crate::probe::worker::Link;
+
+type Initialise = unsafe extern "C" fn() -> c_uint;
+type GetText = unsafe extern "C" fn(*mut c_char, c_uint) -> c_uint;
+type GetValue<T> = unsafe extern "C" fn(nvmlDevice_t, *mut T) -> c_uint;
+type GetProcesses = unsafe extern "C" fn(nvmlDevice_t, *mut c_uint, *mut c_void) -> c_uint;
+
+/// Sizes of a process entry, in 8-byte words. Each begins with the process id and its memory.
+const FIRST_ENTRY: usize = 2;
+const USUAL_ENTRY: usize = 3;
+const ENLARGED_ENTRY: usize = 4;
+
+/// Looks up `name` as an `F`, announces it and lets `call` make the call.
+///
+/// # Safety
+/// `F` must be the function's type.
+unsafe fn invoke<F>(
+    library: &Library,
+    link: &Link,
+    name: &str,
+    pace: Pace,
+    call: impl FnOnce(Symbol<F>) -> c_uint,
+) -> Result<(), Gap> {
+    // SAFETY: the caller vouches for the type.
+    let function = unsafe { library.get(name) }.map_err(|_| Gap::Unsupported)?;
+    link.calling(name, pace);
+    match call(function) {
+        0 => Ok(()),
+        code => Err(gap(name, code)),
+    }
+}
+
+pub fn initialise(library: &Library, link: &Link) -> Result<(), Gap> {
+    // SAFETY: this is its type, and it takes no argument.
+    unsafe { invoke::<Initialise>(library, link, "nvmlInit_v2", Pace::Startup, |call| call()) }
+}
+
+pub fn driver_version(library: &Library, link: &Link) -> Result<DriverVersion, Gap> {
+    let mut text = [0_u8; 80];
+    let name = "nvmlSystemGetDriverVersion";
+    // SAFETY: this is its type, and the length given is the buffer's.
+    unsafe { invoke::<GetText>(library, link, name, Pace::Query, |call| call(text.as_mut_ptr().cast(), 80)) }?;
+    text_before_nul(&text).parse().map_err(Gap::failed)
+}
+
+impl Api<'_> {
+    /// # Safety
+    /// `name` must be a function that fills in one `T` for a device.
+    unsafe fn value<T>(&self, name: &str, device: &Device, mut value: T) -> Result<T, Gap> {
+        // SAFETY: the caller vouches for the type; the handle and `value` are live.
+        unsafe {
+            invoke::<GetValue<T>>(self.library, self.link, name, Pace::Query, |call| {
+                call(device.handle(), &raw mut value)
+            })
+        }?;
+        Ok(value)
+    }
+
+    /// A MIG instance's GPU instance and compute instance numbers.
+    pub fn instance_ids(&self, device: &Device) -> [Result<u32, Gap>; 2] {
+        // SAFETY: both fill in one unsigned integer.
+        ["nvmlDeviceGetGpuInstanceId", "nvmlDeviceGetComputeInstanceId"]
+            .map(|name| unsafe { self.value(name, device, 0) })
+    }
+
+    pub(super) fn memory_before_v2(&self, device: &Device) -> Result<Memory, Gap> {
+        // SAFETY: it fills in one `nvmlMemory_t`.
+        let memory =
+            unsafe { self.value("nvmlDeviceGetMemoryInfo", device, nvmlMemory_t { total: 0, free: 0, used: 0 }) }?;
+        Ok(Memory { total: memory.total, used: memory.used, free: memory.free })
+    }
+
+    /// Each process's id and memory, from the newest version that the driver has of `family`.
+    pub fn processes(&self, family: &str, device: &Device) -> Result<Vec<(u32, Option<u64>)>, Gap> {
+        // These releases enlarged the entry without renaming the call.
+        let is_from =
+            |floor: &str| floor.parse().is_ok_and(|floor| self.driver_version.as_ref().is_ok_and(|it| *it >= floor));
+        let entry = if is_from("535.43") && !is_from("535.98") { ENLARGED_ENTRY } else { USUAL_ENTRY };
+        [("_v3", entry), ("_v2", entry), ("", FIRST_ENTRY)]
+            .into_iter()
+            .map(|(version, words)| self.process_list(&format!("{family}{version}"), device, words))
+            .find(|list| *list != Err(Gap::Unsupported))
+            .unwrap_or(Err(Gap::Unsupported))
+    }
+
+    fn process_list(&self, name: &str, device: &Device, words: usize) -> Result<Vec<(u32, Option<u64>)>, Gap> {
+        let attempt = |capacity: u32| {
+            let mut count = capacity;
+            let mut buffer = vec![0_u64; capacity as usize * ENLARGED_ENTRY];
+            let fill = |call: Symbol<GetProcesses>| {
+                // SAFETY: the buffer holds `count` entries of the largest size that any driver writes.
+                unsafe { call(device.handle(), &raw mut count, buffer.as_mut_ptr().cast()) }
+            };
+            // SAFETY: every version of these functions has this type.
+            unsafe { invoke(self.library, self.link, name, Pace::Query, fill) }?;
+            let entries = buffer.chunks_exact(words).take(count.min(capacity) as usize);
+            Ok(entries.map(|entry| (entry[0] as u32, Some(entry[1]).filter(|&bytes| bytes != u64::MAX))).collect())
+        };
+        attempt(256).or_else(|gap: Gap| {
+            if gap.code() == Some(errors::NVML_INSUFFICIENT_SIZE) { attempt(65_536) } else { Err(gap) }
+        })
+    }
+}

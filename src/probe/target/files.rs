@@ -1,0 +1,178 @@
+//! Targets that are plain files: one file with the libraries that it needs, or a folder of them.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::site::Site;
+use super::{Reader, packages, text_of};
+use crate::binary::gpu_code::{self, GpuCode};
+use crate::binary::loader::Process;
+use crate::binary::source::DiskFile;
+use crate::cuda::{CudaVersion, libraries, releases};
+use crate::facts::{Backend, Build, BuildKind, CodeFile, Framework};
+use crate::probe::host::driver_files;
+
+const MOST_ENTRIES: usize = 200_000;
+
+/// Adds a file's code to `build`, with what the file says about the CUDA release behind it.
+pub fn add_code(build: &mut Build, path: &Path, code: GpuCode) {
+    let runtime = code.dynamic.needed.iter().find_map(|name| libraries::runtime_release(name));
+    let ptx = code.fatbins.iter().flat_map(|fatbins| &fatbins.code).filter_map(|code| code.ptx_version()).max();
+    // PTX that is loaded by itself needs no runtime, only a driver that knows its version.
+    let is_linked = code.dynamic.is_program || !code.dynamic.needed.is_empty();
+    let from_code = code.toolkit.or(ptx.filter(|_| is_linked).and_then(releases::first_with_ptx));
+    let exact = match runtime {
+        Some(runtime) if runtime.major < 11 => Some(runtime),
+        Some(runtime) => from_code.filter(|release| release.major == runtime.major),
+        None => from_code,
+    };
+    let refines = |known: CudaVersion| build.cuda_is_major_only && exact.is_some_and(|it| it.major == known.major);
+    if build.cuda.is_none_or(refines) {
+        build.cuda = exact.or(runtime);
+        build.cuda_is_major_only = exact.is_none() && runtime.is_some();
+    }
+    build.links_torch |=
+        code.dynamic.needed.iter().any(|name| name.starts_with("libtorch") || name.starts_with("libc10"));
+    if !code.fatbins.is_empty() || code.foreign_machine.is_some() {
+        let GpuCode { fatbins, foreign_machine, .. } = code;
+        build.files.push(CodeFile { path: text_of(path), fatbins, declared: false, foreign_machine });
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn read_file(reader: &Reader, path: &Path) -> io::Result<Option<GpuCode>> {
+    reader.touching(path);
+    gpu_code::read(&DiskFile::open(path)?)
+}
+
+fn build_of(path: &Path, code: GpuCode) -> Build {
+    let mut build = Build { name: file_name(path), path: text_of(path), ..Build::default() };
+    if code.has_amd_code && code.fatbins.is_empty() {
+        build.backend = Backend::Rocm;
+    }
+    add_code(&mut build, path, code);
+    build
+}
+
+fn is_worth_reporting(build: &Build) -> bool {
+    !build.files.is_empty() || build.cuda.is_some() || build.backend == Backend::Rocm
+}
+
+pub fn read_with_libraries(reader: &Reader, path: &Path) -> io::Result<()> {
+    let code = read_file(reader, path)?.ok_or_else(|| {
+        io::Error::other("it is not a program, library, object, archive, fatbin, cubin, PTX file, wheel or script")
+    })?;
+    // What a library loads depends on the program that loads it, so only programs are followed.
+    let follow = code.dynamic.is_program && code.foreign_machine.is_none();
+    let mut builds = vec![build_of(path, code)];
+    let mut libraries = if follow { needed_libraries(reader, path)? } else { Vec::new() };
+    let uses_ggml = libraries.iter().any(|library| file_name(library).starts_with("libggml"));
+    if uses_ggml {
+        let backends = ggml_backends(path, &libraries);
+        libraries.extend(backends);
+    }
+    for library in &libraries {
+        match read_file(reader, library) {
+            Ok(Some(code)) if !libraries::is_driver(&file_name(library)) => {
+                let mut build = build_of(library, code);
+                if libraries::is_nvidias(&build.name) {
+                    build.kind = BuildKind::VendorLibrary;
+                }
+                builds.push(build);
+            }
+            Ok(_) => {}
+            Err(error) => reader.could_not_read(library, error),
+        }
+    }
+    builds.retain(is_worth_reporting);
+    if uses_ggml && builds.iter().all(|build| build.files.is_empty()) {
+        let backend = builds.first().map_or(Backend::Cpu, |build| build.backend);
+        let kind = BuildKind::Framework(Framework::LlamaCpp);
+        builds = vec![Build { name: "llama.cpp".to_owned(), path: text_of(path), kind, backend, ..Build::default() }];
+    }
+    builds.into_iter().for_each(|build| reader.found(build));
+    Ok(())
+}
+
+fn needed_libraries(reader: &Reader, program: &Path) -> io::Result<Vec<PathBuf>> {
+    let announce = |path: &Path| reader.touching(path);
+    let system = driver_files::loader(&reader.files, &announce);
+    let process = Process::start(&system, program)?;
+    for missing in process.unresolved.iter().filter(|missing| !libraries::is_driver(&missing.name)) {
+        match &missing.obstacle {
+            Some((candidate, why)) => reader.could_not_read(&candidate.path, why),
+            None => reader.could_not_read(Path::new(&missing.name), "it is needed, but the loader does not find it"),
+        }
+    }
+    Ok(process.objects.into_iter().skip(1).map(|object| object.found.path).collect())
+}
+
+/// llama.cpp may open its GPU back end at run time, from beside the program or its libraries.
+fn ggml_backends(program: &Path, linked: &[PathBuf]) -> Vec<PathBuf> {
+    let ggml = linked.iter().map(PathBuf::as_path).filter(|library| file_name(library).starts_with("libggml"));
+    let folders: Vec<&Path> = [program].into_iter().chain(ggml).filter_map(Path::parent).collect();
+    let beside = |stem: &str| {
+        let is_linked = linked.iter().any(|library| file_name(library).starts_with(stem));
+        folders.iter().map(|folder| folder.join(format!("{stem}.so"))).find(|path| !is_linked && path.exists())
+    };
+    ["libggml-cuda", "libggml-hip"].into_iter().filter_map(beside).collect()
+}
+
+pub fn is_library_name(name: &str) -> bool {
+    name.ends_with(".so")
+        || name.split_once(".so.").is_some_and(|(_, rest)| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))
+}
+
+/// Follows links, but reads each file and folder once.
+pub fn read_folder(reader: &Reader, folder: &Path) {
+    let mut seen = HashSet::new();
+    let mut pending = vec![folder.to_owned()];
+    let mut budget = 0..MOST_ENTRIES;
+    while let Some(path) = pending.pop() {
+        if budget.next().is_none() {
+            return reader.could_not_read(folder, "it holds more than 200,000 entries, and the rest were left out");
+        }
+        if let Err(error) = visit(reader, &path, &mut seen, &mut pending) {
+            reader.could_not_read(&path, error);
+        }
+    }
+}
+
+fn visit(reader: &Reader, path: &Path, seen: &mut HashSet<(u64, u64)>, pending: &mut Vec<PathBuf>) -> io::Result<()> {
+    reader.touching(path);
+    let name = file_name(path);
+    let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+    let should_hold_code = is_library_name(&name) || ["o", "a", "cubin", "fatbin", "ptx", "whl"].contains(&extension);
+    let metadata = match path.metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !should_hold_code => return Ok(()),
+        other => other?,
+    };
+    if !seen.insert((metadata.dev(), metadata.ino())) {
+        return Ok(());
+    }
+    if metadata.is_dir() {
+        let entries = path.read_dir()?.flatten().filter(|entry| entry.file_name() != ".git");
+        let mut entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+        entries.sort();
+        pending.extend(entries.into_iter().rev());
+    } else if extension == "whl" {
+        packages::read_all(reader, &[Site::wheel(path)?], None);
+    } else if should_hold_code
+        || (metadata.is_file() && metadata.len() > 0 && (metadata.mode() & 0o111 != 0 || extension.is_empty()))
+    {
+        match read_file(reader, path)?.map(|code| build_of(path, code)) {
+            Some(build) if is_worth_reporting(&build) => reader.found(build),
+            // A `.so` may be a linker script, but these are only ever GPU code.
+            None if ["cubin", "fatbin", "ptx"].contains(&extension) => {
+                return Err(io::Error::other(format!("it does not begin as a {extension} file does")));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! The frameworks, each of which records its build in a way of its own.
+
+mod others;
+mod torch;
+
+use super::site::Site;
+use super::{Reader, text_of};
+use crate::cuda::CudaVersion;
+use crate::facts::{Build, BuildKind, Framework};
+
+pub struct Kind {
+    /// The folder that `import` finds.
+    pub module: &'static str,
+    /// Names of the distributions that make it up. One that ends in `*` is a prefix.
+    distributions: &'static [&'static str],
+    /// Reads the copy in one site; the others may hold its plug-ins. `None` if the folder is not this framework.
+    pub read: fn(&Reader, &Site, &[Site]) -> Option<Build>,
+}
+
+pub const KINDS: &[Kind] = &[
+    Kind { module: "torch", distributions: &["torch"], read: torch::read },
+    Kind { module: "jaxlib", distributions: &["jax", "jaxlib", "jax-cuda*", "jax-rocm*"], read: others::jax },
+    Kind {
+        module: "tensorflow",
+        distributions: &["tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-rocm", "tf-nightly*"],
+        read: others::tensorflow,
+    },
+    Kind { module: "cupy", distributions: &["cupy", "cupy-cuda*", "cupy-rocm*"], read: others::cupy },
+    Kind {
+        module: "onnxruntime",
+        distributions: &[
+            "onnxruntime",
+            "onnxruntime-gpu",
+            "onnxruntime-rocm",
+            "onnxruntime-openvino",
+            "onnxruntime-training",
+        ],
+        read: others::onnxruntime,
+    },
+    Kind { module: "llama_cpp", distributions: &["llama-cpp-python"], read: others::llama_cpp },
+];
+
+impl Kind {
+    pub fn owns(&self, distribution: &str) -> bool {
+        let is_it =
+            |name: &&str| name.strip_suffix('*').map_or(*name == distribution, |it| distribution.starts_with(it));
+        self.distributions.iter().any(is_it)
+    }
+}
+
+fn framework_build(framework: Framework, name: &str, site: &Site, module: &str) -> Build {
+    Build {
+        name: name.to_owned(),
+        path: text_of(&site.path.join(module)),
+        kind: BuildKind::Framework(framework),
+        ..Build::default()
+    }
+}
+
+/// The string that Python source assigns to `name`, as in `cuda: Optional[str] = '13.2'`.
+pub fn assigned<'a>(source: &'a str, name: &str) -> Option<&'a str> {
+    source.lines().find_map(|line| {
+        let (left, right) = line.split_once('=')?;
+        let is_it = left.split(':').next()?.trim() == name;
+        right.trim_start().strip_prefix(['\'', '"']).filter(|_| is_it)?.split(['\'', '"']).next()
+    })
+}
+
+/// 12.1 for `0.17.1+cu121`.
+pub fn cuda_in_version(version: &str) -> Option<CudaVersion> {
+    let digits = version.split_once("+cu")?.1.split(|c: char| !c.is_ascii_digit()).next()?;
+    digits.parse::<u32>().ok().filter(|&number| number >= 80).map(|number| CudaVersion::new(number / 10, number % 10))
+}

@@ -1,0 +1,127 @@
+//! The programs and packages to be judged. They are read, never run.
+
+mod files;
+mod frameworks;
+mod packages;
+mod python;
+mod resolve;
+mod site;
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::host::{Files, Root};
+use super::worker::{Link, Patience, Request, Session, Worker};
+use crate::facts::{Build, Chosen, Probe, Target, Unread};
+use resolve::Resolved;
+use site::Site;
+
+/// Sent piece by piece, so that a dead mount costs only what lies behind it.
+#[derive(Serialize, Deserialize)]
+enum Piece {
+    Start(Box<Target>),
+    Build(Box<Build>),
+    Unread(Unread),
+    Refusal(Unread),
+    End,
+}
+
+pub fn survey(session: &Session, root: &Root, named: &[OsString]) -> Vec<Target> {
+    let names: Vec<Option<OsString>> =
+        if named.is_empty() { vec![None] } else { named.iter().cloned().map(Some).collect() };
+    let patience = if names.len() > 1 { Patience::Shared } else { Patience::Full };
+    let mut worker = Worker::start(session, &[]);
+    let read_one = |name: Option<OsString>| {
+        if !worker.is_alive() {
+            worker = Worker::start(session, &[]);
+        }
+        let (path, chosen) = match &name {
+            Some(name) => (name.to_string_lossy().into_owned(), Chosen::Named),
+            None => (String::new(), Chosen::PythonOnPath),
+        };
+        let mut target = Target { path, chosen, ..Target::default() };
+        for piece in worker.ask_all(Probe::Targets, &Request::Target { root: root.clone(), name }, patience) {
+            match piece {
+                Piece::Start(start) => target = *start,
+                Piece::Build(build) => target.builds.push(*build),
+                Piece::Unread(unread) => target.unread.push(unread),
+                Piece::Refusal(refusal) => target.refusal = Some(refusal),
+                Piece::End => target.complete = true,
+            }
+        }
+        (!target.path.is_empty() || !target.complete).then_some(target)
+    };
+    names.into_iter().filter_map(read_one).collect()
+}
+
+/// The worker's side of reading one target.
+pub struct Reader<'a> {
+    files: Files<'a>,
+}
+
+impl Reader<'_> {
+    fn touching(&self, path: &Path) {
+        self.files.link.reading(path);
+    }
+
+    fn found(&self, build: Build) {
+        self.files.link.publish(&Piece::Build(Box::new(build)));
+    }
+
+    fn could_not_read(&self, path: &Path, why: impl Display) {
+        self.files.link.publish(&Piece::Unread(unread(path, why)));
+    }
+}
+
+fn text_of(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+fn unread(path: &Path, why: impl Display) -> Unread {
+    let message = why.to_string();
+    let message = message.split(" (os error").next().unwrap_or_default();
+    let mut letters = message.chars();
+    let message = letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect();
+    Unread { path: text_of(path), message }
+}
+
+pub fn observe(link: &Link, root: &Root, name: Option<&OsStr>) {
+    let reader = Reader { files: Files { root, link } };
+    let located = match name {
+        Some(name) => Some(resolve::named(&reader, name).map(|path| (path, Chosen::Named))),
+        None => resolve::default_python(&reader).map(Ok),
+    };
+    if let Some(Err(refusal)) = located.map(|it| it.and_then(|(path, chosen)| read(&reader, &path, chosen))) {
+        link.publish(&Piece::Refusal(refusal));
+    }
+    link.publish(&Piece::End);
+}
+
+fn read(reader: &Reader, path: &Path, chosen: Chosen) -> Result<(), Unread> {
+    let start = |python| {
+        let target = Target { path: text_of(path), chosen, python, ..Target::default() };
+        reader.files.link.publish(&Piece::Start(Box::new(target)));
+    };
+    start(None);
+    match resolve::classify(reader, path, chosen).map_err(|error| unread(path, error))? {
+        Resolved::Python(installation) => {
+            start(Some(installation.describe(reader)));
+            packages::read_all(reader, &installation.sites(reader), None);
+            packages::read_conda(reader, &installation.prefix);
+        }
+        Resolved::Packages { folder, only } => {
+            packages::read_all(reader, &Vec::from_iter(Site::folder(reader, folder, None)), only.as_deref());
+        }
+        Resolved::Wheel => {
+            let site = Site::wheel(path).map_err(|error| unread(path, error))?;
+            packages::read_all(reader, &[site], None);
+        }
+        Resolved::Folder => files::read_folder(reader, path),
+        Resolved::File(file) => files::read_with_libraries(reader, &file).map_err(|error| unread(&file, error))?,
+        Resolved::Opaque(why) => reader.could_not_read(path, why),
+    }
+    Ok(())
+}

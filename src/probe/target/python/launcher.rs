@@ -1,0 +1,42 @@
+//! A `python` that is only a script which picks and starts the real one.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use crate::probe::command::output_of;
+use crate::probe::host::read_text;
+use crate::probe::target::{Reader, resolve};
+
+const ANSWER_WAIT: Duration = Duration::from_secs(10);
+
+pub fn real_interpreter(reader: &Reader, launcher: &Path, by_name: bool) -> Result<PathBuf, String> {
+    if let Some(chosen) = pyenv_choice(reader, launcher) {
+        return Ok(chosen);
+    }
+    if rustix::process::geteuid().is_root() && !by_name {
+        return Err("it is a launcher, which root runs only when it is named as the target".to_owned());
+    }
+    reader.touching(launcher);
+    let asked =
+        output_of(Command::new(launcher).args(["-I", "-S", "-c", "import sys; print(sys.executable)"]), ANSWER_WAIT);
+    let answer = asked.map_err(|error| format!("it could not be asked where its packages are: {error}"))?;
+    let path = answer.lines().last().map(PathBuf::from).filter(|path| path.is_absolute());
+    path.ok_or_else(|| "it does not answer as a Python interpreter does".to_owned())
+}
+
+/// Running a pyenv shim takes longer than a whole diagnosis, and its rules are simple.
+fn pyenv_choice(reader: &Reader, shim: &Path) -> Option<PathBuf> {
+    let root = shim.parent().filter(|folder| folder.ends_with("shims"))?.parent()?;
+    let name = shim.file_name()?;
+    let here = env::current_dir().unwrap_or_default();
+    let mut files = here.ancestors().map(|folder| folder.join(".python-version")).chain([root.join("version")]);
+    let from_variable = env::var("PYENV_VERSION").ok().filter(|versions| !versions.is_empty());
+    let versions = from_variable.or_else(|| files.find_map(|file| read_text(&file).ok()));
+    let versions = versions.or_else(|| root.join("versions").exists().then(|| "system".to_owned()))?;
+    versions.split([':', '\n', '\r', ' ']).find_map(|version| match version {
+        "system" => resolve::on_path(reader, name).find(|path| path.parent() != shim.parent()),
+        _ => Some(root.join("versions").join(version).join("bin").join(name)).filter(|path| path.exists()),
+    })
+}

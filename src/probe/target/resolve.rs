@@ -1,0 +1,143 @@
+//! From a name on the command line, or none, to the kind of thing that it is.
+
+use std::env;
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::python::{self, Installation};
+use super::{Reader, unread};
+use crate::binary::source::{DiskFile, Source};
+use crate::facts::{Chosen, Unread};
+
+pub enum Resolved {
+    Python(Installation),
+    /// A folder of installed packages, perhaps narrowed to one of them.
+    Packages {
+        folder: PathBuf,
+        only: Option<String>,
+    },
+    Wheel,
+    Folder,
+    File(PathBuf),
+    /// It exists, but what it runs cannot be told without running it.
+    Opaque(String),
+}
+
+/// Every executable of this name on `PATH`, in order.
+pub fn on_path<'a>(reader: &'a Reader, name: &'a OsStr) -> impl Iterator<Item = PathBuf> + 'a {
+    let folders: Vec<PathBuf> = env::var_os("PATH").map(|path| env::split_paths(&path).collect()).unwrap_or_default();
+    folders.into_iter().map(move |folder| absolute(&folder.join(name))).filter(|path| {
+        reader.touching(path);
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    })
+}
+
+/// Links stay as they are: a virtual environment's interpreter is known only by its link.
+pub fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).map_or_else(|_| path.to_owned(), |full| full.components().collect())
+}
+
+pub fn named(reader: &Reader, name: &OsStr) -> Result<PathBuf, Unread> {
+    let path = Path::new(name);
+    reader.touching(path);
+    let is_bare = !name.as_encoded_bytes().contains(&b'/');
+    match path.metadata() {
+        Ok(_) => Ok(absolute(path)),
+        Err(error) if is_bare && error.kind() == io::ErrorKind::NotFound => {
+            on_path(reader, name).next().ok_or_else(|| unread(path, "no such file, and no such command on PATH"))
+        }
+        Err(error) => Err(unread(path, error)),
+    }
+}
+
+pub fn default_python(reader: &Reader) -> Option<(PathBuf, Chosen)> {
+    let folder_in = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    // Conda's base environment is active in most shells without anyone having chosen it.
+    let is_base = env::var_os("CONDA_DEFAULT_ENV").is_some_and(|name| name == "base");
+    let conda = folder_in("CONDA_PREFIX");
+    let environments = [
+        (folder_in("VIRTUAL_ENV"), Chosen::ActiveEnvironment),
+        (conda.clone().filter(|_| !is_base), Chosen::ActiveEnvironment),
+        (Some(PathBuf::from(".venv")), Chosen::LocalVenv),
+        (conda, Chosen::ActiveEnvironment),
+    ];
+    let mut environments = environments.into_iter().filter_map(|(folder, chosen)| Some((absolute(&folder?), chosen)));
+    environments.find(|(folder, _)| python::is_environment(reader, folder)).or_else(|| {
+        // The first folder that has either name wins, as it would for whoever set up PATH.
+        let first_of = |name: &str| on_path(reader, name.as_ref()).next();
+        let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH")?).map(|folder| absolute(&folder)).collect();
+        let rank = |path: &PathBuf| folders.iter().position(|folder| Some(folder.as_path()) == path.parent());
+        let interpreter = ["python", "python3"].into_iter().filter_map(first_of).min_by_key(rank)?;
+        Some((interpreter, Chosen::PythonOnPath))
+    })
+}
+
+pub fn classify(reader: &Reader, path: &Path, chosen: Chosen) -> io::Result<Resolved> {
+    reader.touching(path);
+    if path.is_dir() {
+        return classify_folder(reader, path);
+    }
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if python::is_interpreter_name(&name) {
+        return Ok(interpreter(reader, path, chosen == Chosen::Named));
+    }
+    let start = DiskFile::open(path)?.up_to(0, 1024)?;
+    let start = encoding_rs::UTF_8.decode(&start).0;
+    if name.ends_with(".whl") {
+        return Ok(Resolved::Wheel);
+    }
+    let program = match start.strip_prefix("#!") {
+        Some(script) => script_interpreter(reader, script)?,
+        None if name.ends_with(".py") => {
+            default_python(reader).ok_or_else(|| io::Error::other("no Python is on PATH to run it"))?.0
+        }
+        None => return Ok(Resolved::File(path.to_owned())),
+    };
+    let program_name = program.file_name().unwrap_or_default().to_string_lossy();
+    Ok(if program.is_dir() {
+        classify_folder(reader, &program)?
+    } else if python::is_interpreter_name(&program_name) {
+        interpreter(reader, &program, false)
+    } else if program_name.ends_with("sh") {
+        Resolved::Opaque("it is a shell script, so name the program or Python environment that it runs".to_owned())
+    } else {
+        Resolved::File(program)
+    })
+}
+
+fn interpreter(reader: &Reader, path: &Path, by_name: bool) -> Resolved {
+    Installation::of_interpreter(reader, path, by_name).map_or_else(Resolved::Opaque, Resolved::Python)
+}
+
+/// The program after `#!`, looking through `env`.
+fn script_interpreter(reader: &Reader, script: &str) -> io::Result<PathBuf> {
+    let mut lines = script.lines();
+    let mut words = lines.next().unwrap_or_default().split_whitespace();
+    let mut program = words.next().unwrap_or_default().to_owned();
+    if program.ends_with("/env") {
+        program = words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default().to_owned();
+    }
+    // Where the path is long or has spaces, pip and uv go through the shell: '''exec' "/path/python" "$0" "$@"
+    if let Some(exec) = lines.next().and_then(|line| line.strip_prefix("'''exec' ")).and_then(shlex::split) {
+        program = exec.into_iter().next().unwrap_or_default();
+    }
+    named(reader, program.as_ref())
+        .map_err(|why| io::Error::other(format!("its interpreter {program}: {}", why.message)))
+}
+
+fn classify_folder(reader: &Reader, folder: &Path) -> io::Result<Resolved> {
+    let names: Vec<String> =
+        folder.read_dir()?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let has = |name: &str| names.iter().any(|found| found == name);
+    Ok(if python::is_environment(reader, folder) {
+        Resolved::Python(Installation::at(reader, folder, None))
+    } else if names.iter().any(|name| name.ends_with(".dist-info")) || folder.join("torch/version.py").exists() {
+        Resolved::Packages { folder: folder.to_owned(), only: None }
+    } else if let Some(parent) = folder.parent().filter(|_| folder.ends_with("torch") && has("version.py")) {
+        Resolved::Packages { folder: parent.to_owned(), only: Some("torch".to_owned()) }
+    } else {
+        Resolved::Folder
+    })
+}

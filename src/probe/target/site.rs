@@ -1,0 +1,132 @@
+//! One entry of Python's import path, or the inside of a wheel.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Reader, files};
+use crate::binary::gpu_code;
+use crate::binary::source::{DiskFile, Source};
+use crate::binary::wheel::Wheel;
+use crate::facts::{Build, Overlay};
+
+pub struct Site {
+    pub path: PathBuf,
+    /// How it comes to be searched ahead of the environment's own packages, if it is.
+    pub overlay: Option<Overlay>,
+    /// What is at its top level, from a single listing.
+    pub names: BTreeSet<String>,
+    /// The archive and the names of all its members.
+    wheel: Option<(Wheel, Vec<String>)>,
+}
+
+/// An installed package, as the name of its `.dist-info` folder gives it.
+pub struct Distribution<'a> {
+    /// In lower case, with hyphens.
+    pub name: String,
+    pub version: &'a str,
+    pub folder: &'a str,
+    pub site: &'a Site,
+}
+
+impl Site {
+    /// `None` if there is no such folder.
+    pub fn folder(reader: &Reader, path: PathBuf, overlay: Option<Overlay>) -> Option<Self> {
+        reader.touching(&path);
+        match path.read_dir() {
+            Ok(entries) => {
+                let names = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+                Some(Self { path, overlay, names, wheel: None })
+            }
+            Err(error) => {
+                if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
+                    reader.could_not_read(&path, error);
+                }
+                None
+            }
+        }
+    }
+
+    /// A site that offers one package alone, as an editable install does.
+    pub fn single_package(package: &Path) -> Option<Self> {
+        let names = BTreeSet::from([package.file_name()?.to_string_lossy().into_owned()]);
+        Some(Self { path: package.parent()?.to_owned(), overlay: None, names, wheel: None })
+    }
+
+    pub fn wheel(path: &Path) -> io::Result<Self> {
+        let wheel = Wheel::open(path)?;
+        let members = wheel.names();
+        let names = members.iter().filter_map(|name| name.split('/').next()).map(str::to_owned).collect();
+        Ok(Self { path: path.to_owned(), overlay: None, names, wheel: Some((wheel, members)) })
+    }
+
+    pub fn members(&self) -> Option<&[String]> {
+        self.wheel.as_ref().map(|(_, members)| members.as_slice())
+    }
+
+    pub fn distributions(&self) -> impl Iterator<Item = Distribution<'_>> {
+        self.names.iter().filter_map(|folder| {
+            let mut parts = folder.strip_suffix(".dist-info").or_else(|| folder.strip_suffix(".egg-info"))?.split('-');
+            let name = parts.next()?.to_lowercase().replace(['_', '.'], "-");
+            Some(Distribution { name, version: parts.next().unwrap_or_default(), folder, site: self })
+        })
+    }
+
+    pub fn distribution(&self, is_it: impl Fn(&str) -> bool) -> Option<Distribution<'_>> {
+        self.distributions().find(|distribution| is_it(&distribution.name))
+    }
+
+    pub fn open(&self, reader: &Reader, relative: &str) -> io::Result<Box<dyn Source>> {
+        let path = self.path.join(relative);
+        reader.touching(&path);
+        Ok(match &self.wheel {
+            Some((wheel, _)) => Box::new(wheel.member(relative)?),
+            None => Box::new(DiskFile::open(&path)?),
+        })
+    }
+
+    /// `None` if the file is absent. Any other failure is also reported.
+    fn with_file<T>(
+        &self,
+        reader: &Reader,
+        relative: &str,
+        read: impl FnOnce(&dyn Source) -> io::Result<T>,
+    ) -> Option<T> {
+        match self.open(reader, relative).and_then(|source| read(source.as_ref())) {
+            Ok(value) => Some(value),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => None,
+            Err(error) => {
+                reader.could_not_read(&self.path.join(relative), error);
+                None
+            }
+        }
+    }
+
+    pub fn text(&self, reader: &Reader, relative: &str) -> Option<String> {
+        self.with_file(reader, relative, |source| {
+            Ok(encoding_rs::UTF_8.decode(&source.up_to(0, 32 << 20)?).0.into_owned())
+        })
+    }
+
+    /// The names in one of its folders, sorted.
+    pub fn list(&self, reader: &Reader, folder: &str) -> BTreeSet<String> {
+        let Some(members) = self.members() else {
+            return Self::folder(reader, self.path.join(folder), None).map(|inner| inner.names).unwrap_or_default();
+        };
+        let inside = members.iter().filter_map(|name| name.strip_prefix(folder)?.strip_prefix('/')?.split('/').next());
+        inside.map(str::to_owned).collect()
+    }
+
+    /// Adds a file's GPU code to `build`, and says whether the file exists.
+    pub fn add_code(&self, reader: &Reader, relative: &str, build: &mut Build) -> bool {
+        let mut exists = false;
+        let read = |source: &dyn Source| {
+            exists = true;
+            gpu_code::read(source)
+        };
+        if let Some(Some(code)) = self.with_file(reader, relative, read) {
+            files::add_code(build, &self.path.join(relative), code);
+        }
+        exists
+    }
+}

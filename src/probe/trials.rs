@@ -1,0 +1,63 @@
+//! Trying fixes: CUDA enumerated again with one thing changed. No trial creates a context.
+
+use super::worker::Session;
+use super::{cuda, in_parallel};
+use crate::cuda::mask;
+use crate::facts::devices::Devices;
+use crate::facts::{Change, Facts, Probe, Trial};
+
+/// The second round tries the fixes that the first round's results suggest.
+pub fn run(session: &Session, mut facts: Facts) -> Vec<Trial> {
+    for round in [first_round, second_round] {
+        if session.interruptions().iter().any(|interruption| interruption.is_driver_hang()) {
+            break;
+        }
+        let mut changes = round(&facts);
+        changes.retain(|change| facts.trial(change).is_none());
+        facts.trials.extend(in_parallel(changes, |change| attempt(session, change)));
+    }
+    facts.trials
+}
+
+fn first_round(facts: &Facts) -> Vec<Change> {
+    let (Some(host), Some(view)) = (&facts.host, &facts.cuda) else { return Vec::new() };
+    let mut changes = Vec::new();
+    if facts.mask().is_some() && (view.count.known().is_some() || view.count.code().is_some()) {
+        changes.push(Change::Mask(None));
+    }
+    if facts.variable(mask::ORDER_VARIABLE).is_some_and(|order| !mask::is_valid_order(order)) {
+        changes.push(Change::PciOrder);
+    }
+    changes.extend(host.path_without_stubs().map(Change::LibraryPath));
+    if !view.has_devices() {
+        changes.extend(host.path_to_matching_driver().map(Change::LibraryPath));
+    }
+    changes
+}
+
+fn second_round(facts: &Facts) -> Vec<Change> {
+    if !facts.unmasked().is_some_and(|view| view.has_devices()) {
+        return Vec::new();
+    }
+    let devices = Devices::join(facts);
+    let mut changes = Vec::new();
+    if let Some(value) = facts.mask()
+        && (devices.visible().count() == 0 || !mask::read(value, &devices.candidates()).flaws.is_empty())
+    {
+        changes.extend(devices.better_mask().map(Change::Mask));
+    }
+    if devices.orders_differ() {
+        changes.push(Change::PciOrder);
+    }
+    changes
+}
+
+fn attempt(session: &Session, change: Change) -> Trial {
+    let variable = match &change {
+        Change::Mask(value) => (mask::VARIABLE, value.as_deref()),
+        Change::PciOrder => (mask::ORDER_VARIABLE, Some(mask::PCI_ORDER)),
+        Change::LibraryPath(path) => ("LD_LIBRARY_PATH", Some(path.as_str()).filter(|path| !path.is_empty())),
+    };
+    let (cuda, _) = cuda::enumerate(session, Probe::Trial, &[variable]);
+    Trial { change, cuda }
+}

@@ -1,0 +1,45 @@
+//! The worker's way of telling the main process what it is doing.
+
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::Message;
+use crate::facts::{Pace, Step};
+
+pub struct Link(pub(super) UnixStream);
+
+impl Link {
+    pub fn calling(&self, call: &str, pace: Pace) {
+        self.step(call, None, pace);
+    }
+
+    pub fn loading(&self, soname: &str) {
+        self.step("dlopen", Some(soname.to_owned()), Pace::Startup);
+    }
+
+    pub fn reading(&self, path: &Path) {
+        self.step("read", Some(path.to_string_lossy().into_owned()), Pace::File);
+    }
+
+    /// Whatever has been published survives a hang or crash.
+    pub fn publish(&self, result: &impl Serialize) {
+        self.send(&Message::Result(result));
+    }
+
+    pub(super) fn done(&self) {
+        self.send(&Message::<()>::Done);
+    }
+
+    fn step(&self, call: &str, path: Option<String>, pace: Pace) {
+        self.send(&Message::<()>::Step(Step { call: call.to_owned(), path, pace }));
+    }
+
+    fn send(&self, message: &Message<impl Serialize>) {
+        let line = serde_json::to_string(message).unwrap_or_else(|error| error.to_string()) + "\n";
+        // If the main process has gone, the watching thread is about to end this one.
+        let _ = (&self.0).write_all(line.as_bytes());
+    }
+}

@@ -1,0 +1,55 @@
+//! Workers: copies of this program that do whatever might hang or crash.
+//!
+//! A worker's standard input is a socket of its own. Requests go down it as lines of JSON.
+//! Back come the step about to be taken and the results so far, so that silence or death
+//! becomes a fact that names the call, and what was learnt before it is kept.
+
+mod link;
+mod parent;
+mod serve;
+mod session;
+pub mod sys;
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+pub use link::Link;
+pub use parent::{Environment, Worker};
+pub use serve::serve;
+pub use session::{Patience, Session};
+
+use super::host::{HostRequest, Root};
+use crate::facts::Step;
+
+/// The sole argument that makes this program a worker.
+pub const WORKER_ARGUMENT: &str = "--internal-worker";
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Host(HostRequest),
+    /// With no name, the user's Python environment.
+    Target {
+        root: Root,
+        name: Option<OsString>,
+    },
+    StartNvml,
+    NvmlGpu {
+        index: u32,
+        names_from: Option<Root>,
+    },
+    StartCuda,
+    CudaDevice {
+        ordinal: u32,
+    },
+    Smoke {
+        ordinal: u32,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message<T> {
+    Step(Step),
+    Result(T),
+    Done,
+}

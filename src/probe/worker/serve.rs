@@ -1,0 +1,60 @@
+//! The worker's main loop.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc;
+
+use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process_group, setrlimit};
+
+use super::{Link, Request, sys};
+use crate::probe::{cuda, host, nvml, smoke, target};
+
+pub fn serve() -> io::Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // Fails unless standard input is a socket, as it is only when gpucheck started this.
+    socket.local_addr()?;
+    // Programs that the driver starts must not inherit the socket.
+    if let Ok(null) = File::open("/dev/null") {
+        rustix::stdio::dup2_stdin(null)?;
+    }
+    forbid_core_dumps();
+    sys::die_of_faults();
+    let requests = watch(socket.try_clone()?)?;
+    let link = Link(socket);
+    let (mut nvml, mut cuda) = (None, None);
+    for line in requests {
+        match (serde_json::from_str(&line)?, &nvml, &cuda) {
+            (Request::Host(request), ..) => host::observe(&link, &request),
+            (Request::Target { root, name }, ..) => target::observe(&link, &root, name.as_deref()),
+            (Request::StartNvml, ..) => nvml = nvml::start(&link),
+            (Request::NvmlGpu { index, names_from }, Some(nvml), _) => nvml::describe(nvml, index, names_from.as_ref()),
+            (Request::StartCuda, ..) => cuda = cuda::start(&link),
+            (Request::CudaDevice { ordinal }, _, Some(cuda)) => cuda::describe(cuda, ordinal),
+            (Request::Smoke { ordinal }, _, Some(cuda)) => smoke::exercise(cuda, ordinal),
+            _ => return Err(io::Error::other("asked about a library that has not started")),
+        }
+        link.done();
+    }
+    Ok(())
+}
+
+/// Reads requests on a thread of its own, which ends the worker and its children as soon
+/// as the main process is gone, even if a driver call never returns.
+fn watch(socket: UnixStream) -> io::Result<mpsc::Receiver<String>> {
+    let (sender, requests) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        for line in BufReader::new(socket).lines().map_while(Result::ok) {
+            let _ = sender.send(line);
+        }
+        let _ = kill_process_group(getpid(), Signal::KILL);
+    })?;
+    Ok(requests)
+}
+
+/// A limit of 1 stops dumps to a pipe as well, which 0 does not.
+fn forbid_core_dumps() {
+    let limit = Some(getrlimit(Resource::Core).maximum.map_or(1, |hard| hard.min(1)));
+    let _ = setrlimit(Resource::Core, Rlimit { current: limit, maximum: limit });
+}

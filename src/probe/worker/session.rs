@@ -1,0 +1,61 @@
+//! The clock and the record of interruptions that all workers of one diagnosis share.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::facts::{Interruption, Pace};
+
+pub struct Session<'a> {
+    deadline: Instant,
+    interruptions: Mutex<Vec<Interruption>>,
+    pub status: &'a (dyn Fn(&str) + Sync),
+}
+
+/// How much of the time left one step may use.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    /// All of it: nothing is queued behind this step.
+    Full,
+    /// Part of it, so that one hung GPU leaves time for the others.
+    Shared,
+    /// A GPU has hung already, and the rest may well do the same.
+    Worn,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(timeout: Duration, status: &'a (dyn Fn(&str) + Sync)) -> Self {
+        super::sys::keep_descriptors_from_children();
+        Self { deadline: Instant::now() + timeout, interruptions: Mutex::default(), status }
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    pub fn wait_for(&self, pace: Pace, patience: Patience) -> Duration {
+        match patience {
+            Patience::Full => pace.allowance().min(self.time_left()),
+            Patience::Shared => pace.allowance().min(self.time_left().mul_f32(0.4)),
+            Patience::Worn => (pace.allowance() / 4).min(self.time_left().mul_f32(0.4)),
+        }
+    }
+
+    pub fn record(&self, interruption: Interruption) {
+        self.list().push(interruption);
+    }
+
+    pub fn interruptions(&self) -> Vec<Interruption> {
+        self.list().clone()
+    }
+
+    /// In an order that does not depend on which thread came first.
+    pub fn into_interruptions(self) -> Vec<Interruption> {
+        let mut all = self.interruptions();
+        all.sort_by_key(|interruption| interruption.probe);
+        all
+    }
+
+    fn list(&self) -> MutexGuard<'_, Vec<Interruption>> {
+        self.interruptions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

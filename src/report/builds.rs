@@ -1,0 +1,104 @@
+//! The report's lists of targets and builds.
+
+use serde::Serialize;
+
+use crate::checks::Case;
+use crate::checks::builds::{self, Judged};
+use crate::cuda::fit::Fit;
+use crate::cuda::{Capability, DriverVersion, PythonVersion, releases};
+use crate::facts::{Backend, BuildKind, Chosen, Target, Unread};
+
+#[derive(Serialize)]
+pub struct TargetEntry<'a> {
+    pub path: &'a str,
+    pub chosen: Chosen,
+    pub python_version: Option<PythonVersion>,
+    pub unread: &'a [Unread],
+    #[serde(skip)]
+    pub holds_no_cuda_code: bool,
+}
+
+impl<'a> TargetEntry<'a> {
+    pub fn new(target: &'a Target) -> Self {
+        let is_fully_read = target.complete && target.unread.is_empty() && target.refusal.is_none();
+        Self {
+            path: &target.path,
+            chosen: target.chosen,
+            python_version: target.python.as_ref().and_then(|python| python.version),
+            unread: &target.unread,
+            holds_no_cuda_code: is_fully_read
+                && target.builds.iter().all(|it| it.cuda.is_none() && it.files.iter().all(|it| it.fatbins.is_empty())),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct BuildEntry<'a> {
+    pub name: &'a str,
+    pub version: Option<&'a str>,
+    pub path: &'a str,
+    pub backend: Backend,
+    pub cuda_version: Option<String>,
+    pub sass: Vec<String>,
+    pub ptx: Vec<String>,
+    pub min_driver: Option<DriverVersion>,
+    /// For each GPU judged against; with none, for every known capability that it runs on.
+    pub fits: Vec<FitEntry>,
+    pub compiles_at_run_time: bool,
+    #[serde(skip)]
+    pub title: String,
+    #[serde(skip)]
+    pub code_summary: Option<String>,
+    #[serde(skip)]
+    pub is_main: bool,
+    #[serde(skip)]
+    pub driver_is_too_old: bool,
+}
+
+#[derive(Serialize)]
+pub struct FitEntry {
+    pub compute_capability: Capability,
+    pub fit: Fit,
+}
+
+pub fn entries<'a>(case: &Case<'a>) -> Vec<BuildEntry<'a>> {
+    let entry = |judged: &Judged<'a>| {
+        let build = judged.build;
+        let names = |is_ptx| {
+            let mut names: Vec<String> =
+                judged.all_code().iter().filter(|it| it.is_ptx() == is_ptx).map(|it| it.name()).collect();
+            names.dedup();
+            names
+        };
+        BuildEntry {
+            name: &build.name,
+            version: judged.version(),
+            path: &build.path,
+            backend: build.backend,
+            cuda_version: judged.cuda(),
+            sass: names(false),
+            ptx: names(true),
+            min_driver: judged.oldest_driver(),
+            fits: fits(case, judged),
+            compiles_at_run_time: build.compiles_at_run_time,
+            title: judged.name(),
+            code_summary: (!judged.core_code().is_empty()).then(|| judged.code_summary()),
+            is_main: judged.is_framework() || build.kind == BuildKind::File,
+            driver_is_too_old: case.hardware.driver.as_ref().zip(build.cuda).and_then(|(it, cuda)| it.runs(cuda))
+                == Some(false),
+        }
+    };
+    builds::all(case).iter().map(entry).collect()
+}
+
+fn fits(case: &Case, judged: &Judged) -> Vec<FitEntry> {
+    let entry = |gpu| FitEntry { compute_capability: gpu, fit: judged.fit(gpu, &case.hardware) };
+    if !case.hardware.gpus.is_empty() {
+        return case.hardware.gpus.iter().map(|gpu| entry(gpu.capability)).collect();
+    }
+    let mut all: Vec<Capability> =
+        releases::known_capabilities().chain(judged.core_code().iter().map(|it| it.arch().capability)).collect();
+    all.sort_unstable();
+    all.dedup();
+    all.into_iter().map(entry).filter(|entry| matches!(entry.fit, Fit::Native | Fit::Jit | Fit::Partial)).collect()
+}

@@ -1,0 +1,89 @@
+//! The report's list of devices.
+
+use serde::Serialize;
+
+use crate::checks::{Case, Diagnosis, Topic};
+use crate::cuda::{Capability, PciAddress};
+use crate::facts::devices::Device;
+use crate::facts::{Process, SmokeStep, TimedStep};
+
+#[derive(Serialize)]
+pub struct DeviceEntry<'a> {
+    pub id: String,
+    pub kind: &'static str,
+    pub parent: Option<String>,
+    pub uuid: Option<String>,
+    pub name: Option<&'a str>,
+    pub pci_bus_id: Option<PciAddress>,
+    pub minor: Option<u32>,
+    pub nvml_index: Option<u32>,
+    pub mig_index: Option<u32>,
+    pub mask_index: Option<u32>,
+    pub cuda_ordinal: Option<u32>,
+    pub hidden_by: Option<&'static str>,
+    pub hidden_because: Option<&'static str>,
+    pub compute_capability: Option<Capability>,
+    pub memory_total_bytes: Option<u64>,
+    pub memory_used_bytes: Option<u64>,
+    pub utilisation_percent: Option<u32>,
+    pub processes: Option<&'a [Process]>,
+    pub smoke: Smoke,
+    /// The step at which it failed or was interrupted.
+    pub smoke_stopped_at: Option<SmokeStep>,
+    pub smoke_not_run_because: Option<&'static str>,
+    pub smoke_steps: &'a [TimedStep],
+    #[serde(skip)]
+    pub is_split: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Smoke {
+    Passed,
+    Failed,
+    NotRun,
+}
+
+pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a>> {
+    let entry = |device: &Device<'a>| {
+        let run = case.devices.smoke_run(device).filter(|_| case.question.covers(Topic::Smoke));
+        let was_started = run.filter(|run| run.withheld.is_none());
+        let is_parent = |other: &&Device| other.instance.is_none() && other.nvml_index() == device.nvml_index();
+        DeviceEntry {
+            id: device.id.clone(),
+            kind: if device.instance.is_some() { "mig" } else { "gpu" },
+            parent: device.instance.and_then(|_| Some(case.devices.iter().find(is_parent)?.id.clone())),
+            uuid: device.uuid_name(),
+            name: device.name(),
+            pci_bus_id: device.pci(),
+            minor: device.minor(),
+            nvml_index: device.nvml_index(),
+            mig_index: device.instance.map(|instance| instance.index),
+            mask_index: case.devices.mask_index(device),
+            cuda_ordinal: device.ordinal(),
+            hidden_by: diagnosis.hidden_by(case, device),
+            hidden_because: case.absence(device).map(|absence| absence.reason()),
+            compute_capability: device.capability(),
+            memory_total_bytes: device.total_memory(),
+            memory_used_bytes: device.memory().map(|memory| memory.used),
+            utilisation_percent: device
+                .in_nvml
+                .filter(|_| device.instance.is_none())
+                .and_then(|gpu| gpu.utilisation_percent.get()),
+            processes: device.processes(),
+            smoke: match was_started {
+                Some(_) if !case.is_usable(device) => Smoke::Failed,
+                Some(run) if run.complete => Smoke::Passed,
+                _ => Smoke::NotRun,
+            },
+            smoke_stopped_at: run.and_then(|run| run.failure.as_ref().map(|failure| failure.step).or(run.unfinished)),
+            smoke_not_run_because: run
+                .filter(|run| !run.complete && (run.withheld.is_some() || case.is_usable(device)))
+                .map(|run| run.withheld.map_or("it was interrupted", |why| why.reason())),
+            smoke_steps: run.map_or(&[], |run| &run.steps),
+            is_split: device.is_mig_parent()
+                && device.in_nvml.and_then(|gpu| gpu.instances.known()).is_some_and(|it| !it.is_empty()),
+        }
+    };
+    case.devices.iter().map(entry).collect()
+}

@@ -1,0 +1,94 @@
+//! The report's first line, for a reader who stops there. It claims only what was seen.
+
+use super::builds::BuildEntry;
+use super::devices::Smoke;
+use super::{Report, Verdict};
+use crate::checks::{self, Case, Finding, Severity, Topic, words};
+use crate::cuda::fit::Fit;
+use crate::facts::Backend;
+
+pub fn of(report: &Report, case: &Case) -> String {
+    let is_notable =
+        |it: &&Finding| it.severity < Severity::Note || checks::by_id(it.check).is_some_and(|check| check.always_shown);
+    let notable: Vec<&Finding> = report.standing().filter(is_notable).collect();
+    let gist = |finding: &Finding| finding.gist.clone().unwrap_or_else(|| finding.summary.clone());
+    let problems = notable.iter().filter(|finding| finding.severity < Severity::Note).count();
+    let (sentence, mentioned) = match (report.verdict, &notable[..]) {
+        (Verdict::Ok, [note, ..]) if note.gist.is_some() => (format!("{}; {}", good_news(report, case), gist(note)), 0),
+        (Verdict::Ok, _) | (_, []) => (good_news(report, case), 0),
+        // A summary with a colon is a whole sentence already.
+        (_, [first, second, ..])
+            if [first, second].iter().all(|it| !gist(it).contains(':'))
+                && (second.severity < Severity::Note || second.gist.is_some()) =>
+        {
+            (format!("{}, and {}", gist(first), gist(second)), 2)
+        }
+        (_, [first, ..]) => (gist(first), 1),
+    };
+    let lead = if report.verdict == Verdict::Incomplete { "Incomplete: " } else { "" };
+    let more = Some(problems.saturating_sub(mentioned)).filter(|&more| more > 0 && mentioned > 0);
+    let more = more.map(|more| format!(" ({} below)", words::count(more, "more problem"))).unwrap_or_default();
+    let sentence = if lead.is_empty() { capitalised(&sentence) } else { sentence };
+    format!("{lead}{sentence}{more}.")
+}
+
+/// Only plain English is capitalised: `torch` and `nvidia-smi` are names.
+fn capitalised(sentence: &str) -> String {
+    const OPENERS: &[&str] =
+        &["a", "all", "driver", "no", "one", "only", "other", "programs", "the", "there", "this", "time", "with"];
+    match sentence.split_once(' ') {
+        Some((first, rest)) if OPENERS.contains(&first) => {
+            format!("{}{} {rest}", first[..1].to_uppercase(), &first[1..])
+        }
+        _ => sentence.to_owned(),
+    }
+}
+
+fn good_news(report: &Report, case: &Case) -> String {
+    if report.findings.iter().any(|finding| finding.ignored && finding.severity < Severity::Note) {
+        return "no problem was found besides those ignored".to_owned();
+    }
+    let builds = report.builds.as_deref().unwrap_or_default();
+    let cuda_builds: Vec<&BuildEntry> = builds.iter().filter(|build| build.backend == Backend::Cuda).collect();
+    let fits = |build: &&BuildEntry| {
+        build.fits.iter().zip(&case.hardware.gpus).all(|(it, gpu)| it.fit <= Fit::Jit || !gpu.is_wanted)
+    };
+    let judged: Vec<&BuildEntry> = cuda_builds.iter().copied().filter(fits).collect();
+    if !report.question.covers(Topic::Devices) {
+        let gpus = words::list(case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted).map(|gpu| gpu.label()));
+        return match () {
+            () if cuda_builds.is_empty() && report.targets.as_ref().is_none_or(Vec::is_empty) => {
+                "no target was named, and no Python was found".to_owned()
+            }
+            () if cuda_builds.is_empty() => "no CUDA code was found".to_owned(),
+            () if case.hardware.gpus.is_empty() => {
+                format!("no GPU to judge against; this is what {} can run on", subject(&cuda_builds))
+            }
+            () if judged.is_empty() => format!("it cannot be told whether {} can run on {gpus}", subject(&cuda_builds)),
+            () => format!("{} can run on {gpus}", subject(&judged)),
+        };
+    }
+    let devices = report.devices.as_deref().unwrap_or_default();
+    let visible = devices.iter().filter(|device| device.cuda_ordinal.is_some()).count();
+    let passed = devices.iter().filter(|device| device.smoke == Smoke::Passed).count();
+    let noun =
+        if devices.iter().any(|it| it.cuda_ordinal.is_some() && it.mig_index.is_some()) { "device" } else { "GPU" };
+    let machine = match passed {
+        1 if visible == 1 => format!("1 {noun} works"),
+        _ if passed == visible && visible > 0 => format!("{} work", words::count(visible, noun)),
+        0 if report.question.covers(Topic::Smoke) => format!("CUDA sees {}, untested", words::count(visible, noun)),
+        0 => format!("CUDA sees {}", words::count(visible, noun)),
+        _ => format!("{passed} of {visible} {noun}s were tested and work"),
+    };
+    if judged.is_empty() || visible == 0 {
+        return machine;
+    }
+    format!("{machine}, and {} can use {}", subject(&judged), if visible == 1 { "it" } else { "them" })
+}
+
+/// The frameworks or files by name, if they are few.
+fn subject(builds: &[&BuildEntry]) -> String {
+    let main: Vec<&str> =
+        builds.iter().filter(|build| build.is_main || builds.len() == 1).map(|build| build.title.as_str()).collect();
+    if (1..=2).contains(&main.len()) { words::list(main) } else { words::count(builds.len(), "build") }
+}

@@ -1,0 +1,107 @@
+//! The report: one structure from which every output format is made.
+
+mod builds;
+mod devices;
+mod headline;
+pub mod redact;
+pub mod render;
+pub mod saved;
+
+use serde::Serialize;
+
+use crate::checks::{self, Case, CheckStatus, Finding, Question, Severity, Topic};
+use crate::cuda::{CudaVersion, DriverVersion};
+use crate::facts::Facts;
+use builds::{BuildEntry, TargetEntry};
+use devices::DeviceEntry;
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// Its JSON form is a public interface: fields and values may be added, never changed.
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub schema_version: u32,
+    pub gpucheck_version: &'static str,
+    pub host: &'a str,
+    pub time: &'a str,
+    pub verdict: Verdict,
+    /// The text report's first line.
+    pub summary: String,
+    pub usable_gpus: Option<usize>,
+    pub findings: Vec<Finding>,
+    pub checks: Vec<CheckStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub driver: Option<DriverEntry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub devices: Option<Vec<DeviceEntry<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Vec<TargetEntry<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub builds: Option<Vec<BuildEntry<'a>>>,
+    pub question: &'a Question,
+    pub facts: &'a Facts,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Ok,
+    Warning,
+    Error,
+    Incomplete,
+}
+
+#[derive(Serialize)]
+pub struct DriverEntry {
+    pub version: Option<DriverVersion>,
+    /// The newest CUDA release that the driver knows, not an installed toolkit.
+    pub cuda_version: Option<CudaVersion>,
+    pub assumed: bool,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(facts: &'a Facts, question: &'a Question) -> Self {
+        let case = Case::new(facts, question);
+        let diagnosis = checks::diagnose(&case);
+        let asked_driver = facts.cuda.is_some() && question.assumed.is_none();
+        let targets = facts.targets.as_ref().filter(|_| question.covers(Topic::Builds));
+        let mut report = Self {
+            schema_version: SCHEMA_VERSION,
+            gpucheck_version: env!("CARGO_PKG_VERSION"),
+            host: &facts.host_name,
+            time: &facts.time,
+            verdict: verdict(&diagnosis.findings),
+            summary: String::new(),
+            usable_gpus: case.usable_gpus().filter(|_| asked_driver),
+            driver: case.hardware.driver.as_ref().map(|driver| DriverEntry {
+                version: driver.version.clone().or_else(|| facts.driver_version().filter(|_| asked_driver).cloned()),
+                cuda_version: driver.cuda,
+                assumed: case.hardware.is_assumed,
+            }),
+            devices: asked_driver.then(|| devices::entries(&case, &diagnosis)),
+            targets: targets.map(|targets| targets.iter().map(TargetEntry::new).collect()),
+            builds: targets.map(|_| builds::entries(&case)),
+            findings: diagnosis.findings,
+            checks: diagnosis.checks,
+            question,
+            facts,
+        };
+        report.summary = headline::of(&report, &case);
+        report
+    }
+
+    /// The findings that count.
+    pub fn standing(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.findings.iter().filter(|finding| !finding.ignored)
+    }
+}
+
+fn verdict(findings: &[Finding]) -> Verdict {
+    let standing = || findings.iter().filter(|finding| !finding.ignored);
+    match standing().map(|finding| finding.severity).min() {
+        Some(Severity::Error) => Verdict::Error,
+        _ if standing().any(|finding| finding.leaves_incomplete) => Verdict::Incomplete,
+        Some(Severity::Warning) => Verdict::Warning,
+        _ => Verdict::Ok,
+    }
+}

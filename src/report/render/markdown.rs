@@ -1,0 +1,98 @@
+//! The report for GitHub and Discourse, with its detail folded away.
+
+use super::printable;
+use super::sections::{self, Table};
+use crate::checks::Finding;
+use crate::report::Report;
+
+pub fn markdown(report: &Report) -> String {
+    let mut blocks = vec![format!("**{}**", escaped(&report.summary))];
+    blocks.extend(sections::overview(report).as_ref().map(table));
+    blocks.push(bullets(&sections::context(report, false, true)));
+    let (shown, quiet): (Vec<&Finding>, Vec<&Finding>) =
+        report.findings.iter().partition(|it| sections::is_prominent(it));
+    blocks.extend(shown.into_iter().map(finding));
+    blocks.extend(folded("Other notes", quiet.into_iter().map(finding)));
+    let device_tables = [
+        sections::numberings(report),
+        sections::identities(report),
+        sections::processes(report),
+        sections::timings(report),
+    ];
+    blocks.extend(folded("Devices", device_tables.iter().flatten().map(table)));
+    let builds = sections::builds(report)
+        .into_iter()
+        .map(|(title, lines)| format!("**{}**\n\n{}", escaped(&title), bullets(&lines)));
+    blocks.extend(folded("Builds", builds));
+    blocks.extend(folded("Checks", sections::checks(report).iter().map(table)));
+    let redaction =
+        if report.facts.redacted { " Names, private path parts and UUIDs are stand-ins, in commands too." } else { "" };
+    blocks.push(format!("*gpucheck {}, {}.{redaction}*", report.gpucheck_version, escaped(report.time)));
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n\n") + "\n"
+}
+
+/// Leaves nothing that Markdown, HTML, a mention, an emoji code or a formula could begin with.
+fn escaped(text: &str) -> String {
+    let letters: Vec<char> = printable(text).chars().collect();
+    let is_word =
+        |index: Option<usize>| index.and_then(|index| letters.get(index)).is_some_and(|c| c.is_alphanumeric());
+    let escape = |(index, &c): (usize, &char)| match c {
+        '<' => "&lt;".to_owned(),
+        '>' => "&gt;".to_owned(),
+        '&' => "&amp;".to_owned(),
+        '@' => "@\u{2060}".to_owned(),
+        // Inside a word an underscore is plain, and people search posts for `sm_80`.
+        '_' if is_word(index.checked_sub(1)) && is_word(Some(index + 1)) => c.to_string(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' | '!' => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    letters.iter().enumerate().map(escape).collect()
+}
+
+/// Fenced with more backticks than the text holds.
+fn code_block(language: &str, text: &str) -> String {
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}")
+}
+
+fn bullets(entries: &[(&str, String)]) -> String {
+    entries.iter().map(|(label, value)| format!("- {label}: {}", escaped(value))).collect::<Vec<_>>().join("\n")
+}
+
+fn table(table: &Table) -> String {
+    let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let header = [
+        row(table.header.iter().map(ToString::to_string).collect()),
+        format!("|{}", "---|".repeat(table.header.len())),
+    ];
+    let rows = table.rows.iter().map(|cells| row(cells.iter().map(|cell| escaped(cell)).collect()));
+    header.into_iter().chain(rows).collect::<Vec<_>>().join("\n")
+}
+
+fn folded(title: &str, blocks: impl Iterator<Item = String>) -> Option<String> {
+    let body = blocks.collect::<Vec<_>>().join("\n\n");
+    (!body.is_empty()).then(|| format!("<details><summary>{title}</summary>\n\n{body}\n\n</details>"))
+}
+
+fn finding(finding: &Finding) -> String {
+    let mut entries: Vec<(&str, String)> = finding.symptom.iter().map(|it| ("You may see", (*it).to_owned())).collect();
+    for evidence in &finding.evidence {
+        let source =
+            Some(&evidence.source).filter(|it| !it.is_empty()).map(|it| format!(" ({it})")).unwrap_or_default();
+        entries.push((evidence.what, format!("{}{source}", evidence.value)));
+        let at_fault = evidence.mark.clone().and_then(|span| evidence.value.get(span));
+        entries.extend(at_fault.map(|entry| ("Bad entry", format!("\"{entry}\""))));
+    }
+    entries.extend(finding.fix.iter().map(|fix| (sections::fix_label(fix.who), fix.summary.clone())));
+    let title =
+        format!("#### {}: {} (`{}`)", sections::severity_name(finding), escaped(&finding.summary), finding.check);
+    let mut blocks = vec![title, bullets(&entries)];
+    if let Some(fix) = &finding.fix {
+        let commands: Vec<String> = fix.commands.iter().map(|command| printable(command)).collect();
+        blocks.extend((!commands.is_empty()).then(|| code_block("sh", &commands.join("\n"))));
+        blocks.extend(fix.tried.as_ref().map(|result| format!("Tried: {}", escaped(result))));
+    }
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n\n")
+}

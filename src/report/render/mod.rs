@@ -1,0 +1,25 @@
+//! The output formats. Everything that came from outside passes through `printable`.
+
+mod line;
+mod markdown;
+mod sections;
+mod text;
+
+pub use line::line;
+pub use markdown::markdown;
+pub use text::{Layout, text};
+
+use super::Report;
+
+pub fn json(report: &Report) -> serde_json::Result<String> {
+    serde_json::to_string_pretty(report).map(|text| text + "\n")
+}
+
+/// Spells out anything that could move a terminal's cursor or reorder its text.
+pub fn printable(text: &str) -> String {
+    let is_hidden = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+    };
+    text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}

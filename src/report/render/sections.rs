@@ -1,0 +1,301 @@
+//! The tables and lists that text and Markdown both show, as rows of plain strings.
+
+use crate::checks::{self, Finding, Severity, Status, Topic, Who, words};
+use crate::cuda::fit::Fit;
+use crate::facts::{Backend, Chosen};
+use crate::report::Report;
+use crate::report::builds::{BuildEntry, FitEntry};
+use crate::report::devices::{DeviceEntry, Smoke};
+
+pub struct Table {
+    pub header: Vec<&'static str>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// Leaves out the columns in which no row has anything.
+    fn new(header: &[&'static str], rows: Vec<Vec<String>>) -> Option<Self> {
+        let used: Vec<usize> =
+            (0..header.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
+        let rows: Vec<Vec<String>> =
+            rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect();
+        (!rows.is_empty()).then(|| Self { header: used.iter().map(|&column| header[column]).collect(), rows })
+    }
+}
+
+/// Unknown is never shown as zero.
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+fn cuda_name(device: &DeviceEntry) -> String {
+    device.cuda_ordinal.map_or_else(|| if device.is_split { "split" } else { "hidden" }.to_owned(), |it| it.to_string())
+}
+
+fn smi_name(device: &DeviceEntry) -> String {
+    let instance = device.mig_index.map(|index| format!(" MIG {index}")).unwrap_or_default();
+    or_dash(device.nvml_index.map(|index| format!("{index}{instance}")))
+}
+
+fn model(device: &DeviceEntry) -> String {
+    let name = device.name.map(words::model);
+    // An instance's name repeats its parent's: "A100-SXM4-40GB MIG 3g.20gb".
+    or_dash(name.map(|name| name.find("MIG ").filter(|_| device.mig_index.is_some()).map_or(name, |at| &name[at..])))
+}
+
+fn memory(device: &DeviceEntry) -> String {
+    // A few MiB are always in use, and would keep idle GPUs from being grouped.
+    let used =
+        or_dash(device.memory_used_bytes.map(|bytes| words::gibibytes(if bytes < 100 << 20 { 0 } else { bytes })));
+    or_dash(device.memory_total_bytes.map(|total| format!("{used}/{} GiB", words::gibibytes(total))))
+}
+
+fn smoke(report: &Report, device: &DeviceEntry) -> String {
+    match (device.smoke, device.smoke_stopped_at) {
+        _ if device.cuda_ordinal.is_none() || !report.question.covers(Topic::Smoke) => "",
+        (Smoke::Passed, None) => "passed",
+        (Smoke::Passed, Some(_)) => "no host mapping",
+        (Smoke::Failed, _) => "FAILED",
+        (Smoke::NotRun, _) => "not run",
+    }
+    .to_owned()
+}
+
+fn all_devices<'a>(report: &'a Report) -> &'a [DeviceEntry<'a>] {
+    report.devices.as_deref().unwrap_or_default()
+}
+
+/// Identical GPUs share a row.
+pub fn overview(report: &Report) -> Option<Table> {
+    let details = |it: &DeviceEntry| vec![model(it), or_dash(it.compute_capability), memory(it), smoke(report, it)];
+    let key = |it: &&DeviceEntry| {
+        let alone = (it.is_split || it.mig_index.is_some()).then(|| it.id.clone());
+        (alone, it.cuda_ordinal.is_some(), it.nvml_index.is_some(), details(it))
+    };
+    let row = |((.., details), group): ((_, _, _, Vec<String>), Vec<&DeviceEntry>)| {
+        let numbers = |of: fn(&DeviceEntry) -> Option<u32>| {
+            Some(words::ranges(group.iter().filter_map(|it| of(it)))).filter(|it| !it.is_empty())
+        };
+        let cuda = numbers(|it| it.cuda_ordinal).unwrap_or_else(|| cuda_name(group[0]));
+        let smi = match numbers(|it| it.nvml_index) {
+            _ if group.len() == 1 => smi_name(group[0]),
+            Some(indices) => indices,
+            None => format!("- ({} GPUs)", group.len()),
+        };
+        [vec![cuda, smi], details].concat()
+    };
+    let rows = words::grouped(all_devices(report), key).into_iter().map(row).collect();
+    let is_informative =
+        all_devices(report).iter().any(|device| device.name.is_some() || device.cuda_ordinal.is_some());
+    Table::new(&["cuda:N", "nvidia-smi", "GPU", "Capability", "Memory", "Smoke"], rows).filter(|_| is_informative)
+}
+
+/// Every numbering of every device.
+pub fn numberings(report: &Report) -> Option<Table> {
+    let row = |it: &DeviceEntry| {
+        let busy = or_dash(it.utilisation_percent.map(|percent| format!("{percent}%")));
+        vec![
+            cuda_name(it),
+            or_dash(it.mask_index),
+            smi_name(it),
+            or_dash(it.minor),
+            or_dash(it.pci_bus_id),
+            model(it),
+            memory(it),
+            busy,
+        ]
+    };
+    let header = ["cuda:N", "Mask", "nvidia-smi", "Minor", "PCI address", "GPU", "Memory", "Busy"];
+    Table::new(&header, all_devices(report).iter().map(row).collect())
+}
+
+pub fn identities(report: &Report) -> Option<Table> {
+    let row = |it: &DeviceEntry| vec![smi_name(it), or_dash(it.compute_capability), or_dash(it.uuid.as_ref())];
+    Table::new(
+        &["nvidia-smi", "Capability", "UUID"],
+        all_devices(report).iter().filter(|it| it.uuid.is_some()).map(row).collect(),
+    )
+}
+
+pub fn processes(report: &Report) -> Option<Table> {
+    // A split GPU lists its instances' processes again.
+    let rows = all_devices(report).iter().filter(|device| !device.is_split).flat_map(|device| {
+        device.processes.unwrap_or_default().iter().map(|it| {
+            vec![
+                smi_name(device),
+                it.pid.to_string(),
+                or_dash(it.program.as_ref()),
+                or_dash(it.memory_bytes.map(words::size)),
+            ]
+        })
+    });
+    Table::new(&["nvidia-smi", "Process", "Program", "Memory"], rows.collect())
+}
+
+pub fn timings(report: &Report) -> Option<Table> {
+    let header = ["cuda:N", "Context", "Allocate", "Copy in", "Compile", "Kernel", "Copy out", "Map host"];
+    let row = |device: &DeviceEntry| {
+        let time = |step: usize| match device.smoke_steps.get(step) {
+            Some(done) if done.microseconds < 10_000 => format!("{:.1} ms", done.microseconds as f64 / 1000.0),
+            Some(done) => format!("{} ms", done.microseconds / 1000),
+            None if step == device.smoke_steps.len() && device.smoke != Smoke::NotRun => "FAILED".to_owned(),
+            None => "-".to_owned(),
+        };
+        [cuda_name(device)].into_iter().chain((0..header.len() - 1).map(time)).collect()
+    };
+    let started = all_devices(report).iter().filter(|it| it.smoke != Smoke::NotRun || !it.smoke_steps.is_empty());
+    Table::new(&header, started.map(row).collect())
+}
+
+fn fit_name(fit: Fit) -> &'static str {
+    match fit {
+        Fit::Native => "native",
+        Fit::Jit => "through PTX",
+        Fit::Partial => "partial",
+        Fit::None => "NONE",
+        Fit::Unknown => "unknown",
+    }
+}
+
+fn fits(entries: &[FitEntry]) -> Vec<String> {
+    let describe = |(fit, same): (Fit, Vec<&FitEntry>)| {
+        let capabilities: Vec<String> = same.iter().map(|entry| entry.compute_capability.to_string()).collect();
+        format!("{} on {}", fit_name(fit), capabilities.join(" "))
+    };
+    let mut groups = words::grouped(entries, |entry| entry.fit);
+    groups.sort_by_key(|(fit, _)| *fit);
+    groups.into_iter().map(describe).collect()
+}
+
+/// A heading and its labelled lines, for each build.
+pub fn builds(report: &Report) -> Vec<(String, Vec<(&'static str, String)>)> {
+    let describe = |build: &BuildEntry| {
+        let kind = match (build.backend, &build.cuda_version) {
+            (Backend::Cuda, Some(cuda)) => format!(", CUDA {cuda}"),
+            (Backend::Cuda, None) => String::new(),
+            (Backend::Cpu, _) => ", without CUDA".to_owned(),
+            (Backend::Rocm, _) => ", for ROCm".to_owned(),
+        };
+        let mut lines = Vec::new();
+        if build.backend == Backend::Cuda {
+            lines.push((
+                "Code",
+                build.code_summary.clone().unwrap_or_else(|| "no kernels of its own were found".to_owned()),
+            ));
+            lines.extend(fits(&build.fits).into_iter().map(|fit| ("Fit", fit)));
+            let verdict = if build.driver_is_too_old { ": this one is TOO OLD" } else { "" };
+            lines.extend(build.min_driver.as_ref().map(|driver| ("Driver", format!("{driver} or newer{verdict}"))));
+            lines.extend(
+                build.compiles_at_run_time.then(|| ("Not judged", "the code that it compiles at run time".to_owned())),
+            );
+        }
+        (format!("{}{kind}", build.title), lines)
+    };
+    report.builds.iter().flatten().map(describe).collect()
+}
+
+/// What was judged against what, and what was left out.
+pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Vec<(&'static str, String)> {
+    let mut lines = Vec::new();
+    if let Some(assumed) = report.question.assumed.as_ref().filter(|assumed| !assumed.gpus.is_empty()) {
+        let gpus = assumed.gpus.iter().map(|gpu| {
+            gpu.name.as_ref().map_or_else(|| gpu.capability.to_string(), |name| format!("{name} ({})", gpu.capability))
+        });
+        lines.push((
+            "GPU",
+            format!("{}, assumed", words::list(words::grouped(gpus, String::clone).iter().map(|(gpu, _)| gpu))),
+        ));
+    }
+    if let Some(driver) = &report.driver {
+        let parts = [
+            driver.version.as_ref().map(ToString::to_string),
+            driver.cuda_version.map(|it| format!("CUDA {it}")),
+            driver.assumed.then(|| "assumed".to_owned()),
+        ];
+        lines.push(("Driver", parts.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+    }
+    for target in report.targets.iter().flatten().filter(|target| !target.path.is_empty()) {
+        let chosen = match target.chosen {
+            Chosen::Named | Chosen::LocalVenv => None,
+            Chosen::ActiveEnvironment => Some("the active environment".to_owned()),
+            Chosen::PythonOnPath => Some("from PATH".to_owned()),
+        };
+        let notes: Vec<String> =
+            target.python_version.map(|it| format!("Python {it}")).into_iter().chain(chosen).collect();
+        let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
+        lines.push((
+            "Target",
+            format!("{}{notes}{}", target.path, if target.holds_no_cuda_code { ": no CUDA code" } else { "" }),
+        ));
+    }
+    if report.targets.as_ref().is_some_and(Vec::is_empty) {
+        lines.push(("Target", "none: no Python was found, and no program was named".to_owned()));
+    }
+    let builds = report.builds.as_deref().unwrap_or_default();
+    if !builds_follow && !builds.is_empty() {
+        let title = |it: &BuildEntry| {
+            it.cuda_version.as_ref().map_or_else(|| it.title.clone(), |cuda| format!("{} (CUDA {cuda})", it.title))
+        };
+        let rest = (builds.len() > 6).then(|| format!("{} more", builds.len() - 6));
+        lines
+            .push((words::agree(builds, "Build", "Builds"), words::list(builds.iter().take(6).map(title).chain(rest))));
+    }
+    let mut by_reason = |label,
+                         of: for<'a> fn(&'a DeviceEntry) -> Option<&'a str>,
+                         name: fn(&DeviceEntry) -> String| {
+        for (reason, devices) in words::grouped(all_devices(report).iter().filter(|it| of(it).is_some()), |it| of(it)) {
+            let who = if devices.len() > 3 {
+                format!("{} devices", devices.len())
+            } else {
+                words::list(devices.iter().map(|it| name(it)))
+            };
+            lines.push((label, format!("{who}: {}", reason.unwrap_or_default())));
+        }
+    };
+    by_reason("Untested", |it| it.smoke_not_run_because, |it| format!("cuda:{}", cuda_name(it)));
+    if explain_hidden {
+        by_reason(
+            "Hidden",
+            |it| it.hidden_because.filter(|_| !it.is_split),
+            |it| match it.nvml_index {
+                Some(_) => format!("GPU {}", smi_name(it)),
+                None => or_dash(it.pci_bus_id),
+            },
+        );
+    }
+    lines
+}
+
+pub fn severity_name(finding: &Finding) -> &'static str {
+    match finding.severity {
+        _ if finding.ignored => "ignored",
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Note => "note",
+    }
+}
+
+pub fn is_prominent(finding: &Finding) -> bool {
+    !finding.ignored
+        && (finding.severity < Severity::Note || checks::by_id(finding.check).is_some_and(|it| it.always_shown))
+}
+
+pub fn fix_label(who: Who) -> &'static str {
+    match who {
+        Who::User => "Fix (you)",
+        Who::Admin => "Fix (admin)",
+    }
+}
+
+pub fn checks(report: &Report) -> Option<Table> {
+    let row = |check: &checks::CheckStatus| {
+        let status = match check.status {
+            Status::Passed => "passed",
+            Status::Found => "FOUND",
+            Status::NotApplicable => "not applicable",
+            Status::NotChecked => "not checked",
+        };
+        vec![check.id.to_owned(), status.to_owned(), check.reason.clone().unwrap_or_default()]
+    };
+    Table::new(&["Check", "Result", "Why"], report.checks.iter().map(row).collect())
+}

@@ -1,0 +1,172 @@
+//! The report for a terminal of 80 columns. Commands are never wrapped, and colour adds nothing
+//! that the words do not say.
+
+use anstyle::{AnsiColor, Style};
+use comfy_table::{ContentArrangement, presets};
+
+use super::printable;
+use super::sections::{self, Table};
+use crate::checks::{Evidence, Finding, Severity, Status, Topic, words};
+use crate::report::Report;
+
+const WIDTH: usize = 80;
+const BOLD: Style = Style::new().bold();
+
+/// Which command's view of the report to show.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    Doctor,
+    Devices,
+    Compat,
+    Smoke,
+}
+
+pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
+    let mut blocks =
+        vec![wrapped(&printable(&report.summary), WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}")).collect()];
+    let has_mig = report.devices.iter().flatten().any(|device| device.mig_index.is_some());
+    let in_detail = |wanted| layout == wanted || (verbose && layout == Layout::Doctor);
+    let tables = [
+        sections::overview(report).filter(|_| layout != Layout::Devices),
+        sections::numberings(report).filter(|_| in_detail(Layout::Devices)),
+        sections::identities(report).filter(|_| in_detail(Layout::Devices) && (verbose || has_mig)),
+        sections::processes(report).filter(|_| in_detail(Layout::Devices)),
+        sections::timings(report).filter(|_| in_detail(Layout::Smoke)),
+    ];
+    blocks.extend(tables.iter().flatten().map(|it| table(it, false)));
+    let builds_follow = in_detail(Layout::Compat) || !report.question.covers(Topic::Devices);
+    let is_explained = |id: &str| report.findings.iter().any(|it| it.check == id && sections::is_prominent(it));
+    let has_quiet_absence =
+        report.devices.iter().flatten().any(|device| device.hidden_by.is_some_and(|id| !is_explained(id)));
+    let context = sections::context(report, builds_follow, layout == Layout::Devices || has_quiet_absence);
+    let indent = context.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0).max(8);
+    blocks.push(labelled(&context, "", indent));
+    for (title, lines) in sections::builds(report).iter().filter(|_| builds_follow) {
+        blocks.push([vec![printable(title)], labelled(lines, "  ", 13)].concat());
+    }
+    let (shown, quiet): (Vec<&Finding>, Vec<&Finding>) =
+        report.findings.iter().partition(|it| verbose || sections::is_prominent(it));
+    blocks.extend(shown.iter().map(|it| finding(it)));
+    blocks.extend(sections::checks(report).filter(|_| verbose).map(|it| table(&it, true)));
+    blocks.push(footer(report, &quiet, verbose));
+    blocks.retain(|block: &Vec<String>| !block.is_empty());
+    blocks.iter().map(|block| block.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}
+
+/// Breaks only at spaces, so that paths and options stay whole.
+fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let options = textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(text, options).into_iter().map(String::from).collect()
+}
+
+fn table(table: &Table, wrap: bool) -> Vec<String> {
+    let draw = |gap: u16| {
+        let mut drawn = comfy_table::Table::new();
+        drawn.load_style(presets::NOTHING).set_header(&table.header);
+        drawn.add_rows(table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+        for (index, column) in drawn.column_iter_mut().enumerate() {
+            column.set_padding((0, gap));
+            if index + 1 < table.header.len() {
+                column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+            }
+        }
+        if wrap {
+            drawn.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH as u16);
+        }
+        drawn.lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>()
+    };
+    Some(draw(2)).filter(|lines| lines.iter().all(|line| line.chars().count() <= WIDTH)).unwrap_or_else(|| draw(1))
+}
+
+/// A label that repeats is written once.
+fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<String> {
+    let mut previous = "";
+    let mut lines = Vec::new();
+    for (label, value) in entries {
+        for line in wrapped(&printable(value), WIDTH - margin.len() - indent) {
+            let label = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
+            lines.push(format!("{margin}{label:indent$}{line}"));
+        }
+    }
+    lines
+}
+
+const LABEL_WIDTH: usize = 13;
+
+fn finding(finding: &Finding) -> Vec<String> {
+    let mut lines = title(finding);
+    let mut entries: Vec<(&str, String)> = finding.symptom.iter().map(|it| ("You may see", (*it).to_owned())).collect();
+    for evidence in &finding.evidence {
+        if let Some(marked) = marked(evidence) {
+            lines.extend(labelled(&std::mem::take(&mut entries), "  ", LABEL_WIDTH));
+            lines.extend(marked);
+        } else if evidence.source.is_empty() {
+            entries.push((evidence.what, evidence.value.clone()));
+        } else {
+            entries.push((evidence.what, format!("{} ({})", evidence.value, evidence.source)));
+        }
+    }
+    entries.extend(finding.fix.iter().map(|fix| (sections::fix_label(fix.who), fix.summary.clone())));
+    lines.extend(labelled(&entries, "  ", LABEL_WIDTH));
+    if let Some(fix) = &finding.fix {
+        lines.extend(fix.commands.iter().map(|command| format!("    {BOLD}{}{BOLD:#}", printable(command))));
+        lines.extend(labelled(&Vec::from_iter(fix.tried.clone().map(|result| ("Tried", result))), "  ", LABEL_WIDTH));
+    }
+    lines
+}
+
+/// The value on one line, with carets under the part at fault.
+fn marked(evidence: &Evidence) -> Option<[String; 2]> {
+    let span = evidence.mark.clone()?;
+    let width = |text: &str| printable(text).chars().count();
+    let (before, carets) =
+        (width(evidence.value.get(..span.start)?), "^".repeat(width(evidence.value.get(span)?).max(1)));
+    let value = format!("  {:LABEL_WIDTH$}{}", evidence.what, printable(&evidence.value));
+    Some([value, format!("{}{carets}", " ".repeat(2 + LABEL_WIDTH + before))])
+}
+
+fn title(finding: &Finding) -> Vec<String> {
+    let colour = match finding.severity {
+        _ if finding.ignored => AnsiColor::White,
+        Severity::Error => AnsiColor::Red,
+        Severity::Warning => AnsiColor::Yellow,
+        Severity::Note => AnsiColor::Cyan,
+    };
+    let (style, severity, id) =
+        (colour.on_default().bold(), sections::severity_name(finding), format!("[{}]", finding.check));
+    let mut lines = wrapped(&format!("{severity}: {}", printable(&finding.summary)), WIDTH - 2);
+    lines.iter_mut().skip(1).for_each(|line| line.insert_str(0, "  "));
+    match lines.last_mut().filter(|last| last.chars().count() + id.len() < WIDTH) {
+        Some(last) => *last = format!("{last}{id:>room$}", room = WIDTH - last.chars().count()),
+        None => lines.push(format!("{id:>WIDTH$}")),
+    }
+    lines[0] = lines[0].replacen(severity, &format!("{style}{severity}{style:#}"), 1);
+    lines
+}
+
+fn footer(report: &Report, quiet: &[&Finding], verbose: bool) -> Vec<String> {
+    let has_problem = report.standing().any(|finding| finding.severity < Severity::Note);
+    let ids = |ignored| {
+        words::grouped(quiet.iter().filter(|it| it.ignored == ignored), |it| it.check)
+            .into_iter()
+            .map(|(id, _)| id)
+            .collect::<Vec<_>>()
+    };
+    // After a problem, most of what went unchecked did so because of it.
+    let unchecked =
+        report.checks.iter().filter(|it| it.status == Status::NotChecked && !verbose && !has_problem).map(|it| it.id);
+    let lists = [("Notes", ids(false)), ("Ignored", ids(true)), ("Not checked", unchecked.collect())];
+    let mut sentences: Vec<String> = lists
+        .iter()
+        .filter(|(_, ids)| !ids.is_empty())
+        .map(|(what, ids)| format!("{what}: {}.", ids.join(", ")))
+        .collect();
+    if !sentences.is_empty() {
+        sentences.push("Add -v for details.".to_owned());
+    }
+    let mut lines = if sentences.is_empty() { Vec::new() } else { wrapped(&sentences.join(" "), WIDTH) };
+    if report.findings.iter().any(sections::is_prominent) {
+        lines.push("To ask for help, add --format markdown: it is redacted and ready to paste.".to_owned());
+    }
+    lines
+}

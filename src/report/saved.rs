@@ -1,0 +1,83 @@
+//! Reading a saved report back. Only its facts and question are used: the findings are made anew.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::SCHEMA_VERSION;
+use crate::checks::Question;
+use crate::facts::{FORMAT_VERSION, Facts};
+
+/// A report of an eight-GPU node is about 40 KiB.
+const LARGEST: u64 = 64 << 20;
+
+#[derive(Deserialize)]
+pub struct Saved {
+    pub facts: Facts,
+    pub question: Question,
+}
+
+/// `-` is standard input.
+pub fn load(path: &Path) -> Result<Saved> {
+    let mut bytes = Vec::new();
+    let source: io::Result<Box<dyn Read>> = if path == Path::new("-") {
+        Ok(Box::new(io::stdin()))
+    } else {
+        File::open(path).map(|file| Box::new(file) as _)
+    };
+    source
+        .and_then(|source| source.take(LARGEST + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    parse(&bytes).with_context(|| format!("cannot use {} as a report", path.display()))
+}
+
+fn parse(bytes: &[u8]) -> Result<Saved> {
+    if bytes.len() as u64 > LARGEST {
+        bail!("it is larger than the limit of 64 MiB");
+    }
+    let text = decode(bytes);
+    // What a terminal, a job's log or a forum's code fence put before and after the report is skipped.
+    let starts_line = |at: &usize| text[..*at].rsplit(['\n', '\r']).next().is_some_and(|it| it.trim().is_empty());
+    let Some(start) = text.match_indices('{').map(|(at, _)| at).find(starts_line) else {
+        bail!(if text.trim().is_empty() {
+            "it is empty"
+        } else {
+            "it is not JSON; save a report with `gpucheck --json`"
+        });
+    };
+    let mut documents = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
+    let report = documents.next().context("it is empty")?.map_err(|error| {
+        let lines_before = text[..start].matches('\n').count();
+        let fault = if error.is_eof() { "it is cut short" } else { "its JSON is damaged" };
+        anyhow::anyhow!("{fault} at line {}", error.line() + lines_before)
+    })?;
+    if documents.next().is_some_and(|next| next.is_ok_and(|value| value.is_object())) {
+        bail!("it holds more than one report");
+    }
+    let Some(schema) = report["schema_version"].as_u64() else {
+        bail!("it has no schema_version, so gpucheck did not write it")
+    };
+    if schema > SCHEMA_VERSION.into() || report["facts"]["version"].as_u64() > Some(FORMAT_VERSION.into()) {
+        let writer = report["gpucheck_version"].as_str().unwrap_or("unknown");
+        bail!("a newer gpucheck ({writer}) wrote it, and this is {}; upgrade to read it", env!("CARGO_PKG_VERSION"));
+    }
+    if let Some(error) = report["error"].as_str() {
+        bail!("it records only that gpucheck failed: {error}");
+    }
+    serde_json::from_value(report).context("its facts are incomplete or damaged")
+}
+
+/// A PowerShell redirect writes UTF-16, and Windows editors add a byte-order mark or use their own code page.
+fn decode(bytes: &[u8]) -> String {
+    let unmarked = match bytes {
+        [1..=0x7f, 0, ..] => encoding_rs::UTF_16LE,
+        [0, 1..=0x7f, ..] => encoding_rs::UTF_16BE,
+        _ if str::from_utf8(bytes).is_err() => encoding_rs::WINDOWS_1252,
+        _ => encoding_rs::UTF_8,
+    };
+    unmarked.decode(bytes).0.into_owned()
+}

@@ -1,0 +1,117 @@
+//! A simulated machine, as the files in `tests/machines` describe one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Names the file, holding a `Machine` as JSON, that the simulated driver plays.
+pub const VARIABLE: &str = "SIMULATED_MACHINE";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Machine {
+    pub driver: String,
+    /// As `cuDriverGetVersion` encodes it.
+    pub cuda: i32,
+    /// The libraries' version, if not the kernel module's.
+    pub libraries: Option<String>,
+    pub missing_libraries: Vec<String>,
+    pub module_unloaded: bool,
+    pub gpus: Vec<Gpu>,
+    pub faults: Vec<Fault>,
+    pub env: BTreeMap<String, String>,
+    /// More files under the sysroot.
+    pub files: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gpu {
+    pub name: String,
+    pub capability: (i32, i32),
+    pub memory_gib: u64,
+    pub bus: u32,
+    pub minor: Option<u32>,
+    pub state: State,
+    /// NVML's number for it.
+    pub compute_mode: u32,
+    pub utilisation: Option<u32>,
+    /// Process id, name and MiB.
+    pub processes: Vec<(u32, String, u64)>,
+    /// With MIG on: each instance's profile, GPU instance and compute instance.
+    pub mig: Option<Vec<(String, u32, u32)>>,
+    pub cannot_map_host_memory: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    #[default]
+    Working,
+    MissingFromCuda,
+    /// NVML counts it, but gives no handle.
+    Lost,
+    Denied,
+    /// Only the kernel lists it.
+    Confined,
+    FailedToStart,
+    Excluded,
+    Vfio,
+    Nouveau,
+    Unbound,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub call: String,
+    /// A position in `gpus`. Without one, every such call has the fault.
+    pub gpu: Option<usize>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Hang,
+    /// Hangs, and leaves behind a process that holds every inherited descriptor.
+    HangWithChild,
+    Crash,
+    Exit,
+    Chatter,
+    Corrupt,
+    /// Reports success without doing anything.
+    Skip,
+    Error(i32),
+    DelayMs(u64),
+}
+
+impl Machine {
+    pub fn branch(&self) -> u32 {
+        self.driver.split('.').next().unwrap().parse().unwrap()
+    }
+
+    pub fn minor(&self, gpu: usize) -> u32 {
+        self.gpus[gpu].minor.unwrap_or(gpu as u32)
+    }
+}
+
+/// A GPU, or one of its MIG instances.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Unit {
+    pub gpu: usize,
+    pub instance: Option<usize>,
+}
+
+impl Unit {
+    pub fn uuid(self) -> u128 {
+        let seed = (self.gpu * 16 + self.instance.map_or(0, |instance| instance + 1)) as u128;
+        (seed + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
+    }
+
+    pub fn uuid_text(self) -> String {
+        let hex = format!("{:032x}", self.uuid());
+        let kind = if self.instance.is_some() { "MIG" } else { "GPU" };
+        format!("{kind}-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
+    }
+}

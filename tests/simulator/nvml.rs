@@ -1,0 +1,137 @@
+//! NVML. A call that a driver is too old to have answers "function not found".
+
+use std::ffi::c_char;
+
+use nvml_wrapper_sys::bindings::{nvmlMemory_t, nvmlMemory_v2_t, nvmlPciInfo_t};
+
+use crate::machine::{Gpu, State, Unit};
+use crate::{MACHINE, enter, put, put_text};
+
+const NOT_SUPPORTED: i32 = 3;
+const NO_PERMISSION: i32 = 4;
+const NOT_FOUND: i32 = 6;
+const INSUFFICIENT_SIZE: i32 = 7;
+const FUNCTION_NOT_FOUND: i32 = 13;
+const GPU_IS_LOST: i32 = 15;
+
+fn counted() -> Vec<usize> {
+    let is_counted = |state| matches!(state, State::Working | State::MissingFromCuda | State::Lost | State::Denied);
+    (0..MACHINE.gpus.len()).filter(|&gpu| is_counted(MACHINE.gpus[gpu].state)).collect()
+}
+
+fn handle_of(unit: Unit) -> usize {
+    (unit.gpu + 1) * 100 + unit.instance.map_or(0, |instance| instance + 1)
+}
+
+fn on_device(call: &str, handle: usize, work: impl FnOnce(Unit, &Gpu) -> Result<(), i32>) -> i32 {
+    let unit = Unit { gpu: handle / 100 - 1, instance: (handle % 100).checked_sub(1) };
+    enter(call, Some(unit.gpu), || work(unit, &MACHINE.gpus[unit.gpu]))
+}
+
+fn since(branch: u32) -> Result<(), i32> {
+    if MACHINE.branch() >= branch { Ok(()) } else { Err(FUNCTION_NOT_FOUND) }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn nvmlInit_v2() -> i32 {
+    enter("nvmlInit_v2", None, || match () {
+        () if MACHINE.module_unloaded => Err(9),
+        () if MACHINE.libraries.is_some() => Err(18),
+        () => Ok(()),
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn nvmlShutdown() -> i32 {
+    enter("nvmlShutdown", None, || Ok(()))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn nvmlSystemGetDriverVersion(version: *mut c_char, room: u32) -> i32 {
+    enter("nvmlSystemGetDriverVersion", None, || put_text(version, room as usize, &MACHINE.driver))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn nvmlDeviceGetCount_v2(count: *mut u32) -> i32 {
+    enter("nvmlDeviceGetCount_v2", None, || put(count, counted().len() as u32))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: u32, handle: *mut usize) -> i32 {
+    let gpu = counted()[index as usize];
+    enter("nvmlDeviceGetHandleByIndex_v2", Some(gpu), || match MACHINE.gpus[gpu].state {
+        State::Lost => Err(GPU_IS_LOST),
+        State::Denied => Err(NO_PERMISSION),
+        _ => put(handle, handle_of(Unit { gpu, instance: None })),
+    })
+}
+
+/// Defines calls whose first parameter is a device.
+macro_rules! device_calls {
+    ($($name:ident($($parameter:ident: $kind:ty),*) => $work:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $name(handle: usize, $($parameter: $kind),*) -> i32 {
+            on_device(stringify!($name), handle, $work)
+        }
+    )*};
+}
+
+device_calls! {
+    nvmlDeviceGetName(name: *mut c_char, room: u32) => |unit, _| put_text(name, room as usize, &unit.name());
+    nvmlDeviceGetUUID(uuid: *mut c_char, room: u32) => |unit, _| put_text(uuid, room as usize, &unit.uuid_text());
+    nvmlDeviceGetPciInfo_v3(info: *mut nvmlPciInfo_t) => |_, gpu| {
+        let bus_id = info.cast::<c_char>().wrapping_add(std::mem::offset_of!(nvmlPciInfo_t, busId));
+        put_text(bus_id, 32, &format!("00000000:{:02X}:00.0", gpu.bus))
+    };
+    nvmlDeviceGetMinorNumber(minor: *mut u32) => |unit, _| put(minor, MACHINE.minor(unit.gpu));
+    nvmlDeviceGetCudaComputeCapability(major: *mut i32, minor: *mut i32) =>
+        |_, gpu| put(major, gpu.capability.0).and(put(minor, gpu.capability.1));
+    nvmlDeviceGetComputeMode(mode: *mut u32) => |_, gpu| put(mode, gpu.compute_mode);
+    nvmlDeviceGetUtilizationRates(rates: *mut [u32; 2]) =>
+        |_, gpu| put(rates, [gpu.utilisation.filter(|_| gpu.mig.is_none()).ok_or(NOT_SUPPORTED)?, 0]);
+    nvmlDeviceGetMemoryInfo(memory: *mut nvmlMemory_t) => |unit, gpu| put(memory, memory_of(unit, gpu));
+    nvmlDeviceGetMemoryInfo_v2(memory: *mut nvmlMemory_v2_t) => |unit, gpu| {
+        let nvmlMemory_t { total, free, used } = since(510).map(|()| memory_of(unit, gpu))?;
+        put(memory, nvmlMemory_v2_t { version: 2, total, reserved: 0, free, used })
+    };
+    nvmlDeviceGetMigMode(current: *mut u32, pending: *mut u32) => |_, gpu| {
+        if !matches!(gpu.capability, (8 | 9 | 10, 0)) {
+            return Err(NOT_SUPPORTED);
+        }
+        put(current, gpu.mig.is_some().into()).and(put(pending, gpu.mig.is_some().into()))
+    };
+    nvmlDeviceGetMaxMigDeviceCount(count: *mut u32) => |_, _| put(count, 7);
+    nvmlDeviceGetMigDeviceHandleByIndex(index: u32, instance: *mut usize) => |unit, gpu| {
+        gpu.mig.as_ref().and_then(|all| all.get(index as usize)).ok_or(NOT_FOUND)?;
+        put(instance, handle_of(Unit { instance: Some(index as usize), ..unit }))
+    };
+    nvmlDeviceGetGpuInstanceId(id: *mut u32) => |unit, _| put(id, unit.profile().ok_or(NOT_SUPPORTED)?.1);
+    nvmlDeviceGetComputeInstanceId(id: *mut u32) => |unit, _| put(id, unit.profile().ok_or(NOT_SUPPORTED)?.2);
+    nvmlDeviceGetComputeRunningProcesses(count: *mut u32, list: *mut u64) => |_, gpu| processes(gpu, 2, count, list);
+    nvmlDeviceGetComputeRunningProcesses_v2(count: *mut u32, list: *mut u64) =>
+        |_, gpu| since(450).and_then(|()| processes(gpu, 3, count, list));
+    nvmlDeviceGetComputeRunningProcesses_v3(count: *mut u32, list: *mut u64) => |_, gpu| {
+        let has_enlarged_entries = ["535.43", "535.54", "535.86"].iter().any(|release| MACHINE.driver.starts_with(release));
+        since(510).and_then(|()| processes(gpu, if has_enlarged_entries { 4 } else { 3 }, count, list))
+    };
+    nvmlDeviceGetGraphicsRunningProcesses_v3(count: *mut u32, _list: *mut u64) => |_, _| since(510).and_then(|()| put(count, 0));
+}
+
+fn memory_of(unit: Unit, gpu: &Gpu) -> nvmlMemory_t {
+    let used = gpu.processes.iter().map(|(.., mebibytes)| mebibytes << 20).sum();
+    nvmlMemory_t { total: unit.total_memory(), free: unit.total_memory() - used, used }
+}
+
+/// Each entry is `words` 8-byte words long.
+fn processes(gpu: &Gpu, words: usize, count: *mut u32, list: *mut u64) -> Result<(), i32> {
+    // SAFETY: the caller passes the room that it has.
+    let room = unsafe { count.replace(gpu.processes.len() as u32) };
+    if gpu.processes.len() > room as usize {
+        return Err(INSUFFICIENT_SIZE);
+    }
+    let entries = gpu
+        .processes
+        .iter()
+        .flat_map(|(pid, _, mebibytes)| [u64::from(*pid), mebibytes << 20, u64::MAX, 0].into_iter().take(words));
+    entries.enumerate().try_for_each(|(index, word)| put(list.wrapping_add(index), word))
+}

@@ -1,0 +1,12 @@
+//! What the everyday and the real-parts tests share. Each uses only part of it.
+
+#![allow(dead_code)]
+
+pub mod builds;
+#[path = "../simulator/machine.rs"]
+pub mod machine;
+mod outcome;
+mod sandbox;
+
+pub use outcome::Outcome;
+pub use sandbox::{GPUCHECK, Sandbox, run, write};

@@ -1,0 +1,95 @@
+//! What one run of the binary printed.
+
+use std::path::Path;
+use std::process::Output;
+
+use serde_json::Value;
+
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+    sandbox: String,
+}
+
+impl Outcome {
+    pub fn new(output: Output, sandbox: &Path) -> Self {
+        let (stdout, stderr) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+        assert!(!stdout.contains("panicked") && !stderr.contains("panicked"), "{stdout}{stderr}");
+        Self {
+            status: output.status.code().expect("killed by a signal"),
+            stdout,
+            stderr,
+            sandbox: sandbox.to_str().unwrap().to_owned(),
+        }
+    }
+
+    pub fn report(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in: {}{}", self.stdout, self.stderr))
+    }
+
+    fn list(&self, name: &str) -> Vec<Value> {
+        self.report()[name].as_array().unwrap_or_else(|| panic!("no {name} in {}", self.stdout)).clone()
+    }
+
+    /// Each finding as `severity check`.
+    pub fn findings(&self) -> Vec<String> {
+        self.list("findings").iter().map(|it| format!("{} {}", plain(&it["severity"]), plain(&it["check"]))).collect()
+    }
+
+    pub fn finding(&self, check: &str) -> Value {
+        let found = self.list("findings").into_iter().find(|finding| finding["check"] == check);
+        found.unwrap_or_else(|| panic!("no {check} in {:?}", self.findings()))
+    }
+
+    /// The commands of a finding's fix, one on each line.
+    pub fn commands(&self, check: &str) -> String {
+        let commands = self.finding(check)["fix"]["commands"].as_array().unwrap().iter().map(plain).collect::<Vec<_>>();
+        self.portable(&commands.join("\n"))
+    }
+
+    pub fn advice(&self, check: &str) -> String {
+        self.portable(&plain(&self.finding(check)["fix"]["summary"]))
+    }
+
+    pub fn check_status(&self, id: &str) -> String {
+        plain(&self.list("checks").into_iter().find(|check| check["id"] == id).unwrap()["status"])
+    }
+
+    /// One field of every device, separated by spaces, with `-` for null.
+    pub fn devices(&self, field: &str) -> String {
+        self.list("devices").iter().map(|device| plain(&device[field])).collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn build(&self, name: &str) -> Value {
+        self.list("builds")
+            .into_iter()
+            .find(|build| build["name"] == name)
+            .unwrap_or_else(|| panic!("no {name} in {:?}", self.fits()))
+    }
+
+    /// Each build as `name fit…`.
+    pub fn fits(&self) -> Vec<String> {
+        let fits = |build: &Value| {
+            build["fits"].as_array().unwrap().iter().map(|it| format!(" {}", plain(&it["fit"]))).collect::<String>()
+        };
+        self.list("builds").iter().map(|build| format!("{}{}", plain(&build["name"]), fits(build))).collect()
+    }
+
+    fn portable(&self, text: &str) -> String {
+        text.replace(&self.sandbox, "")
+    }
+
+    /// Everything that the user sees, with the sandbox's own path left out.
+    pub fn screen(&self) -> String {
+        self.portable(&format!("{}{}--- exit status {}", self.stdout, self.stderr, self.status))
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => "-".to_owned(),
+        other => other.to_string(),
+    }
+}

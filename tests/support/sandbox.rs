@@ -1,0 +1,226 @@
+//! A simulated machine laid out on disk, and the real binary run against it.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use tempfile::TempDir;
+use toml::{Table, Value};
+
+use super::Outcome;
+use super::machine::{self, Machine, State, Unit};
+
+pub const GPUCHECK: &str = env!("CARGO_BIN_EXE_gpucheck");
+const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Runs a helper program that must succeed, and gives what it printed.
+pub fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, contents).unwrap();
+}
+
+static SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| {
+    let build = ["build", "--offline", "--example", "simulated_driver", "--message-format", "json"];
+    let messages = run(Command::new(env!("CARGO")).args(build).current_dir(PROJECT));
+    messages.split('"').find(|text| text.ends_with("/libsimulated_driver.so")).unwrap().into()
+});
+
+static AUDIT_MODULE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let module = Path::new(env!("CARGO_TARGET_TMPDIR")).join("only_our_driver.so");
+    // Several test processes may be building it at once.
+    let draft = module.with_extension(std::process::id().to_string());
+    let source = Path::new(PROJECT).join("tests/support/only_our_driver.c");
+    run(Command::new("cc").args(["-shared", "-fPIC", "-nostdlib", "-o"]).arg(&draft).arg(source));
+    fs::rename(draft, &module).unwrap();
+    module
+});
+
+fn merge(base: &mut Table, changes: Table) {
+    for (key, value) in changes {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(inner)), Value::Table(changes)) => merge(inner, changes),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+/// In a machine file there is a GPU on each of `buses`, described by `all` and then by `gpu.N`.
+fn load(name: &str, changes: &str) -> Machine {
+    let mut table: Table =
+        fs::read_to_string(format!("{PROJECT}/tests/machines/{name}.toml")).unwrap().parse().unwrap();
+    merge(&mut table, changes.parse().unwrap());
+    let as_table = |value: Option<&Value>| value.and_then(Value::as_table).cloned().unwrap_or_default();
+    let (all, own) = (as_table(table.remove("all").as_ref()), as_table(table.remove("gpu").as_ref()));
+    let buses = table.remove("buses").unwrap();
+    let gpus = buses.as_array().unwrap().iter().enumerate().map(|(index, bus)| {
+        let mut gpu = all.clone();
+        merge(&mut gpu, as_table(own.get(&index.to_string())));
+        gpu.insert("bus".to_owned(), bus.clone());
+        Value::Table(gpu)
+    });
+    table.insert("gpus".to_owned(), gpus.collect::<Vec<_>>().into());
+    table.try_into().unwrap()
+}
+
+pub struct Sandbox {
+    folder: TempDir,
+    pub machine: Machine,
+}
+
+impl Sandbox {
+    /// The machine in `tests/machines/<name>.toml`, with `changes` (more TOML) laid over it.
+    pub fn new(name: &str, changes: &str) -> Self {
+        let folder = tempfile::tempdir_in(Path::new(env!("CARGO_TARGET_TMPDIR")).canonicalize().unwrap()).unwrap();
+        let sandbox = Self { folder, machine: load(name, changes) };
+        write(&sandbox.path("machine.json"), serde_json::to_vec(&sandbox.machine).unwrap());
+        fs::create_dir(sandbox.path("driver")).unwrap();
+        let version = sandbox.machine.libraries.as_ref().unwrap_or(&sandbox.machine.driver);
+        for library in ["libcuda", "libnvidia-ml"] {
+            if !sandbox.machine.missing_libraries.iter().any(|missing| missing == library) {
+                sandbox.install_library("driver", library, version);
+            }
+        }
+        sandbox.lay_out_host();
+        sandbox
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.folder.path().join(relative)
+    }
+
+    pub fn text_path(&self, relative: &str) -> String {
+        self.path(relative).to_str().unwrap().to_owned()
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.machine.env.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    pub fn mask(self, value: &str) -> Self {
+        self.env("CUDA_VISIBLE_DEVICES", value)
+    }
+
+    /// Puts a folder of the sandbox ahead of the driver on `LD_LIBRARY_PATH`.
+    pub fn library_path(self, folder: &str) -> Self {
+        let path = format!("{}:{}", self.text_path(folder), self.text_path("driver"));
+        self.env("LD_LIBRARY_PATH", &path)
+    }
+
+    pub fn install_library(&self, folder: &str, library: &str, version: &str) {
+        fs::create_dir_all(self.path(folder)).unwrap();
+        let file = format!("{library}.so.{version}");
+        fs::hard_link(&*SIMULATOR, self.path(folder).join(&file)).unwrap();
+        symlink(file, self.path(folder).join(format!("{library}.so.1"))).unwrap();
+    }
+
+    fn lay_out_host(&self) {
+        let machine = &self.machine;
+        let put = |path: &str, contents: &str| write(&self.path(&format!("root{path}")), contents);
+        let pci = |address: &str, class: &str, vendor: &str| {
+            put(&format!("/sys/bus/pci/devices/{address}/class"), class);
+            put(&format!("/sys/bus/pci/devices/{address}/vendor"), vendor);
+        };
+        put("/proc/sys/kernel/osrelease", "6.8.0-45-generic\n");
+        pci("0000:00:00.0", "0x060000\n", "0x8086\n");
+        if !machine.module_unloaded {
+            put(
+                "/proc/driver/nvidia/version",
+                &format!("NVRM version: NVIDIA UNIX x86_64 Kernel Module  {}  Mon Jan 24 2022\n", machine.driver),
+            );
+            put("/dev/nvidiactl", "");
+        }
+        for (index, gpu) in machine.gpus.iter().enumerate() {
+            let address = format!("0000:{:02x}:00.0", gpu.bus);
+            pci(&address, "0x030200\n", "0x10de\n");
+            pci(&format!("0000:{:02x}:00.1", gpu.bus), "0x040300\n", "0x10de\n");
+            let driver = match gpu.state {
+                State::Vfio => "vfio-pci",
+                State::Nouveau => "nouveau",
+                _ if gpu.state == State::Unbound || machine.module_unloaded => continue,
+                _ => "nvidia",
+            };
+            symlink(
+                format!("../../drivers/{driver}"),
+                self.path(&format!("root/sys/bus/pci/devices/{address}/driver")),
+            )
+            .unwrap();
+            if driver != "nvidia" {
+                continue;
+            }
+            let uuid = if gpu.state == State::FailedToStart {
+                "GPU-????????".to_owned()
+            } else {
+                Unit { gpu: index, instance: None }.uuid_text()
+            };
+            let (minor, excluded) = (machine.minor(index), if gpu.state == State::Excluded { "Yes" } else { "No" });
+            let information = format!(
+                "Model: \t\t {}\nGPU UUID: \t {uuid}\nDevice Minor: \t {minor}\nGPU Excluded:\t {excluded}\n",
+                gpu.name
+            );
+            put(&format!("/proc/driver/nvidia/gpus/{address}/information"), &information);
+            if gpu.state != State::Confined {
+                put(&format!("/dev/nvidia{minor}"), "");
+            }
+            for (pid, name, _) in &gpu.processes {
+                put(&format!("/proc/{pid}/comm"), &format!("{name}\n"));
+            }
+        }
+        machine.files.iter().for_each(|(path, contents)| put(path, contents));
+    }
+
+    /// `program`, with nothing of the real environment.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(self.folder.path()).stdin(Stdio::null());
+        command.env(machine::VARIABLE, self.path("machine.json")).env("LD_AUDIT", &*AUDIT_MODULE);
+        command
+            .env("LD_LIBRARY_PATH", self.path("driver"))
+            .env("PATH", self.path("bin"))
+            .env("HOME", self.path("home"));
+        command.envs(&self.machine.env);
+        command
+    }
+
+    /// `arguments` is split as a shell would.
+    pub fn run(&self, arguments: &str) -> Outcome {
+        let mut command = self.command(GPUCHECK);
+        self.outcome(command.args(shlex::split(arguments).unwrap()).arg("--sysroot").arg(self.path("root")))
+    }
+
+    pub fn json(&self, arguments: &str) -> Outcome {
+        self.run(&format!("{arguments} --json"))
+    }
+
+    /// A shell script, in which `gpucheck` runs against this machine.
+    pub fn shell(&self, script: &str) -> Outcome {
+        let script = format!("gpucheck() {{ \"$0\" \"$@\" --sysroot root; }}\n{script}");
+        self.outcome(self.command("/bin/bash").args(["-c", &script, GPUCHECK]))
+    }
+
+    pub fn outcome(&self, command: &mut Command) -> Outcome {
+        Outcome::new(command.output().unwrap(), self.folder.path())
+    }
+
+    /// What follows `name` in each line of the simulated driver's log that begins with it.
+    pub fn logged(&self, name: &str) -> Vec<String> {
+        let log = fs::read_to_string(self.path("calls.log")).unwrap_or_default();
+        let mut found: Vec<String> =
+            log.lines().filter_map(|line| Some(line.strip_prefix(name)?.strip_prefix(' ')?.to_owned())).collect();
+        found.sort();
+        found
+    }
+
+    /// The GPUs on which a context was ever asked for.
+    pub fn contexts(&self) -> Vec<String> {
+        self.logged("cuDevicePrimaryCtxRetain")
+    }
+}
