@@ -85,7 +85,8 @@ impl<'a> Case<'a> {
         if device.is_visible() || self.devices.visible().count() == 0 {
             return true;
         }
-        let is_unselectable = device.in_unmasked_cuda.is_none() && device.instance.is_none();
+        let is_unselectable =
+            self.facts.unmasked().is_some() && device.in_unmasked_cuda.is_none() && device.instance.is_none();
         let is_asked_for = self.mask_selects(device)
             || (is_unselectable && (reaches_too_far || self.facts.mask().is_some_and(by_number)));
         is_asked_for && (self.facts.mask().is_some() || self.devices.is_granted(device))
@@ -116,6 +117,7 @@ impl<'a> Case<'a> {
         let all = self.devices.selectable().count();
         Some(match (view.count.get().map(|count| count as usize), view.library.gap(), view.count.gap()) {
             (Some(1), ..) if all <= 1 => "CUDA then sees the GPU".to_owned(),
+            (Some(2), ..) if all == 2 => "CUDA then sees both GPUs".to_owned(),
             (Some(count), ..) if count == all => format!("CUDA then sees all {count} GPUs"),
             (Some(count), ..) => format!("CUDA then sees {}", words::count(count, "GPU")),
             (None, Some(crate::facts::Gap::Absent), _) => {

@@ -12,9 +12,10 @@ mod smoke;
 pub mod words;
 
 pub use case::Case;
+pub use devices::absence::Absence;
 pub use diagnosis::{CheckStatus, Diagnosis, Status, diagnose};
 pub use finding::{Certainty, Evidence, Finding, Fix, Severity, Who};
-pub use question::{Assumed, AssumedGpu, ExpectedFit, Question, Topic};
+pub use question::{Assumed, AssumedGpu, Question, Topic};
 
 /// Causes come before their effects: findings of equal severity are reported in this order.
 pub const ALL: &[&Check] = &[
@@ -57,6 +58,7 @@ pub struct Check {
     pub id: &'static str,
     pub topic: Topic,
     /// When it is found, for the reference page.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the test that writes the page reads it"))]
     pub about: &'static str,
     /// Checks whose findings are only symptoms of this one's, and fold beneath it.
     pub explains: &'static [&'static str],

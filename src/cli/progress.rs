@@ -16,7 +16,7 @@ pub fn while_running<T>(work: impl FnOnce(&(dyn Fn(&str) + Sync)) -> T) -> T {
     if !stderr().is_terminal() {
         return work(&|_| {});
     }
-    let spinner = ProgressBar::hidden();
+    let spinner = ProgressBar::hidden().with_message("the probes");
     if let Ok(style) = ProgressStyle::with_template("{spinner} {elapsed} waiting for {wide_msg}") {
         spinner.set_style(style.tick_chars(r"-\|/ "));
     }

@@ -192,7 +192,8 @@ impl<'a> Devices<'a> {
     /// One for each of `all`. Where CUDA's own order is unknown, nvidia-smi's stands in.
     pub fn candidates(&self) -> Vec<Candidate> {
         let order_is_known = self.facts.unmasked().is_some_and(CudaView::has_devices);
-        let mut next_guess = 0..;
+        let shown: Vec<u32> = self.iter().filter_map(|device| self.mask_index(device)).collect();
+        let mut next_guess = (0..).filter(|index| !shown.contains(index));
         let candidate = |device: &Device| {
             let is_counted = device.instance.is_none() && device.is_open_to_nvml();
             let instance_of = device.instance.and_then(|instance| {
@@ -202,7 +203,7 @@ impl<'a> Devices<'a> {
                 index: if order_is_known {
                     device.in_unmasked_cuda.map(|record| record.ordinal)
                 } else {
-                    is_counted.then(|| next_guess.next()).flatten()
+                    self.mask_index(device).or_else(|| is_counted.then(|| next_guess.next()).flatten())
                 },
                 name: device.uuid_name().filter(|_| device.is_open_to_nvml() || device.cuda_records().count() > 0),
                 instance_of,

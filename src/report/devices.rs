@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::checks::{Case, Diagnosis, Topic};
+use crate::checks::{Absence, Case, Diagnosis, Topic};
 use crate::cuda::{Capability, PciAddress};
 use crate::facts::devices::Device;
 use crate::facts::{Process, SmokeStep, TimedStep};
@@ -33,7 +33,13 @@ pub struct DeviceEntry<'a> {
     pub smoke_not_run_because: Option<&'static str>,
     pub smoke_steps: &'a [TimedStep],
     #[serde(skip)]
-    pub is_split: bool,
+    pub absence: Option<Absence>,
+}
+
+impl DeviceEntry<'_> {
+    pub fn is_split(&self) -> bool {
+        self.absence == Some(Absence::SplitIntoInstances)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -62,7 +68,7 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
             mask_index: case.devices.mask_index(device),
             cuda_ordinal: device.ordinal(),
             hidden_by: diagnosis.hidden_by(case, device),
-            hidden_because: case.absence(device).map(|absence| absence.reason()),
+            hidden_because: case.absence(device).map(|absence| absence.reason(case)),
             compute_capability: device.capability(),
             memory_total_bytes: device.total_memory(),
             memory_used_bytes: device.memory().map(|memory| memory.used),
@@ -81,8 +87,7 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
                 .filter(|run| !run.complete && (run.withheld.is_some() || case.is_usable(device)))
                 .map(|run| run.withheld.map_or("it was interrupted", |why| why.reason())),
             smoke_steps: run.map_or(&[], |run| &run.steps),
-            is_split: device.is_mig_parent()
-                && device.in_nvml.and_then(|gpu| gpu.instances.known()).is_some_and(|it| !it.is_empty()),
+            absence: case.absence(device),
         }
     };
     case.devices.iter().map(entry).collect()

@@ -5,6 +5,7 @@ use super::devices::Smoke;
 use super::{Report, Verdict};
 use crate::checks::{self, Case, Finding, Severity, Topic, words};
 use crate::cuda::fit::Fit;
+use crate::cuda::mask::VARIABLE;
 use crate::facts::Backend;
 
 pub fn of(report: &Report, case: &Case) -> String {
@@ -19,7 +20,7 @@ pub fn of(report: &Report, case: &Case) -> String {
         // A summary with a colon is a whole sentence already.
         (_, [first, second, ..])
             if [first, second].iter().all(|it| !gist(it).contains(':'))
-                && (second.severity < Severity::Note || second.gist.is_some()) =>
+                && (second.severity < Severity::Note || (second.gist.is_some() && !gist(first).contains(VARIABLE))) =>
         {
             (format!("{}, and {}", gist(first), gist(second)), 2)
         }

@@ -5,6 +5,7 @@ mod devices;
 mod driver;
 mod faults;
 mod founding;
+mod hardware_script;
 mod interface;
 mod mask;
 mod redaction;

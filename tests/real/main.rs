@@ -1,1 +1,20 @@
-fn main() {}
+//! The real binary against real parts, which `tests/real/run` fetches.
+
+mod bindings;
+mod drivers;
+mod founding;
+mod kernel;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::{Path, PathBuf};
+
+/// A file or folder of the real parts.
+fn part(relative: &str) -> PathBuf {
+    let cache = std::env::var_os("GPUCHECK_REAL_PARTS").expect("run these tests through tests/real/run");
+    Path::new(&cache).join(relative)
+}
+
+fn source(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+}

@@ -95,7 +95,7 @@ device_calls! {
         put(memory, nvmlMemory_v2_t { version: 2, total, reserved: 0, free, used })
     };
     nvmlDeviceGetMigMode(current: *mut u32, pending: *mut u32) => |_, gpu| {
-        if !matches!(gpu.capability, (8 | 9 | 10, 0)) {
+        if !matches!(gpu.capability, (8..=10, 0)) {
             return Err(NOT_SUPPORTED);
         }
         put(current, gpu.mig.is_some().into()).and(put(pending, gpu.mig.is_some().into()))

@@ -6,38 +6,14 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::fatbin::fatbin;
 use super::{Sandbox, run, write};
-
-/// One fatbin, from a list such as `sm_80 sm_90a compute_90@8.4`.
-pub fn fatbin(targets: &str) -> Vec<u8> {
-    const PAYLOAD: usize = 4096;
-    let mut entries = Vec::new();
-    for target in targets.split_whitespace() {
-        let (target, version) = target.split_once('@').unwrap_or((target, "1.7"));
-        let (kind, arch) = target.split_once('_').unwrap();
-        let (major, minor) = version.split_once('.').unwrap();
-        let flags: u64 = match arch.chars().last() {
-            Some('a') => 0x10_0011,
-            Some('f') => 0x20_0011,
-            _ => 0x11,
-        };
-        let mut entry = vec![0; 64 + PAYLOAD];
-        let mut set = |offset: usize, bytes: &[u8]| entry[offset..offset + bytes.len()].copy_from_slice(bytes);
-        set(0, &[if kind == "sm" { 2 } else { 1 }, 0, 1, 1, 64]);
-        set(8, &PAYLOAD.to_le_bytes());
-        set(24, &[minor.parse().unwrap(), 0, major.parse().unwrap(), 0]);
-        set(28, &arch.trim_end_matches(['a', 'f']).parse::<u32>().unwrap().to_le_bytes());
-        set(40, &flags.to_le_bytes());
-        entries.extend(entry);
-    }
-    [&[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0], &entries.len().to_le_bytes()[..], &entries].concat()
-}
 
 /// Compiles C `source` and some fatbins into `output`. `options` go to the C compiler.
 pub fn compile(output: &Path, source: &str, fatbins: &[&str], options: &[&str]) {
     let scratch = tempfile::tempdir().unwrap();
     let blob = scratch.path().join("code");
-    fs::write(&blob, fatbins.iter().flat_map(|targets| fatbin(targets)).collect::<Vec<u8>>()).unwrap();
+    fs::write(&blob, fatbins.iter().flat_map(|targets| fatbin(targets, 4096)).collect::<Vec<u8>>()).unwrap();
     let section =
         format!(r#"__asm__(".pushsection .nv_fatbin,\"a\"\n.balign 8\n.incbin \"{}\"\n.popsection");"#, blob.display());
     let file = scratch.path().join("source.c");

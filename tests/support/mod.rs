@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 pub mod builds;
+pub mod fatbin;
 #[path = "../simulator/machine.rs"]
 pub mod machine;
 mod outcome;

@@ -21,16 +21,17 @@ pub enum Absence {
 }
 
 impl Absence {
-    pub fn reason(self) -> &'static str {
+    pub fn reason(self, case: &Case) -> &'static str {
         match self {
-            Self::Masked => "CUDA_VISIBLE_DEVICES leaves it out",
-            Self::SplitIntoInstances => "it is split into MIG instances",
-            Self::NoInstances => "it is in MIG mode with no instance",
-            Self::MigLimit => "MIG limits what one process sees",
-            Self::UnknownToDriver => "the driver does not offer it here",
-            Self::UnknownToCuda => "CUDA leaves it out even with no mask",
+            Self::Masked => "left out by CUDA_VISIBLE_DEVICES",
+            Self::SplitIntoInstances => "split into MIG instances",
+            Self::NoInstances => "in MIG mode with no instance",
+            Self::MigLimit => "beyond what MIG lets one process see",
+            Self::UnknownToDriver if case.facts.job().is_some() => "not offered to this job",
+            Self::UnknownToDriver => "not offered by the driver here",
+            Self::UnknownToCuda => "left out by CUDA even with no mask",
             Self::CudaDown => "CUDA does not start",
-            Self::Unanswered => "the driver did not answer about it",
+            Self::Unanswered => "no answer from the driver",
         }
     }
 }

@@ -96,7 +96,7 @@ fn with_hidden(finding: Finding, hidden: &[&Device]) -> Finding {
 }
 
 fn share(case: &Case, hidden: &[&Device]) -> String {
-    format!("{} of {}", hidden.len(), words::count(case.devices.selectable().count(), "GPU"))
+    format!("{} of {}", hidden.len(), case.devices.selectable().count())
 }
 
 fn hidden(case: &Case) -> Outcome {
@@ -148,7 +148,9 @@ fn invalid(case: &Case) -> Outcome {
         _ => (Severity::Warning, format!("CUDA sees {visible} of {total} GPUs"), "Invalid device id"),
     };
     let (fault, rule) = describe(case, value, flaw);
-    let gist = if hidden.is_empty() {
+    let gist = if visible == 0 {
+        format!("a bad {VARIABLE} hides every GPU")
+    } else if hidden.is_empty() {
         format!("{VARIABLE} has a bad entry")
     } else {
         format!("a bad {VARIABLE} hides {}", share(case, &hidden))
@@ -192,7 +194,7 @@ fn describe(case: &Case, value: &str, flaw: Option<&Flaw>) -> (&'static str, Str
                 "only the leading number counts; write each GPU out, with commas".to_owned(),
             );
         }
-        Problem::OutOfRange => ("names one that does not exist", numbering(case)),
+        Problem::OutOfRange => ("names a GPU that does not exist", numbering(case)),
         Problem::Negative => ("has a negative entry", "numbers start at 0".to_owned()),
         Problem::UnknownUuid => ("names a UUID that is not here", "no GPU or MIG instance here has it".to_owned()),
         Problem::AmbiguousUuid => ("has a UUID that is too short", "it fits more than one GPU".to_owned()),

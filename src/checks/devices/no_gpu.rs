@@ -31,8 +31,8 @@ fn run(case: &Case) -> Outcome {
             .certainty(Certainty::Likely)
             .evidence("PCI bus", format!("cannot be read ({gap})"), "/sys/bus/pci/devices")
             .fix(elsewhere(host)),
-        (_, None) => Finding::error("this machine has no NVIDIA GPU")
-            .gist("CUDA programs cannot run here")
+        (_, None) => Finding::error("CUDA programs cannot run without an NVIDIA GPU")
+            .gist("this machine has no NVIDIA GPU")
             .evidence("PCI bus", other_vendors(host), "/sys/bus/pci/devices")
             .fix(elsewhere(host)),
     };

@@ -30,11 +30,9 @@ fn run(case: &Case) -> Outcome {
         Some(count) => Some(format!("works, and lists {}", words::count(count as usize, "GPU"))),
         None => machine.nvml.count.gap().filter(|gap| gap.code().is_some()).map(Gap::to_string),
     };
-    let finding = Finding::error(format!("CUDA does not start: {failure}")).evidence_of("NVML", nvml, "").evidence(
-        "Not ruled out",
-        suspects,
-        "",
-    );
+    let finding = Finding::error(format!("CUDA does not start: {failure}"))
+        .evidence_of("NVML", nvml, "")
+        .evidence("Suspects", suspects, "");
     Ok(vec![finding.fix(fix)])
 }
 

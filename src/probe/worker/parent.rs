@@ -17,6 +17,8 @@ use crate::facts::{Ending, Interruption, Pace, Probe, Step};
 
 /// How often to look for a death that closed no descriptor, because a child of the worker holds them.
 const TICK: Duration = Duration::from_millis(20);
+/// A step that takes this long is named in the progress display.
+const NOTICEABLE: Duration = Duration::from_millis(100);
 const OUTPUT_KEPT: usize = 1000;
 
 /// Variables to set, or with `None` to remove.
@@ -114,7 +116,12 @@ impl Process {
         let (mut pace, mut since) = (Pace::File, Instant::now());
         let mut allowed = session.wait_for(pace, patience);
         loop {
-            let Some(line) = self.next_line(since + allowed)? else {
+            let mut line = self.next_line(since + allowed.min(NOTICEABLE))?;
+            if line.is_none() {
+                exchange.step.iter().for_each(|step| (session.status)(step.path.as_ref().unwrap_or(&step.call)));
+                line = self.next_line(since + allowed)?;
+            }
+            let Some(line) = line else {
                 let waited_ms = u64::try_from(since.elapsed().as_millis()).unwrap_or(u64::MAX);
                 return Err(Ending::Silent { waited_ms, cut_short: allowed < pace.allowance() });
             };
@@ -124,7 +131,6 @@ impl Process {
                 Message::Done => return Ok(()),
                 Message::Result(result) => exchange.results.push(result),
                 Message::Step(step) => {
-                    (session.status)(step.path.as_ref().unwrap_or(&step.call));
                     (pace, since) = (step.pace, Instant::now());
                     allowed = session.wait_for(pace, patience);
                     exchange.step = Some(step);

@@ -1,11 +1,11 @@
 //! The tables and lists that text and Markdown both show, as rows of plain strings.
 
-use crate::checks::{self, Finding, Severity, Status, Topic, Who, words};
+use crate::checks::{self, Absence, Finding, Severity, Status, Topic, Who, words};
 use crate::cuda::fit::Fit;
 use crate::facts::{Backend, Chosen};
-use crate::report::Report;
 use crate::report::builds::{BuildEntry, FitEntry};
 use crate::report::devices::{DeviceEntry, Smoke};
+use crate::report::{Report, Verdict};
 
 pub struct Table {
     pub header: Vec<&'static str>,
@@ -29,7 +29,12 @@ fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 fn cuda_name(device: &DeviceEntry) -> String {
-    device.cuda_ordinal.map_or_else(|| if device.is_split { "split" } else { "hidden" }.to_owned(), |it| it.to_string())
+    match (device.cuda_ordinal, device.absence) {
+        (Some(ordinal), _) => ordinal.to_string(),
+        (None, Some(Absence::SplitIntoInstances)) => "split".to_owned(),
+        (None, Some(Absence::CudaDown | Absence::Unanswered)) => "-".to_owned(),
+        (None, _) => "hidden".to_owned(),
+    }
 }
 
 fn smi_name(device: &DeviceEntry) -> String {
@@ -69,7 +74,7 @@ fn all_devices<'a>(report: &'a Report) -> &'a [DeviceEntry<'a>] {
 pub fn overview(report: &Report) -> Option<Table> {
     let details = |it: &DeviceEntry| vec![model(it), or_dash(it.compute_capability), memory(it), smoke(report, it)];
     let key = |it: &&DeviceEntry| {
-        let alone = (it.is_split || it.mig_index.is_some()).then(|| it.id.clone());
+        let alone = (it.is_split() || it.mig_index.is_some()).then(|| it.id.clone());
         (alone, it.cuda_ordinal.is_some(), it.nvml_index.is_some(), details(it))
     };
     let row = |((.., details), group): ((_, _, _, Vec<String>), Vec<&DeviceEntry>)| {
@@ -119,7 +124,7 @@ pub fn identities(report: &Report) -> Option<Table> {
 
 pub fn processes(report: &Report) -> Option<Table> {
     // A split GPU lists its instances' processes again.
-    let rows = all_devices(report).iter().filter(|device| !device.is_split).flat_map(|device| {
+    let rows = all_devices(report).iter().filter(|device| !device.is_split()).flat_map(|device| {
         device.processes.unwrap_or_default().iter().map(|it| {
             vec![
                 smi_name(device),
@@ -217,7 +222,7 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
     for target in report.targets.iter().flatten().filter(|target| !target.path.is_empty()) {
         let chosen = match target.chosen {
             Chosen::Named | Chosen::LocalVenv => None,
-            Chosen::ActiveEnvironment => Some("the active environment".to_owned()),
+            Chosen::ActiveEnvironment => Some("active".to_owned()),
             Chosen::PythonOnPath => Some("from PATH".to_owned()),
         };
         let notes: Vec<String> =
@@ -228,7 +233,7 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
             format!("{}{notes}{}", target.path, if target.holds_no_cuda_code { ": no CUDA code" } else { "" }),
         ));
     }
-    if report.targets.as_ref().is_some_and(Vec::is_empty) {
+    if report.targets.as_ref().is_some_and(Vec::is_empty) && report.verdict != Verdict::Error {
         lines.push(("Target", "none: no Python was found, and no program was named".to_owned()));
     }
     let builds = report.builds.as_deref().unwrap_or_default();
@@ -256,7 +261,7 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
     if explain_hidden {
         by_reason(
             "Hidden",
-            |it| it.hidden_because.filter(|_| !it.is_split),
+            |it| it.hidden_because.filter(|_| !it.is_split()),
             |it| match it.nvml_index {
                 Some(_) => format!("GPU {}", smi_name(it)),
                 None => or_dash(it.pci_bus_id),

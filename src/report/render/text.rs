@@ -55,7 +55,9 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
 
 /// Breaks only at spaces, so that paths and options stay whole.
 fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let options = textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let options = textwrap::Options::new(width.min(1 << 20))
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::wrap(text, options).into_iter().map(String::from).collect()
 }
 
@@ -83,7 +85,9 @@ fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<Stri
     let mut previous = "";
     let mut lines = Vec::new();
     for (label, value) in entries {
-        for line in wrapped(&printable(value), WIDTH - margin.len() - indent) {
+        // What follows a path stays on its line, however long the path is.
+        let width = if value.starts_with('/') { usize::MAX } else { WIDTH - margin.len() - indent };
+        for line in wrapped(&printable(value), width) {
             let label = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
             lines.push(format!("{margin}{label:indent$}{line}"));
         }

@@ -9,8 +9,6 @@ use crate::checks::{Case, Fix};
 use crate::cuda::{Capability, DriverVersion, releases};
 use crate::facts::{BuildKind, Framework};
 
-pub use torch::companion as for_torch_companion;
-
 /// A published build to install in place of `judged`, or what stands in the way of one.
 fn replacement(case: &Case, judged: &Judged) -> Option<Fix> {
     match judged.build.kind {
