@@ -62,7 +62,8 @@ fn explains(cause: &Finding, symptom: &Finding) -> bool {
     by_id(cause.check).is_some_and(|check| check.explains.contains(&symptom.check))
         && covers_devices
         && cause.severity <= symptom.severity
-        && !symptom.is_expectation
+        && (cause.build.is_none() || cause.build == symptom.build)
+        && (cause.is_expectation || !symptom.is_expectation)
 }
 
 fn fold(mut findings: Vec<Finding>) -> Vec<Finding> {

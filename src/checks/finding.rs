@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::builds::Judged;
 use crate::facts::devices::Device;
 
 /// Ordered from worst.
@@ -37,6 +38,8 @@ pub struct Finding {
     pub certainty: Certainty,
     pub summary: String,
     pub devices: Vec<String>,
+    /// The path of the build that it is about, if any.
+    pub build: Option<String>,
     pub ignored: bool,
     pub explains: Vec<&'static str>,
     /// The error that a program probably printed.
@@ -46,7 +49,7 @@ pub struct Finding {
     /// A short clause for the report's first line, where the summary is too long.
     #[serde(skip)]
     pub gist: Option<String>,
-    /// The user asked for this to hold, so it is never folded and never exits 0.
+    /// The user asked for this to hold, so it is never ignored and never exits 0.
     #[serde(skip)]
     pub is_expectation: bool,
     /// It says that something could not be seen, which makes the verdict `incomplete`.
@@ -81,6 +84,7 @@ impl Finding {
             certainty: Certainty::Certain,
             summary: summary.into(),
             devices: Vec::new(),
+            build: None,
             ignored: false,
             explains: Vec::new(),
             symptom: None,
@@ -106,6 +110,15 @@ impl Finding {
 
     pub fn on(self, devices: &[&Device]) -> Self {
         Self { devices: devices.iter().map(|device| device.id.clone()).collect(), ..self }
+    }
+
+    pub fn about(self, judged: &Judged) -> Self {
+        Self { build: Some(judged.build.path.clone()), ..self }
+    }
+
+    /// Makes it an error if it is the failure of something that the user demanded.
+    pub fn unmet_if(self, is_demanded: bool) -> Self {
+        if is_demanded { Self { severity: Severity::Error, is_expectation: true, ..self } } else { self }
     }
 
     pub fn you_may_see(self, message: &'static str) -> Self {

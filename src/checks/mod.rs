@@ -3,6 +3,7 @@
 
 pub mod builds;
 mod case;
+mod compiling;
 mod devices;
 mod diagnosis;
 mod driver;
@@ -15,7 +16,7 @@ pub use case::Case;
 pub use devices::absence::Absence;
 pub use diagnosis::{CheckStatus, Diagnosis, Status, diagnose};
 pub use finding::{Certainty, Evidence, Finding, Fix, Severity, Who};
-pub use question::{Assumed, AssumedGpu, Question, Topic};
+pub use question::{Assumed, AssumedGpu, ExpectedFit, Question, Topic};
 
 /// Causes come before their effects: findings of equal severity are reported in this order.
 pub const ALL: &[&Check] = &[
@@ -40,6 +41,9 @@ pub const ALL: &[&Check] = &[
     &builds::architecture::UNSUPPORTED,
     &builds::driver_age::TOO_OLD,
     &builds::driver_age::PTX_TOO_NEW,
+    &builds::packages::CUDA_MISMATCH,
+    &builds::imported::CHECK,
+    &builds::packages::SHADOWED,
     &builds::architecture::PARTIAL,
     &builds::architecture::JIT_ONLY,
     &builds::unreadable::FILE,
@@ -49,6 +53,13 @@ pub const ALL: &[&Check] = &[
     &devices::mask::HIDDEN,
     &devices::mig::LIMITS_VISIBILITY,
     &devices::order::DIFFERS,
+    &builds::packages::OTHER_PYTHON,
+    &compiling::toolkit::MISSING,
+    &compiling::toolkit::MISMATCH,
+    &compiling::toolkit::LACKS_ARCH,
+    &compiling::host_compiler::CHECK,
+    &compiling::triton::CHECK,
+    &builds::expectation::CHECK,
     &devices::count::CHECK,
     &driver::interrupted::INCOMPLETE,
 ];

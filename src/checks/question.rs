@@ -12,6 +12,7 @@ pub struct Question {
     pub assumed: Option<Assumed>,
     pub expect_gpus: Option<u32>,
     pub expect_fit: Option<ExpectedFit>,
+    pub require_build: bool,
     pub ignore: Vec<String>,
 }
 
@@ -27,6 +28,7 @@ pub enum Topic {
     Devices,
     Driver,
     Builds,
+    Compiling,
     Smoke,
     /// Probes that did not finish, which every command reports.
     Probes,
@@ -47,7 +49,7 @@ pub struct AssumedGpu {
     pub capability: Capability,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum ExpectedFit {
     Native,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, ColorChoice, CommandFactory, Parser, ValueEnum};
 
 use super::commands::Command;
-use crate::checks::{self, AssumedGpu};
+use crate::checks::{self, AssumedGpu, ExpectedFit};
 use crate::cuda::{DriverVersion, gpu_models};
 
 const AFTER_HELP: &str = "\
@@ -83,6 +83,12 @@ pub enum FailOn {
     Never,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Ability {
+    /// Compiling CUDA extensions
+    Build,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
@@ -131,9 +137,9 @@ pub struct Common {
     /// The least finding that makes the exit status 1
     #[arg(long, value_enum, value_name = "LEVEL", default_value = "error")]
     pub fail_on: FailOn,
-    /// Limit on the whole diagnosis; a report is still printed
-    #[arg(long, value_name = "SECONDS", default_value = "90", value_parser = seconds)]
-    pub timeout: Duration,
+    /// Limit on the whole diagnosis; a report is still printed [default: 90, or 300 with --import]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
     /// Read /proc, /sys, /dev and /etc under this folder
     #[arg(long, hide = true, default_value = "/")]
     pub sysroot: PathBuf,
@@ -163,6 +169,18 @@ pub struct Builds {
     /// Judge against this driver and not this machine's: 535.104.05 or 535
     #[arg(long, value_name = "VERSION", value_parser = driver_version)]
     pub assume_driver: Option<DriverVersion>,
+    /// Judge against the GPUs and driver in this saved report
+    #[arg(long, value_name = "REPORT")]
+    pub assume_node: Option<PathBuf>,
+    /// A worse fit, or one that cannot be told, is an error
+    #[arg(long, value_enum, value_name = "FIT")]
+    pub expect_fit: Option<ExpectedFit>,
+    /// Lacking this is an error
+    #[arg(long, value_enum, value_name = "ABILITY", value_delimiter = ',')]
+    pub require: Vec<Ability>,
+    /// Also import each framework in its interpreter, and compute on each GPU
+    #[arg(long, conflicts_with_all = ["from", "passive"])]
+    pub import: bool,
 }
 
 fn check_id(id: &str) -> Result<String, String> {

@@ -48,16 +48,16 @@ pub enum Command {
 
 impl Command {
     pub(super) fn run(self) -> Result<Status> {
-        use Topic::{Devices, Driver, Smoke};
+        use Topic::{Compiling, Devices, Driver, Smoke};
         let (layout, topics, builds, machine, common) = match self {
             Self::Doctor { builds, machine, common } => {
-                (Layout::Doctor, vec![Devices, Driver, Topic::Builds, Smoke], builds, machine, common)
+                (Layout::Doctor, vec![Devices, Driver, Topic::Builds, Compiling, Smoke], builds, machine, common)
             }
             Self::Devices { machine, common } => {
                 (Layout::Devices, vec![Devices, Driver], Builds::default(), machine, common)
             }
             Self::Compat { builds, passive, common } => {
-                (Layout::Compat, vec![Topic::Builds], builds, Machine { passive, expect_gpus: None }, common)
+                (Layout::Compat, vec![Topic::Builds, Compiling], builds, Machine { passive, expect_gpus: None }, common)
             }
             Self::Smoke { machine, common } => {
                 (Layout::Smoke, vec![Devices, Driver, Smoke], Builds::default(), machine, common)

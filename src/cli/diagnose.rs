@@ -1,10 +1,12 @@
 //! The path that every diagnosing command takes: facts, report, output, exit status.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 
-use super::arguments::{Builds, Common, FailOn, Machine};
+use super::arguments::{Ability, Builds, Common, FailOn, Machine};
 use super::{Status, output, progress};
-use crate::checks::{Assumed, Question, Severity, Topic};
+use crate::checks::{Assumed, Case, Question, Severity, Topic};
 use crate::facts::{Chosen, Facts};
 use crate::probe::{self, Plan, SmokePolicy};
 use crate::report::render::Layout;
@@ -40,9 +42,10 @@ impl Diagnose {
     /// A saved report is asked what it was asked before, except where an option says otherwise.
     fn question(&self, saved: Option<Question>) -> Result<Question> {
         let earlier = saved.unwrap_or_else(|| Question { topics: self.topics.clone(), ..Question::default() });
-        let assumed = self.assumed().or(earlier.assumed).filter(|_| self.topics.contains(&Topic::Builds));
-        let is_answerable =
-            |topic: &Topic| earlier.topics.contains(topic) && (assumed.is_none() || *topic == Topic::Builds);
+        let assumed = self.assumed()?.or(earlier.assumed).filter(|_| self.topics.contains(&Topic::Builds));
+        let is_answerable = |topic: &Topic| {
+            earlier.topics.contains(topic) && (assumed.is_none() || matches!(topic, Topic::Builds | Topic::Compiling))
+        };
         let topics: Vec<Topic> = self.topics.iter().copied().filter(is_answerable).collect();
         if topics.is_empty() || (self.layout == Layout::Smoke && !topics.contains(&Topic::Smoke)) {
             bail!("the saved report does not hold what this command needs; save one with `gpucheck doctor --json`");
@@ -52,19 +55,39 @@ impl Diagnose {
                 "--expect-gpus counts a machine's GPUs, which assumed hardware or a report of builds alone leaves out"
             );
         }
+        let needs =
+            [(self.builds.expect_fit.is_some(), Topic::Builds), (!self.builds.require.is_empty(), Topic::Compiling)];
+        if needs.iter().any(|(is_asked, topic)| *is_asked && !topics.contains(topic)) {
+            bail!("the saved report does not hold what --expect-fit or --require needs");
+        }
         Ok(Question {
             topics,
             assumed,
             expect_gpus: self.machine.expect_gpus.or(earlier.expect_gpus),
-            expect_fit: earlier.expect_fit,
+            expect_fit: self.builds.expect_fit.or(earlier.expect_fit),
+            require_build: self.builds.require.contains(&Ability::Build) || earlier.require_build,
             ignore: [earlier.ignore, self.common.ignore.clone()].concat(),
         })
     }
 
-    fn assumed(&self) -> Option<Assumed> {
-        let Builds { assume_gpu, assume_driver, .. } = &self.builds;
-        let assumed = Assumed { gpus: assume_gpu.clone(), driver: assume_driver.clone(), driver_cuda: None };
-        (!assume_gpu.is_empty() || assume_driver.is_some()).then_some(assumed)
+    fn assumed(&self) -> Result<Option<Assumed>> {
+        let Builds { assume_gpu, assume_driver, assume_node, .. } = &self.builds;
+        let mut assumed = Assumed::default();
+        if let Some(path) = assume_node {
+            let node = saved::load(path)?;
+            assumed = Case::new(&node.facts, &node.question).hardware.as_assumed();
+            if assumed.gpus.is_empty() {
+                bail!(
+                    "{} names no GPU's compute capability; save a report on a node where the driver works",
+                    path.display()
+                );
+            }
+        }
+        assumed.gpus.extend(assume_gpu.iter().cloned());
+        if assume_driver.is_some() {
+            (assumed.driver, assumed.driver_cuda) = (assume_driver.clone(), None);
+        }
+        Ok((!assumed.gpus.is_empty() || assumed.driver.is_some()).then_some(assumed))
     }
 
     fn probe(&self, question: &Question) -> Result<Facts> {
@@ -75,7 +98,8 @@ impl Diagnose {
         };
         let plan = Plan {
             sysroot: self.common.sysroot.clone(),
-            timeout: self.common.timeout,
+            timeout: self.common.timeout.unwrap_or(Duration::from_secs(if self.builds.import { 300 } else { 90 })),
+            import: self.builds.import,
             driver: question.assumed.is_none(),
             diagnose_driver: question.covers(Topic::Devices),
             smoke: question.covers(Topic::Smoke).then_some(policy),

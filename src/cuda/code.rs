@@ -101,6 +101,11 @@ impl Code {
         }
     }
 
+    /// A declared list names no PTX version, which follows from the toolkit instead.
+    pub fn with_ptx_version(self, version: Option<PtxVersion>) -> Self {
+        if self.is_ptx() { Self::Ptx(self.arch(), version) } else { self }
+    }
+
     /// Whether `gpu` can run this, given a new enough driver. `toolkit` is what built it.
     pub fn suits(self, gpu: Capability, toolkit: Option<CudaVersion>) -> bool {
         match self {

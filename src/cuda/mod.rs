@@ -17,9 +17,11 @@ macro_rules! serde_as_text {
     };
 }
 
+pub mod arch_list;
 mod code;
 pub mod errors;
 pub mod fit;
+pub mod framework_wheels;
 pub mod gpu_models;
 mod identity;
 pub mod libraries;

@@ -107,6 +107,22 @@ pub fn toolkits_for(gpu: Capability) -> Option<RangeInclusive<CudaVersion>> {
     Some(CudaVersion::new(first.0, first.1)..=CudaVersion::new(last.0, last.1))
 }
 
+/// The oldest and newest gcc that a toolkit's nvcc accepts, after NVIDIA's installation guides.
+pub fn gcc_range(cuda: CudaVersion) -> (u32, Option<u32>) {
+    match (cuda.major, cuda.minor) {
+        (..10, _) | (10, 0) => (4, Some(7)),
+        (10, _) => (4, Some(8)),
+        (11, 0) => (5, Some(9)),
+        (11, 1..=3) => (5, Some(10)),
+        (11, _) => (5, Some(11)),
+        (12, 0..=3) => (6, Some(12)),
+        (12, 4..=6) => (6, Some(13)),
+        (12, _) => (6, Some(14)),
+        (13, 0) => (6, Some(15)),
+        _ => (6, None),
+    }
+}
+
 /// The capabilities of real GPUs, from Kepler on.
 pub fn known_capabilities() -> impl Iterator<Item = Capability> {
     [30, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 103, 107, 110, 120, 121]

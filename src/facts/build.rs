@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Triton;
 use crate::cuda::fit::Fatbins;
 use crate::cuda::{CudaVersion, PythonVersion};
 
@@ -12,6 +13,7 @@ pub struct Target {
     pub chosen: Chosen,
     pub python: Option<Python>,
     pub builds: Vec<Build>,
+    pub other_pythons: Vec<OtherPython>,
     /// Files inside it that could not be read. Each costs only its own result.
     pub unread: Vec<Unread>,
     /// Why the target as a whole could not be read.
@@ -50,6 +52,15 @@ pub struct Python {
     /// With the processor, this decides which wheels install.
     pub glibc: Option<String>,
     pub processor: String,
+    pub triton: Option<Triton>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OtherPython {
+    pub path: String,
+    /// A Jupyter kernel, as opposed to a command on `PATH`.
+    pub is_kernel: bool,
+    pub frameworks: Vec<Package>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,12 +97,12 @@ pub struct Build {
     /// The torch release that it says it was built for: `2.2.1`, or just `2.2`.
     pub pinned_torch: Option<String>,
     /// Separate packages that must be of the same version as it.
-    pub plugins: Vec<Plugin>,
+    pub plugins: Vec<Package>,
     pub shadowing: Option<Shadowing>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Plugin {
+pub struct Package {
     pub name: String,
     pub version: String,
 }

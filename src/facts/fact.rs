@@ -122,7 +122,8 @@ impl Interruption {
     pub fn is_in_driver(&self) -> bool {
         let Some(step) = &self.step else { return false };
         let in_its_files = step.path.as_ref().is_some_and(|path| path.contains("/proc/driver/nvidia/"));
-        !matches!(self.ending, Ending::Broken { .. }) && (step.pace != Pace::File || in_its_files)
+        !matches!(self.ending, Ending::Broken { .. })
+            && (!matches!(step.pace, Pace::File | Pace::Import) || in_its_files)
     }
 
     pub fn is_driver_hang(&self) -> bool {
@@ -141,6 +142,8 @@ pub enum Probe {
     CudaDevice { ordinal: u32 },
     Trial,
     Smoke { ordinal: u32 },
+    Toolchain,
+    Import,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -163,6 +166,8 @@ pub enum Pace {
     /// May wake every GPU, which takes seconds each without persistence mode.
     Startup,
     File,
+    /// Imports a framework, perhaps from a cold network mount, and computes with it.
+    Import,
 }
 
 impl Pace {
@@ -173,6 +178,7 @@ impl Pace {
             Self::Device => 20,
             Self::Startup => 40,
             Self::File => 20,
+            Self::Import => 120,
         })
     }
 }

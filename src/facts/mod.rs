@@ -9,8 +9,10 @@ pub mod devices;
 mod driver;
 mod fact;
 mod host;
+mod import;
 mod job;
 mod smoke;
+mod toolchain;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +20,10 @@ pub use build::*;
 pub use driver::*;
 pub use fact::*;
 pub use host::*;
+pub use import::*;
 pub use job::*;
 pub use smoke::*;
+pub use toolchain::*;
 
 use crate::cuda::DriverVersion;
 
@@ -41,6 +45,8 @@ pub struct Facts {
     pub trials: Vec<Trial>,
     pub smoke: Option<Vec<SmokeRun>>,
     pub targets: Option<Vec<Target>>,
+    pub toolchain: Option<Toolchain>,
+    pub imports: Option<Vec<ImportRun>>,
     /// Every probe that hung, crashed or ran out of time.
     #[serde(default)]
     pub interruptions: Vec<Interruption>,

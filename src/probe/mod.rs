@@ -4,10 +4,12 @@ mod command;
 mod cuda;
 mod each_gpu;
 mod host;
+mod import;
 mod library;
 mod nvml;
 mod smoke;
 mod target;
+mod toolchain;
 mod trials;
 mod worker;
 
@@ -20,9 +22,9 @@ pub use smoke::SmokePolicy;
 pub use worker::{WORKER_ARGUMENT, serve};
 
 use crate::facts::devices::Devices;
-use crate::facts::{FORMAT_VERSION, Facts};
+use crate::facts::{FORMAT_VERSION, Facts, Probe};
 use host::Root;
-use worker::Session;
+use worker::{Patience, Request, Session, Worker};
 
 /// What to look at.
 pub struct Plan {
@@ -34,6 +36,7 @@ pub struct Plan {
     pub smoke: Option<SmokePolicy>,
     /// An empty list means the user's Python environment.
     pub targets: Option<Vec<OsString>>,
+    pub import: bool,
 }
 
 /// `status` is told what is being waited for.
@@ -49,21 +52,36 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
     };
     thread::scope(|scope| {
         let targets = plan.targets.as_ref().map(|named| scope.spawn(|| target::survey(&session, &root, named)));
+        let toolchain = plan.targets.as_ref().map(|_| {
+            scope.spawn(|| {
+                Worker::start(&session, &[])
+                    .ask_all(Probe::Toolchain, &Request::Toolchain(root.clone()), Patience::Full)
+                    .pop()
+            })
+        });
         // Host files come first, since loading an NVIDIA library can create device nodes.
         facts.host = Some(host::survey(&session, &root, plan));
-        if plan.driver {
-            probe_driver(&session, &root, plan, &mut facts);
-        }
+        let _keeps_gpus_up = plan.driver.then(|| probe_driver(&session, &root, plan, &mut facts));
         facts.targets = targets.map(joined);
+        facts.toolchain = toolchain.and_then(joined);
+        if plan.import {
+            let subject = smoke::Subject {
+                facts: &facts,
+                devices: &Devices::join(&facts),
+                interruptions: &session.interruptions(),
+            };
+            facts.imports = Some(import::run_all(&session, &subject));
+        }
     });
     facts.interruptions = session.into_interruptions();
     facts
 }
 
-fn probe_driver(session: &Session, root: &Root, plan: &Plan, facts: &mut Facts) {
+/// Returns the NVML worker.
+fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut Facts) -> Worker<'a> {
     // A container's process numbers are not the ones that NVML reports.
     let names_from = facts.host.as_ref().is_some_and(|host| host.container.is_none()).then_some(root);
-    let ((nvml, _keeps_gpus_up), (view, cuda_worker)) = thread::scope(|scope| {
+    let ((nvml, nvml_worker), (view, cuda_worker)) = thread::scope(|scope| {
         let nvml = scope.spawn(|| nvml::survey(session, names_from));
         let cuda = cuda::survey(session);
         (joined(nvml), cuda)
@@ -84,6 +102,7 @@ fn probe_driver(session: &Session, root: &Root, plan: &Plan, facts: &mut Facts) 
         });
         facts.trials = trials.map(joined).unwrap_or_default();
     });
+    nvml_worker
 }
 
 fn joined<T>(thread: ScopedJoinHandle<T>) -> T {

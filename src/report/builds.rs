@@ -45,6 +45,8 @@ pub struct BuildEntry<'a> {
     /// For each GPU judged against; with none, for every known capability that it runs on.
     pub fits: Vec<FitEntry>,
     pub compiles_at_run_time: bool,
+    /// With `--import`: on how many GPUs the framework itself computed correctly.
+    pub computed_on_gpus: Option<usize>,
     #[serde(skip)]
     pub title: String,
     #[serde(skip)]
@@ -81,6 +83,13 @@ pub fn entries<'a>(case: &Case<'a>) -> Vec<BuildEntry<'a>> {
             min_driver: judged.oldest_driver(),
             fits: fits(case, judged),
             compiles_at_run_time: build.compiles_at_run_time,
+            computed_on_gpus: case
+                .facts
+                .imports
+                .iter()
+                .flatten()
+                .find(|run| run.build_path == build.path && run.imported)
+                .map(|run| run.computed.iter().filter(|it| it.message.is_none()).count()),
             title: judged.name(),
             code_summary: (!judged.core_code().is_empty()).then(|| judged.code_summary()),
             is_main: judged.is_framework() || build.kind == BuildKind::File,

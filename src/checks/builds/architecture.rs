@@ -2,7 +2,7 @@
 
 use super::{Gpu, Judged, advice, cuda_builds};
 use crate::checks::words::{self, agree, assignment};
-use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Skip, Topic, not_checked};
+use crate::checks::{Case, Certainty, Check, ExpectedFit, Finding, Fix, Outcome, Severity, Skip, Topic, not_checked};
 use crate::cuda::fit::Fit;
 use crate::facts::{BuildKind, Framework};
 
@@ -10,7 +10,7 @@ pub const UNSUPPORTED: Check = Check {
     id: "arch-unsupported",
     topic: Topic::Builds,
     about: "Error: no code in the build runs on a GPU",
-    explains: &[],
+    explains: &["import-failed"],
     always_shown: false,
     run: unsupported,
 };
@@ -48,14 +48,20 @@ impl Misfit<'_> {
         words::list(self.gpus.iter().map(|gpu| gpu.label()))
     }
 
-    pub fn finding(&self, usual: Severity, summary: String) -> Finding {
+    pub fn finding(&self, case: &Case, usual: Severity, summary: String) -> Finding {
         let severity = match self.judged.build.kind {
             _ if !self.gpus.iter().any(|gpu| gpu.is_wanted) => Severity::Note,
             BuildKind::VendorLibrary => usual.max(Severity::Warning),
             _ => usual,
         };
         let needs = words::list(self.gpus.iter().map(|gpu| format!("sm_{}", gpu.capability.sm())));
+        let is_demanded = match case.question.expect_fit {
+            Some(ExpectedFit::Jit) => usual != Severity::Note,
+            expected => expected.is_some(),
+        };
         let finding = Finding::new(severity, summary)
+            .about(self.judged)
+            .unmet_if(is_demanded && self.gpus.iter().any(|gpu| gpu.is_wanted))
             .evidence("Build has", self.judged.code_summary(), "")
             .evidence(agree(&self.gpus, "GPU needs", "GPUs need"), needs, "")
             .evidence_of("Likewise", (!self.companions.is_empty()).then(|| words::list(&self.companions)), "");
@@ -104,7 +110,7 @@ fn unsupported(case: &Case) -> Outcome {
         let these = if case.devices.selectable().count() == 1 { "this GPU" } else { "these GPUs" };
         let gpus = if is_every_gpu { these.to_owned() } else { misfit.gpu_names() };
         misfit
-            .finding(Severity::Error, format!("{} has no code for {}", misfit.judged.label(), misfit.gpu_names()))
+            .finding(case, Severity::Error, format!("{} has no code for {}", misfit.judged.label(), misfit.gpu_names()))
             .gist(format!("{} cannot use {gpus}", misfit.judged.name()))
             .you_may_see(NO_KERNEL_IMAGE)
             .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus))
@@ -119,6 +125,7 @@ fn partial(case: &Case) -> Outcome {
         let (loading, all) = misfit.judged.coverage(misfit.gpus[0].capability);
         misfit
             .finding(
+                case,
                 Severity::Warning,
                 format!("only part of {} runs on {}", misfit.judged.label(), misfit.gpu_names()),
             )
@@ -139,11 +146,19 @@ fn jit_only(case: &Case) -> Outcome {
         let (build, gpus) = (misfit.judged.label(), misfit.gpu_names());
         match disabled_by {
             Some(name) => misfit
-                .finding(Severity::Error, format!("{build} runs on {gpus} only through PTX, which {name} forbids"))
+                .finding(
+                    case,
+                    Severity::Error,
+                    format!("{build} runs on {gpus} only through PTX, which {name} forbids"),
+                )
                 .you_may_see("PTX JIT compilation was disabled")
                 .fix(Fix::by_user("Allow it:").run(assignment(name, None))),
             None => misfit
-                .finding(Severity::Note, format!("{build} runs on {gpus} only through PTX, so its first start is slow"))
+                .finding(
+                    case,
+                    Severity::Note,
+                    format!("{build} runs on {gpus} only through PTX, so its first start is slow"),
+                )
                 .gist(format!("{} will be slow to start the first time", misfit.judged.name()))
                 .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus)),
         }

@@ -27,6 +27,8 @@ fn run(case: &Case) -> Outcome {
             format!("{} {kind}", judged.name()),
         )
         .gist(format!("{} cannot use an NVIDIA GPU", judged.name()))
+        .about(judged)
+        .unmet_if(case.question.expect_fit.is_some())
         .evidence("Found in", &judged.build.path, "")
         .fix(advice::for_cpu_build(case, judged));
         match judged.build.backend {

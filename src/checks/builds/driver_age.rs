@@ -10,7 +10,7 @@ pub const TOO_OLD: Check = Check {
     id: "driver-too-old",
     topic: Topic::Builds,
     about: "Error: the driver is too old for the build's CUDA, allowing for minor-version and forward compatibility",
-    explains: &[],
+    explains: &["import-failed"],
     always_shown: false,
     run: too_old,
 };
@@ -19,7 +19,7 @@ pub const PTX_TOO_NEW: Check = Check {
     id: "ptx-too-new",
     topic: Topic::Builds,
     about: "Error: a GPU needs the build's PTX, which is newer than the driver",
-    explains: &[],
+    explains: &["import-failed"],
     always_shown: false,
     run: ptx_too_new,
 };
@@ -50,6 +50,8 @@ fn too_old(case: &Case) -> Outcome {
             None => format!("a driver for CUDA {}", lead.cuda().unwrap_or_default()),
         };
         Finding::error(format!("{} is too old for {}", case.hardware.driver_label(), lead.label()))
+            .about(lead)
+            .unmet_if(case.question.expect_fit.is_some())
             .you_may_see("CUDA driver version is insufficient for CUDA runtime version")
             .evidence("Build needs", needed, "")
             .evidence_of("Driver has", driver.cuda.map(|level| format!("CUDA {level}")), "")
@@ -79,7 +81,7 @@ fn ptx_too_new(case: &Case) -> Outcome {
             .zip(driver.newest_ptx())
             .map(|(needed, newest)| format!("{needed}, and the driver knows up to {newest}"));
         misfit
-            .finding(Severity::Error, summary)
+            .finding(case, Severity::Error, summary)
             .gist(format!("{} needs a newer driver for {}", misfit.judged.name(), misfit.gpu_names()))
             .you_may_see("the provided PTX was compiled with an unsupported toolchain")
             .evidence_of("PTX version", versions, "")

@@ -1,6 +1,6 @@
 //! The GPUs and driver that builds are judged against.
 
-use crate::checks::{Case, Skip, not_checked, words};
+use crate::checks::{Assumed, AssumedGpu, Case, Skip, not_checked, words};
 use crate::cuda::Capability;
 use crate::cuda::releases::Driver;
 use crate::facts::Platform;
@@ -66,6 +66,18 @@ impl Hardware {
         });
         let has_gpu = case.has_sign_of_gpu();
         Self { gpus: gpus.collect(), driver: observed_driver(case).filter(|_| has_gpu), is_assumed: false, has_gpu }
+    }
+
+    /// The same hardware, to judge other builds against. Another job's mask says nothing about the node.
+    pub fn as_assumed(&self) -> Assumed {
+        let gpus =
+            self.gpus.iter().map(|gpu| AssumedGpu { name: gpu.names.first().cloned(), capability: gpu.capability });
+        let driver = self.driver.as_ref();
+        Assumed {
+            gpus: gpus.collect(),
+            driver: driver.and_then(|it| it.version.clone()),
+            driver_cuda: driver.and_then(|it| it.cuda),
+        }
     }
 
     pub(super) fn require_gpus(&self) -> Result<&[Gpu], Skip> {

@@ -4,12 +4,16 @@ mod advice;
 pub mod architecture;
 pub mod cpu_only;
 pub mod driver_age;
+pub mod expectation;
 mod hardware;
+pub mod imported;
 mod installer;
 mod judged;
+pub mod packages;
 pub mod unreadable;
 
 pub use hardware::{Gpu, Hardware};
+pub use installer::Commands;
 pub use judged::Judged;
 
 use super::{Case, Skip, not_applicable, not_checked};

@@ -17,7 +17,7 @@ fn run(case: &Case) -> Outcome {
         let finding = Finding::error(format!("{} expected, but {usable} usable", words::count(expected, "GPU")))
             .evidence("Expected", expected, "--expect-gpus")
             .evidence("CUDA sees", case.devices.visible().count(), "");
-        return Ok(vec![Finding { is_expectation: true, ..finding }]);
+        return Ok(vec![finding.unmet_if(true)]);
     }
     match short_of_scheduler(case, host) {
         Err(_) if case.question.expect_gpus.is_some() => PASSED,

@@ -28,7 +28,7 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn reason_to_withhold(&self, device: &Device, policy: SmokePolicy) -> Option<Withheld> {
+    pub fn reason_to_withhold(&self, device: &Device, policy: SmokePolicy) -> Option<Withheld> {
         let under_mps = self.facts.host.as_ref().is_some_and(|host| host.mps);
         // Without NVML's answer, nothing says whether the GPU is someone else's.
         let is_unanswered = self.interruptions.iter().any(|interruption| {

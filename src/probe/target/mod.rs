@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::host::{Files, Root};
 use super::worker::{Link, Patience, Request, Session, Worker};
-use crate::facts::{Build, Chosen, Probe, Target, Unread};
+use crate::facts::{Build, Chosen, OtherPython, Probe, Target, Unread};
 use resolve::Resolved;
 use site::Site;
 
@@ -26,6 +26,7 @@ enum Piece {
     Build(Box<Build>),
     Unread(Unread),
     Refusal(Unread),
+    OtherPythons(Vec<OtherPython>),
     End,
 }
 
@@ -45,10 +46,11 @@ pub fn survey(session: &Session, root: &Root, named: &[OsString]) -> Vec<Target>
         let mut target = Target { path, chosen, ..Target::default() };
         for piece in worker.ask_all(Probe::Targets, &Request::Target { root: root.clone(), name }, patience) {
             match piece {
-                Piece::Start(start) => target = *start,
+                Piece::Start(start) => target = Target { unread: target.unread, ..*start },
                 Piece::Build(build) => target.builds.push(*build),
                 Piece::Unread(unread) => target.unread.push(unread),
                 Piece::Refusal(refusal) => target.refusal = Some(refusal),
+                Piece::OtherPythons(others) => target.other_pythons = others,
                 Piece::End => target.complete = true,
             }
         }
@@ -60,9 +62,15 @@ pub fn survey(session: &Session, root: &Root, named: &[OsString]) -> Vec<Target>
 /// The worker's side of reading one target.
 pub struct Reader<'a> {
     files: Files<'a>,
+    /// Whether a file that cannot be read is worth reporting.
+    reports_unread: bool,
 }
 
 impl Reader<'_> {
+    fn quiet(&self) -> Reader<'_> {
+        Reader { files: Files { ..self.files }, reports_unread: false }
+    }
+
     fn touching(&self, path: &Path) {
         self.files.link.reading(path);
     }
@@ -72,7 +80,9 @@ impl Reader<'_> {
     }
 
     fn could_not_read(&self, path: &Path, why: impl Display) {
-        self.files.link.publish(&Piece::Unread(unread(path, why)));
+        if self.reports_unread {
+            self.files.link.publish(&Piece::Unread(unread(path, why)));
+        }
     }
 }
 
@@ -89,7 +99,7 @@ fn unread(path: &Path, why: impl Display) -> Unread {
 }
 
 pub fn observe(link: &Link, root: &Root, name: Option<&OsStr>) {
-    let reader = Reader { files: Files { root, link } };
+    let reader = Reader { files: Files { root, link }, reports_unread: true };
     let located = match name {
         Some(name) => Some(resolve::named(&reader, name).map(|path| (path, Chosen::Named))),
         None => resolve::default_python(&reader).map(Ok),
@@ -108,9 +118,11 @@ fn read(reader: &Reader, path: &Path, chosen: Chosen) -> Result<(), Unread> {
     start(None);
     match resolve::classify(reader, path, chosen).map_err(|error| unread(path, error))? {
         Resolved::Python(installation) => {
-            start(Some(installation.describe(reader)));
-            packages::read_all(reader, &installation.sites(reader), None);
+            let sites = installation.sites(reader);
+            start(Some(installation.describe(reader, &sites)));
+            packages::read_all(reader, &sites, None);
             packages::read_conda(reader, &installation.prefix);
+            reader.files.link.publish(&Piece::OtherPythons(installation.others(reader)));
         }
         Resolved::Packages { folder, only } => {
             packages::read_all(reader, &Vec::from_iter(Site::folder(reader, folder, None)), only.as_deref());

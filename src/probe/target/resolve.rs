@@ -3,13 +3,13 @@
 use std::env;
 use std::ffi::OsStr;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::python::{self, Installation};
 use super::{Reader, unread};
 use crate::binary::source::{DiskFile, Source};
 use crate::facts::{Chosen, Unread};
+use crate::probe::command::{absolute, on_path};
 
 pub enum Resolved {
     Python(Installation),
@@ -25,29 +25,15 @@ pub enum Resolved {
     Opaque(String),
 }
 
-/// Every executable of this name on `PATH`, in order.
-pub fn on_path<'a>(reader: &'a Reader, name: &'a OsStr) -> impl Iterator<Item = PathBuf> + 'a {
-    let folders: Vec<PathBuf> = env::var_os("PATH").map(|path| env::split_paths(&path).collect()).unwrap_or_default();
-    folders.into_iter().map(move |folder| absolute(&folder.join(name))).filter(|path| {
-        reader.touching(path);
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    })
-}
-
-/// Links stay as they are: a virtual environment's interpreter is known only by its link.
-pub fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).map_or_else(|_| path.to_owned(), |full| full.components().collect())
-}
-
 pub fn named(reader: &Reader, name: &OsStr) -> Result<PathBuf, Unread> {
     let path = Path::new(name);
     reader.touching(path);
     let is_bare = !name.as_encoded_bytes().contains(&b'/');
     match path.metadata() {
         Ok(_) => Ok(absolute(path)),
-        Err(error) if is_bare && error.kind() == io::ErrorKind::NotFound => {
-            on_path(reader, name).next().ok_or_else(|| unread(path, "no such file, and no such command on PATH"))
-        }
+        Err(error) if is_bare && error.kind() == io::ErrorKind::NotFound => on_path(reader.files.link, name)
+            .next()
+            .ok_or_else(|| unread(path, "no such file, and no such command on PATH")),
         Err(error) => Err(unread(path, error)),
     }
 }
@@ -66,7 +52,7 @@ pub fn default_python(reader: &Reader) -> Option<(PathBuf, Chosen)> {
     let mut environments = environments.into_iter().filter_map(|(folder, chosen)| Some((absolute(&folder?), chosen)));
     environments.find(|(folder, _)| python::is_environment(reader, folder)).or_else(|| {
         // The first folder that has either name wins, as it would for whoever set up PATH.
-        let first_of = |name: &str| on_path(reader, name.as_ref()).next();
+        let first_of = |name: &str| on_path(reader.files.link, name.as_ref()).next();
         let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH")?).map(|folder| absolute(&folder)).collect();
         let rank = |path: &PathBuf| folders.iter().position(|folder| Some(folder.as_path()) == path.parent());
         let interpreter = ["python", "python3"].into_iter().filter_map(first_of).min_by_key(rank)?;

@@ -20,6 +20,7 @@ pub use serve::serve;
 pub use session::{Patience, Session};
 
 use super::host::{HostRequest, Root};
+use super::import::ImportRequest;
 use crate::facts::Step;
 
 /// The sole argument that makes this program a worker.
@@ -45,6 +46,8 @@ pub enum Request {
     Smoke {
         ordinal: u32,
     },
+    Toolchain(Root),
+    Import(ImportRequest),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process_group, setrlimit};
 
 use super::{Link, Request, sys};
-use crate::probe::{cuda, host, nvml, smoke, target};
+use crate::probe::{cuda, host, import, nvml, smoke, target, toolchain};
 
 pub fn serve() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -28,6 +28,8 @@ pub fn serve() -> io::Result<()> {
         match (serde_json::from_str(&line)?, &nvml, &cuda) {
             (Request::Host(request), ..) => host::observe(&link, &request),
             (Request::Target { root, name }, ..) => target::observe(&link, &root, name.as_deref()),
+            (Request::Toolchain(root), ..) => toolchain::observe(&link, &root),
+            (Request::Import(request), ..) => import::observe(&link, request),
             (Request::StartNvml, ..) => nvml = nvml::start(&link),
             (Request::NvmlGpu { index, names_from }, Some(nvml), _) => nvml::describe(nvml, index, names_from.as_ref()),
             (Request::StartCuda, ..) => cuda = cuda::start(&link),

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::facts::{Interruption, Pace};
+use crate::facts::{Ending, Interruption, Pace, Probe};
 
 pub struct Session<'a> {
     deadline: Instant,
@@ -42,6 +42,19 @@ impl<'a> Session<'a> {
 
     pub fn record(&self, interruption: Interruption) {
         self.list().push(interruption);
+    }
+
+    /// Withdraws `probe`'s interruption if it was a wait of at least a quarter of its allowance.
+    pub fn take_if_long(&self, probe: Probe) -> Option<Ending> {
+        let is_long = |it: &Interruption| match (&it.ending, &it.step) {
+            (Ending::Silent { waited_ms, .. }, Some(step)) => {
+                Duration::from_millis(*waited_ms) >= step.pace.allowance() / 4
+            }
+            _ => false,
+        };
+        let mut list = self.list();
+        let position = list.iter().position(|it| it.probe == probe && is_long(it))?;
+        Some(list.remove(position).ending)
     }
 
     pub fn interruptions(&self) -> Vec<Interruption> {

@@ -245,6 +245,9 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
         lines
             .push((words::agree(builds, "Build", "Builds"), words::list(builds.iter().take(6).map(title).chain(rest))));
     }
+    for (title, count) in builds.iter().filter_map(|build| Some((&build.title, build.computed_on_gpus?))) {
+        lines.push(("Import", format!("{title} imports, and computed on {}", words::count(count, "GPU"))));
+    }
     let mut by_reason = |label,
                          of: for<'a> fn(&'a DeviceEntry) -> Option<&'a str>,
                          name: fn(&DeviceEntry) -> String| {

@@ -6,7 +6,7 @@ use comfy_table::{ContentArrangement, presets};
 
 use super::printable;
 use super::sections::{self, Table};
-use crate::checks::{Evidence, Finding, Severity, Status, Topic, words};
+use crate::checks::{self, Evidence, Finding, Severity, Status, Topic, words};
 use crate::report::Report;
 
 const WIDTH: usize = 80;
@@ -149,16 +149,24 @@ fn title(finding: &Finding) -> Vec<String> {
 }
 
 fn footer(report: &Report, quiet: &[&Finding], verbose: bool) -> Vec<String> {
+    // Most people compile nothing, and should not be left wondering about nvcc.
+    let is_optional =
+        |id: &str| !report.question.require_build && checks::by_id(id).is_some_and(|it| it.topic == Topic::Compiling);
     let has_problem = report.standing().any(|finding| finding.severity < Severity::Note);
     let ids = |ignored| {
-        words::grouped(quiet.iter().filter(|it| it.ignored == ignored), |it| it.check)
-            .into_iter()
-            .map(|(id, _)| id)
-            .collect::<Vec<_>>()
+        words::grouped(quiet.iter().filter(|it| it.ignored == ignored && (ignored || !is_optional(it.check))), |it| {
+            it.check
+        })
+        .into_iter()
+        .map(|(id, _)| id)
+        .collect::<Vec<_>>()
     };
     // After a problem, most of what went unchecked did so because of it.
-    let unchecked =
-        report.checks.iter().filter(|it| it.status == Status::NotChecked && !verbose && !has_problem).map(|it| it.id);
+    let unchecked = report
+        .checks
+        .iter()
+        .filter(|it| it.status == Status::NotChecked && !is_optional(it.id) && !verbose && !has_problem)
+        .map(|it| it.id);
     let lists = [("Notes", ids(false)), ("Ignored", ids(true)), ("Not checked", unchecked.collect())];
     let mut sentences: Vec<String> = lists
         .iter()

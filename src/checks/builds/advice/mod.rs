@@ -22,6 +22,11 @@ pub fn for_architecture(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Fix {
     replacement(case, judged).unwrap_or_else(|| source::rebuild(case, judged, gpus))
 }
 
+/// For a package that was built for another torch or CUDA than the one installed.
+pub fn for_mismatch(case: &Case, package: &Judged) -> Fix {
+    source::rebuild(case, package, &[])
+}
+
 pub fn for_cpu_build(case: &Case, judged: &Judged) -> Fix {
     replacement(case, judged)
         .unwrap_or_else(|| source::rebuild(case, judged, &case.hardware.gpus.iter().collect::<Vec<_>>()))

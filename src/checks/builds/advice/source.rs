@@ -55,7 +55,8 @@ pub fn rebuild(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Fix {
         BuildKind::Package if judged.is_torch_companion() => super::torch::companion(case, judged)
             .unwrap_or_else(|| Fix::by_user(format!("Install the {} that was released with your torch.", build.name))),
         BuildKind::Package if build.links_torch => {
-            let variables = format!("TORCH_CUDA_ARCH_LIST={} ", quoted(&joined(Capability::to_string)));
+            let targets = Some(joined(Capability::to_string)).filter(|targets| !targets.is_empty());
+            let variables = targets.map(|it| format!("TORCH_CUDA_ARCH_LIST={} ", quoted(&it))).unwrap_or_default();
             let arguments = [owned(["--no-build-isolation"]), from_source].concat();
             Fix::by_user(format!("Rebuild it from source{toolkit}. If it is your own code, name its folder instead:"))
                 .run_all(commands.install_with(&variables, &arguments))

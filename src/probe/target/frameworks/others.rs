@@ -2,7 +2,7 @@
 
 use super::{assigned, framework_build};
 use crate::cuda::CudaVersion;
-use crate::facts::{Backend, Build, Framework, Plugin};
+use crate::facts::{Backend, Build, Framework, Package};
 use crate::probe::target::Reader;
 use crate::probe::target::files::is_library_name;
 use crate::probe::target::packages::libraries_of;
@@ -41,7 +41,7 @@ pub fn jax(reader: &Reader, site: &Site, sites: &[Site]) -> Option<Build> {
             add_folder(reader, home, &format!("jax_plugins/xla_cuda{major}"), &mut build);
         }
         let parts = home.distributions().filter(|it| it.name.starts_with(&format!("jax-cuda{major}-")));
-        build.plugins = parts.map(|it| Plugin { version: it.version.to_owned(), name: it.name }).collect();
+        build.plugins = parts.map(|it| Package { version: it.version.to_owned(), name: it.name }).collect();
     } else {
         set_major(&mut build, built_in);
         add_folder(reader, site, "jaxlib/cuda", &mut build);

@@ -35,8 +35,7 @@ pub fn read(reader: &Reader, site: &Site, _: &[Site]) -> Option<Build> {
     match declared {
         Some((file, code)) => {
             let ptx_version = build.cuda.and_then(releases::newest_ptx);
-            let code =
-                code.into_iter().map(|code| if code.is_ptx() { Code::Ptx(code.arch(), ptx_version) } else { code });
+            let code = code.into_iter().map(|code| code.with_ptx_version(ptx_version));
             let path = text_of(&site.path.join(file));
             build.files.push(CodeFile {
                 path,

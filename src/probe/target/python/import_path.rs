@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::Installation;
 use crate::facts::Overlay;
+use crate::probe::command::absolute;
 use crate::probe::target::Reader;
-use crate::probe::target::resolve::absolute;
 use crate::probe::target::site::Site;
 
 impl Installation {

@@ -2,15 +2,18 @@
 
 mod import_path;
 mod launcher;
+mod others;
 
 use std::collections::HashMap;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::{Reader, resolve, text_of};
+use super::site::Site;
+use super::{Reader, text_of};
 use crate::binary::source::{DiskFile, Source};
 use crate::cuda::PythonVersion;
-use crate::facts::{Installer, Python};
+use crate::facts::{Installer, Python, Triton};
+use crate::probe::command::on_path;
 use crate::probe::host::read_text;
 use crate::probe::worker::sys;
 
@@ -98,7 +101,7 @@ impl Installation {
         version_in(self.lib_name.as_ref()?)
     }
 
-    pub fn describe(&self, reader: &Reader) -> Python {
+    pub fn describe(&self, reader: &Reader, sites: &[Site]) -> Python {
         let marker = |name: &String| {
             ["lib", "lib64"].iter().any(|lib| self.prefix.join(lib).join(name).join("EXTERNALLY-MANAGED").exists())
         };
@@ -110,7 +113,24 @@ impl Installation {
             externally_managed: self.venv.is_none() && self.lib_name.as_ref().is_some_and(marker),
             glibc: Some(sys::glibc_version()),
             processor: env::consts::ARCH.to_owned(),
+            triton: self.triton(reader, sites),
         }
+    }
+
+    fn triton(&self, reader: &Reader, sites: &[Site]) -> Option<Triton> {
+        let site = sites.iter().find(|site| site.names.contains("triton"))?;
+        let builder = site.text(reader, "triton/backends/nvidia/driver.py").unwrap_or_default();
+        // A virtual environment uses the headers of the installation that it was made from.
+        let home = self.venv.as_ref().and_then(|settings| Path::new(settings.get("home")?).parent());
+        let real = self.interpreter.as_ref().and_then(|path| path.canonicalize().ok());
+        let prefixes = [Some(self.prefix.as_path()), home, real.as_deref().and_then(|path| path.ancestors().nth(2))];
+        let name = self.lib_name.as_ref()?;
+        let has_header =
+            |prefix: &Path| ["", "m"].iter().any(|abi| prefix.join(format!("include/{name}{abi}/Python.h")).exists());
+        Some(Triton {
+            has_python_header: prefixes.into_iter().flatten().any(has_header),
+            needs_unversioned_libcuda: !builder.replace('"', "'").contains("libraries = ['libcuda.so.1']"),
+        })
     }
 
     fn installer(&self, reader: &Reader) -> Installer {
@@ -123,7 +143,7 @@ impl Installation {
         // The history's first command, such as "# cmd: /opt/bin/micromamba create -n x", made the environment.
         let history = read_text(&self.prefix.join("conda-meta/history")).unwrap_or_default();
         let program = history.lines().find_map(|line| line.strip_prefix("# cmd:")?.split_whitespace().next());
-        let is_on_path = |name: &str| resolve::on_path(reader, name.as_ref()).next().is_some();
+        let is_on_path = |name: &str| on_path(reader.files.link, name.as_ref()).next().is_some();
         match program.and_then(|program| program.rsplit('/').next()) {
             Some("micromamba") => Installer::Micromamba,
             Some("mamba") if is_on_path("mamba") => Installer::Mamba,

@@ -1,0 +1,41 @@
+//! `--expect-fit`, where no other check has a fit to complain of.
+
+use super::all;
+use crate::checks::{Case, Check, Finding, Outcome, Topic, not_applicable, words};
+use crate::cuda::fit::Fit;
+
+pub const CHECK: Check = Check {
+    id: "fit-unknown",
+    topic: Topic::Builds,
+    about: "Error: `--expect-fit` was given, but there is no GPU to judge against, or a target's code is absent or unreadable",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    if case.question.expect_fit.is_none() {
+        return not_applicable("--expect-fit was not given");
+    }
+    let builds = all(case);
+    let targets = case.facts.targets.as_deref().unwrap_or_default();
+    let is_unknown = |judged: &&super::Judged| {
+        case.hardware.gpus.iter().any(|gpu| judged.fit(gpu.capability, &case.hardware) == Fit::Unknown)
+    };
+    let unknown: Vec<String> = builds.iter().filter(is_unknown).map(super::Judged::name).collect();
+    let reason = if case.hardware.gpus.is_empty() {
+        "there is no GPU to judge against; name one with --assume-gpu".to_owned()
+    } else if let Some(target) = targets.iter().find(|target| !target.complete || !target.unread.is_empty()) {
+        format!("{} could not be read in full", target.path)
+    } else if let Some(target) = targets.iter().find(|target| target.builds.is_empty()) {
+        format!("{} holds no CUDA code", target.path)
+    } else if targets.is_empty() {
+        "there is no target".to_owned()
+    } else if !unknown.is_empty() {
+        format!("no kernels could be found in {}", words::list(unknown))
+    } else {
+        return Ok(Vec::new());
+    };
+    let finding = Finding::error("the fit that --expect-fit asks for cannot be shown").evidence("Why", reason, "");
+    Ok(vec![finding.unmet_if(true)])
+}

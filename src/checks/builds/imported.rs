@@ -1,0 +1,79 @@
+//! `--import`: each framework's own verdict.
+
+use super::{Judged, all};
+use crate::checks::words::{self, quoted};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Topic, not_applicable, not_checked};
+use crate::facts::devices::Device;
+use crate::facts::{Backend, ImportRun};
+
+pub const CHECK: Check = Check {
+    id: "import-failed",
+    topic: Topic::Builds,
+    about: "Error: with `--import`, a framework fails to import, hangs, counts other GPUs than the driver does, or computes wrongly on one",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let Some(runs) = &case.facts.imports else { return not_applicable("--import was not given") };
+    let builds = all(case);
+    let subject = |run: &ImportRun| builds.iter().find(|judged| judged.build.path == run.build_path);
+    let findings: Vec<Finding> = runs.iter().filter_map(|run| failure(case, subject(run)?, run)).collect();
+    let frameworks = builds.iter().filter(|judged| judged.is_framework());
+    let untried =
+        frameworks.clone().find(|judged| !runs.iter().any(|run| run.build_path == judged.build.path && run.finished));
+    match untried {
+        _ if !findings.is_empty() => Ok(findings),
+        Some(judged) => not_checked(format!("{} has no interpreter, or time ran out", judged.name())),
+        None if frameworks.count() == 0 => not_applicable("there is no framework to import"),
+        None if runs.iter().all(|run| run.computed.is_empty()) => not_checked("it imports, but computed on no GPU"),
+        None => Ok(findings),
+    }
+}
+
+fn failure(case: &Case, judged: &Judged, run: &ImportRun) -> Option<Finding> {
+    let name = judged.name();
+    let device_at = |position: usize| {
+        case.devices.visible().find(|it| it.ordinal().is_some() && it.ordinal() == run.offered.get(position).copied())
+    };
+    let offered: Vec<&Device> = (0..run.offered.len()).filter_map(device_at).collect();
+    let failed: Vec<(&Device, &String)> =
+        run.computed.iter().enumerate().filter_map(|(nth, it)| Some((device_at(nth)?, it.message.as_ref()?))).collect();
+    let finding = if let Some(stop) = &run.stop {
+        let (stage, devices) = match (run.imported, run.device_count) {
+            (false, _) => ("being imported".to_owned(), Vec::new()),
+            (true, None) => ("starting CUDA".to_owned(), offered),
+            (true, Some(_)) => {
+                let device = Vec::from_iter(device_at(run.computed.len()));
+                (format!("computing on {}", words::gpus(&device)), device)
+            }
+        };
+        Finding::error(format!("{name} fails while {stage}")).on(&devices).evidence("Error", &stop.message, "")
+    } else if let Some((_, message)) = failed.first() {
+        let devices: Vec<&Device> = failed.iter().map(|(device, _)| *device).collect();
+        Finding::error(format!("{name} cannot compute on {}", words::gpus(&devices)))
+            .on(&devices)
+            .evidence("Error", message, "")
+    } else {
+        let count = run
+            .device_count
+            .filter(|&count| count as usize != run.offered.len() && judged.build.backend == Backend::Cuda)?;
+        Finding::error(format!(
+            "{name} counts {}, but the driver offers it {}",
+            words::count(count as usize, "GPU"),
+            run.offered.len()
+        ))
+        .on(&offered)
+        .evidence_of("It printed", Some(&run.output).filter(|output| !output.is_empty()), "")
+    };
+    let python = judged.target.python.as_ref().and_then(|python| python.interpreter_path.as_deref());
+    let again = python.filter(|_| !run.imported).map(|python| {
+        Fix::by_user("See the whole error:").run(format!(
+            "{} -c {}",
+            quoted(python),
+            quoted(&format!("import {}", run.module))
+        ))
+    });
+    Some(finding.about(judged).fix(again))
+}

@@ -1,0 +1,57 @@
+use super::{finding, toolchain};
+use crate::checks::words::quoted;
+use crate::checks::{Case, Check, Fix, Outcome, PASSED, Topic, not_applicable, words};
+use crate::facts::{CUDA_LIBRARY, Distribution};
+
+pub const CHECK: Check = Check {
+    id: "jit-prerequisite-missing",
+    topic: Topic::Compiling,
+    about: "Triton, and so `torch.compile`, lacks a C compiler, `Python.h` or a libcuda to link to",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let toolchain = toolchain(case)?;
+    let mut pythons = case.facts.targets.iter().flatten().filter_map(|target| target.python.as_ref());
+    let Some((python, triton)) = pythons.find_map(|python| Some((python, python.triton.as_ref()?))) else {
+        return not_applicable("Triton is not installed");
+    };
+    let host = case.facts.host.as_ref();
+    let unlinked_driver =
+        host.filter(|host| triton.needs_unversioned_libcuda && host.copies_of("libcuda.so").count() == 0);
+    let unlinked_driver = unlinked_driver.and_then(|host| host.copies_of(CUDA_LIBRARY).next());
+    let lacks = [
+        (!toolchain.has_c_compiler, "a C compiler"),
+        (!triton.has_python_header, "Python.h"),
+        (unlinked_driver.is_some(), "libcuda.so"),
+    ];
+    let lacking: Vec<&str> = lacks.iter().filter(|(is_lacking, _)| *is_lacking).map(|(_, what)| *what).collect();
+    let symptom = match lacking.first() {
+        None => return PASSED,
+        Some(&"a C compiler") => "Failed to find C compiler",
+        Some(&"Python.h") => "Python.h: No such file or directory",
+        Some(_) => "cannot find -lcuda",
+    };
+    let version = python.version.map_or_else(|| "3".to_owned(), |version| version.to_string());
+    let packages = |suffix: &str| {
+        let headers = (!triton.has_python_header).then(|| format!("python{version}-{suffix}"));
+        (!toolchain.has_c_compiler).then(|| "gcc".to_owned()).into_iter().chain(headers).collect::<Vec<_>>().join(" ")
+    };
+    let install = match host.and_then(|host| host.distribution).filter(|_| !packages("").is_empty()) {
+        Some(Distribution::Ubuntu | Distribution::Debian) => Some(format!("sudo apt-get install {}", packages("dev"))),
+        Some(Distribution::RedHat) => Some(format!("sudo dnf install {}", packages("devel"))),
+        _ => None,
+    };
+    let link = unlinked_driver
+        .map(|driver| format!("sudo ln -s {CUDA_LIBRARY} {}", quoted(driver.path.trim_end_matches(".1"))));
+    let commands: Vec<String> = install.into_iter().chain(link).collect();
+    let fix = Fix::by_admin(format!(
+        "Provide {}{}",
+        words::agree(&lacking, "it", "them"),
+        if commands.is_empty() { " from the distribution's packages." } else { ":" }
+    ));
+    let summary = format!("Triton, and so torch.compile, lacks {}", words::list(&lacking));
+    Ok(vec![finding(case, summary).you_may_see(symptom).fix(fix.run_all(commands))])
+}

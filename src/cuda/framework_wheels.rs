@@ -1,0 +1,109 @@
+//! CUDA builds of the frameworks other than PyTorch, as published on PyPI for x86-64.
+//!
+//! As of 2026-12-25. Each row was read from the wheel that it names, with `gpucheck compat`.
+
+use super::fit::{self, Fatbins, Fit, Setting};
+use super::releases::{self, Driver};
+use super::{Capability, Code, CudaVersion, PythonVersion};
+
+pub struct Wheel {
+    /// The module that it provides.
+    pub module: &'static str,
+    /// What to give the installer. The extras bring the CUDA libraries that it needs.
+    pub requirement: &'static str,
+    /// The distributions that it consists of, and which therefore need not be removed first.
+    pub distributions: &'static [&'static str],
+    pub cuda: CudaVersion,
+    pub oldest_python: PythonVersion,
+    code: &'static str,
+}
+
+/// Newest CUDA first.
+const WHEELS: &[Wheel] = &[
+    Wheel {
+        module: "jax",
+        requirement: "jax[cuda13]==0.10.2",
+        distributions: &["jax", "jaxlib", "jax-cuda13-plugin", "jax-cuda13-pjrt"],
+        cuda: CudaVersion::new(13, 0),
+        oldest_python: PythonVersion::new(3, 11),
+        code: "sm_75 sm_80 sm_90 sm_100 sm_110 sm_120 compute_120",
+    },
+    Wheel {
+        module: "jax",
+        requirement: "jax[cuda12]==0.10.2",
+        distributions: &["jax", "jaxlib", "jax-cuda12-plugin", "jax-cuda12-pjrt"],
+        cuda: CudaVersion::new(12, 9),
+        oldest_python: PythonVersion::new(3, 11),
+        code: "sm_50 sm_60 sm_70 sm_80 sm_90 sm_100 sm_101 sm_120 compute_120",
+    },
+    Wheel {
+        module: "tensorflow",
+        requirement: "tensorflow[and-cuda]==2.22.0",
+        distributions: &["tensorflow"],
+        cuda: CudaVersion::new(12, 5),
+        oldest_python: PythonVersion::new(3, 10),
+        code: "sm_60 sm_70 sm_80 sm_89 sm_90 compute_90",
+    },
+    Wheel {
+        module: "cupy",
+        requirement: "cupy-cuda13x[ctk]==14.2.0",
+        distributions: &["cupy-cuda13x"],
+        cuda: CudaVersion::new(13, 2),
+        oldest_python: PythonVersion::new(3, 10),
+        code: "sm_75 sm_80 sm_86 sm_89 sm_90 sm_100f sm_120f compute_120",
+    },
+    Wheel {
+        module: "cupy",
+        requirement: "cupy-cuda12x[ctk]==14.3.0",
+        distributions: &["cupy-cuda12x"],
+        cuda: CudaVersion::new(12, 9),
+        oldest_python: PythonVersion::new(3, 11),
+        code: "sm_50 sm_52 sm_60 sm_61 sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100f sm_120f compute_100",
+    },
+    Wheel {
+        module: "onnxruntime",
+        requirement: "onnxruntime-gpu[cuda,cudnn]==1.32.0",
+        distributions: &["onnxruntime-gpu"],
+        cuda: CudaVersion::new(13, 0),
+        oldest_python: PythonVersion::new(3, 11),
+        code: "sm_75 sm_80 sm_86 sm_89 sm_90a sm_120a",
+    },
+    Wheel {
+        module: "onnxruntime",
+        requirement: "onnxruntime-gpu[cuda,cudnn]==1.27.0",
+        distributions: &["onnxruntime-gpu"],
+        cuda: CudaVersion::new(13, 0),
+        oldest_python: PythonVersion::new(3, 11),
+        code: "sm_75 sm_80 sm_86 sm_89 sm_90a sm_100a sm_120a compute_120",
+    },
+    Wheel {
+        module: "onnxruntime",
+        requirement: "onnxruntime-gpu[cuda,cudnn]==1.26.0",
+        distributions: &["onnxruntime-gpu"],
+        cuda: CudaVersion::new(12, 8),
+        oldest_python: PythonVersion::new(3, 11),
+        code: "sm_60 sm_70 sm_75 sm_80 sm_86 sm_90a compute_90",
+    },
+];
+
+impl Wheel {
+    /// Its worst fit among `gpus`.
+    pub fn fit(&self, gpus: &[Capability], driver: Option<&Driver>) -> Fit {
+        let version = releases::newest_ptx(self.cuda);
+        let code = self.code.split(' ').filter_map(|name| name.parse::<Code>().ok());
+        let file = [Fatbins::single(code.map(|code| code.with_ptx_version(version)))];
+        let setting = |gpu| Setting { gpu, toolkit: Some(self.cuda), newest_ptx: driver.and_then(Driver::newest_ptx) };
+        let runs = driver.is_none_or(|driver| driver.runs(self.cuda) == Some(true));
+        let fits = gpus.iter().map(|&gpu| fit::judge(&file, setting(gpu)));
+        fits.chain((!runs).then_some(Fit::None)).max().unwrap_or(Fit::Native)
+    }
+}
+
+/// The wheels of `module` that run on all of `gpus`, best first. With no driver to go by,
+/// an older CUDA is the safer choice.
+pub fn suitable(module: &str, gpus: &[Capability], driver: Option<&Driver>) -> Vec<&'static Wheel> {
+    let mut wheels: Vec<&Wheel> =
+        WHEELS.iter().filter(|wheel| wheel.module == module && wheel.fit(gpus, driver) <= Fit::Jit).collect();
+    wheels.sort_by_key(|wheel| (wheel.fit(gpus, driver), driver.is_none().then_some(wheel.cuda.major)));
+    wheels
+}

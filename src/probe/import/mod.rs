@@ -1,0 +1,115 @@
+//! `--import`: running each framework in its own interpreter. Only here is a target's code run.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use super::smoke::{SmokePolicy, Subject};
+use super::worker::{Link, Patience, Request, Session, Worker};
+use crate::cuda::mask;
+use crate::facts::devices::Device;
+use crate::facts::{Backend, Build, BuildKind, Computation, Ending, Framework, ImportRun, Pace, Probe, Stop};
+
+const SCRIPT: &str = include_str!("verdict.py");
+
+#[derive(Serialize, Deserialize)]
+pub struct ImportRequest {
+    interpreter: String,
+    run: ImportRun,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Answer {
+    Imported(bool),
+    Counted(u32),
+    Computed(Option<String>),
+    Warned(String),
+    Raised(String),
+    Finished(bool),
+}
+
+fn module_of(build: &Build) -> Option<&str> {
+    match build.kind {
+        BuildKind::Framework(Framework::LlamaCpp) => (build.name == "llama-cpp-python").then_some("llama_cpp"),
+        BuildKind::Framework(_) => Some(&build.name),
+        _ => None,
+    }
+}
+
+/// One framework at a time, so that their contexts do not add up on the GPUs.
+pub fn run_all(session: &Session, subject: &Subject) -> Vec<ImportRun> {
+    let mut allowed: Vec<&Device> = subject.devices.visible().collect();
+    allowed.retain(|device| subject.reason_to_withhold(device, SmokePolicy::Incidental).is_none());
+    allowed.sort_by_key(|device| device.ordinal());
+    // JAX and TensorFlow open every GPU that they see, so those to be left alone are masked.
+    let narrowed = allowed.iter().filter_map(|device| device.uuid_name()).collect::<Vec<_>>().join(",");
+    let is_narrowed = allowed.len() < subject.devices.visible().count() || allowed.is_empty();
+    let environment = Vec::from_iter(is_narrowed.then_some((mask::VARIABLE, Some(narrowed.as_str()))));
+    let targets = subject.facts.targets.iter().flatten();
+    let requests = targets.flat_map(|target| target.builds.iter().map(move |build| (target, build))).filter_map(
+        |(target, build)| {
+            let offered =
+                allowed.iter().filter(|_| build.backend == Backend::Cuda).filter_map(|device| device.ordinal());
+            let run = ImportRun {
+                build_path: build.path.clone(),
+                module: module_of(build)?.to_owned(),
+                offered: offered.collect(),
+                ..ImportRun::default()
+            };
+            Some(ImportRequest { interpreter: target.python.as_ref()?.interpreter_path.clone()?, run })
+        },
+    );
+    let attempt = |request: ImportRequest| {
+        let blank = request.run.clone();
+        let mut worker = Worker::start(session, &environment);
+        let mut run = worker.ask_all(Probe::Import, &Request::Import(request), Patience::Full).pop().unwrap_or(blank);
+        // A framework that uses up its whole allowance has hung. That is its failure, not the probe's.
+        if let Some(Ending::Silent { waited_ms, .. }) = session.take_if_long(Probe::Import) {
+            run.stop = Some(Stop { message: format!("no answer in {} s", waited_ms / 1000) });
+        }
+        run
+    };
+    requests.map(attempt).collect()
+}
+
+pub fn observe(link: &Link, request: ImportRequest) {
+    let ImportRequest { interpreter, mut run } = request;
+    let step = format!("import {}", run.module);
+    link.calling(&step, Pace::Import);
+    let mut command = Command::new(interpreter);
+    command
+        .args(["-B", "-c", SCRIPT, &run.module, &run.offered.len().to_string()])
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped());
+    // By default these two take most of each GPU's memory at once.
+    command.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false").env("TF_FORCE_GPU_ALLOW_GROWTH", "true");
+    let ending = command.spawn().and_then(|mut child| {
+        let lines =
+            child.stdout.take().into_iter().flat_map(|stdout| BufReader::new(stdout.take(1 << 20)).split(b'\n'));
+        for answer in lines.map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok()) {
+            match answer {
+                Answer::Imported(imported) => run.imported = imported,
+                Answer::Counted(count) => run.device_count = Some(count),
+                Answer::Computed(message) => run.computed.push(Computation { message }),
+                Answer::Warned(warning) => run.output = warning,
+                Answer::Raised(message) => run.stop = Some(Stop { message }),
+                Answer::Finished(finished) => run.finished = finished,
+            }
+            link.publish(&run);
+            if run.finished || run.stop.is_some() {
+                break;
+            }
+        }
+        child.wait()
+    });
+    if !run.finished && run.stop.is_none() {
+        let message = ending.map_or_else(
+            |error| format!("its interpreter cannot be run: {error}"),
+            |status| format!("Python died with {status}"),
+        );
+        run.stop = Some(Stop { message });
+    }
+    link.publish(&run);
+}
