@@ -5,7 +5,7 @@ use super::devices::absence::{self, Absence};
 use super::{Question, Severity, Skip, not_applicable, not_checked, words};
 use crate::cuda::{errors, mask};
 use crate::facts::devices::{Device, Devices};
-use crate::facts::{Change, CudaView, Facts, Host, Nvml, Platform, Probe};
+use crate::facts::{Change, CudaView, Facts, Gap, Host, Interruption, Nvml, Platform, Probe};
 
 pub struct Case<'a> {
     pub facts: &'a Facts,
@@ -107,8 +107,12 @@ impl<'a> Case<'a> {
         device.is_visible() && !failed_smoke && !broke_cuda && !super::smoke::occupancy::is_closed(self, device)
     }
 
+    /// `None` if CUDA was not asked, or was not given the time to answer.
     pub fn usable_gpus(&self) -> Option<usize> {
-        self.facts.cuda.as_ref().map(|_| self.devices.iter().filter(|device| self.is_usable(device)).count())
+        let is_unfinished =
+            |it: &Interruption| it.probe == Probe::Cuda && !super::driver::interrupted::is_fault(self, it);
+        let is_known = self.facts.cuda.is_some() && !self.facts.interruptions.iter().any(is_unfinished);
+        is_known.then(|| self.devices.iter().filter(|device| self.is_usable(device)).count())
     }
 
     /// What came of the trial of `change`, if there was one.
@@ -120,8 +124,11 @@ impl<'a> Case<'a> {
             (Some(2), ..) if all == 2 => "CUDA then sees both GPUs".to_owned(),
             (Some(count), ..) if count == all => format!("CUDA then sees all {count} GPUs"),
             (Some(count), ..) => format!("CUDA then sees {}", words::count(count, "GPU")),
-            (None, Some(crate::facts::Gap::Absent), _) => {
+            (None, Some(Gap::Absent), _) => {
                 "no libcuda.so.1 is found then, so the driver is missing as well".to_owned()
+            }
+            (None, _, Some(Gap::NotReached)) if view.library.gap().is_none_or(|gap| *gap == Gap::NotReached) => {
+                "the driver then hangs or crashes".to_owned()
             }
             (None, Some(gap), _) | (None, None, Some(gap)) => format!("CUDA still does not start then: {gap}"),
             (None, None, None) => return None,

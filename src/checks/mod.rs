@@ -50,6 +50,7 @@ pub const ALL: &[&Check] = &[
     &builds::unreadable::FOREIGN,
     &smoke::occupancy::MEMORY_HELD,
     &smoke::results::HOST_MAPPING,
+    &driver::nvml_failed::CHECK,
     &devices::mask::HIDDEN,
     &devices::mig::LIMITS_VISIBILITY,
     &devices::order::DIFFERS,

@@ -12,6 +12,8 @@ use crate::probe::{self, Plan, SmokePolicy};
 use crate::report::render::Layout;
 use crate::report::{Report, Verdict, redact, saved};
 
+const TIMEOUT_WITH_IMPORT: Duration = Duration::from_secs(300);
+
 pub struct Diagnose {
     pub layout: Layout,
     pub topics: Vec<Topic>,
@@ -98,7 +100,11 @@ impl Diagnose {
         };
         let plan = Plan {
             sysroot: self.common.sysroot.clone(),
-            timeout: self.common.timeout.unwrap_or(Duration::from_secs(if self.builds.import { 300 } else { 90 })),
+            timeout: self.common.timeout.unwrap_or(if self.builds.import {
+                TIMEOUT_WITH_IMPORT
+            } else {
+                probe::USUAL_TIMEOUT
+            }),
             import: self.builds.import,
             driver: question.assumed.is_none(),
             diagnose_driver: question.covers(Topic::Devices),
@@ -128,6 +134,7 @@ impl Diagnose {
             _ if report.standing().any(|finding| finding.is_expectation || counts(finding.severity)) => {
                 Status::ProblemFound
             }
+            _ if report.question.expect_gpus.is_some() && report.usable_gpus.is_none() => Status::CouldNotTell,
             _ => Status::Clean,
         }
     }

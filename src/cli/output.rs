@@ -54,8 +54,9 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let builder =
         tempfile::Builder::new().prefix(".gpucheck").permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-    // The kind alone, since the temporary file's name would only confuse.
-    let mut temporary = builder.map_err(|error| io::Error::from(error.kind()))?;
+    // The temporary file's name, which the error ends with, would only confuse.
+    let mut temporary =
+        builder.map_err(|error| io::Error::other(error.to_string().split(" at path").next().unwrap_or_default()))?;
     if let Some(file) = existing {
         temporary.as_file().set_permissions(file.permissions())?;
     }

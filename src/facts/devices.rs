@@ -223,7 +223,7 @@ impl<'a> Devices<'a> {
     pub fn better_mask(&self) -> Option<Option<String>> {
         match self.facts.job() {
             Some(_) if self.iter().any(|device| device.instance.is_some()) => None,
-            Some(job) => job.granted_mask(self.selectable().count()).map(Some),
+            Some(job) => job.granted_mask(self.within_reach()).map(Some),
             None => Some(mask::repair(self.facts.mask()?, &self.candidates())),
         }
     }
@@ -235,16 +235,32 @@ impl<'a> Devices<'a> {
         if job.scheduler != Scheduler::Slurm {
             return has_mask && device.is_visible();
         }
-        if job.holds_all(self.selectable().count()) {
+        if job.holds_all(self.within_reach()) {
             return self.selectable().any(|other| other.id == device.id);
         }
         // Slurm writes its own indices into a numeric mask, whatever CUDA's order is.
         let by_number = self.facts.mask().is_some_and(|mask| !mask::indices(mask).is_empty());
-        let index = if by_number { self.mask_index(device) } else { device.nvml_index() };
+        let index =
+            if by_number && self.orders_differ() { self.mask_index(device) } else { self.place_in_node(device) };
         match (&job.gpu_ids, index.filter(|_| device.instance.is_none())) {
             (Some(ids), Some(index)) => ids.contains(&index),
             _ => has_mask && device.is_visible() && job.holds_all(self.visible().count()),
         }
+    }
+
+    /// How many devices no confinement keeps from this process, lost ones included.
+    fn within_reach(&self) -> usize {
+        let is_lost = |device: &&Device| device.in_nvml.is_some_and(|gpu| gpu.reachable.code().is_some());
+        self.selectable().count() + self.iter().filter(is_lost).count()
+    }
+
+    /// A GPU's position among all of the driver's, which does not shift when one drops out.
+    fn place_in_node(&self, device: &Device) -> Option<u32> {
+        let Some(own) = device.in_kernel else { return device.nvml_index() };
+        let is_before = |other: &&Device| {
+            other.instance.is_none() && other.in_kernel.is_some_and(|it| !it.excluded && it.address < own.address)
+        };
+        u32::try_from(self.iter().filter(is_before).count()).ok()
     }
 
     pub fn smoke_run(&self, device: &Device) -> Option<&'a SmokeRun> {

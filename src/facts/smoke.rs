@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Gap;
+use crate::cuda::errors::CUDA_JIT_COMPILER_NOT_FOUND;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -116,9 +117,11 @@ impl SmokeRun {
         Self { complete: failure.is_some(), failure, ..Self::default() }
     }
 
-    /// A GPU that cannot map host memory still computes, so that alone does not make it unusable.
+    /// A GPU that cannot map host memory, or whose driver cannot compile PTX, still runs most programs.
     pub fn shows_unusable(&self) -> bool {
-        self.failure.as_ref().is_some_and(|failure| !failure.is_mapping_refused())
+        self.failure
+            .as_ref()
+            .is_some_and(|failure| !failure.is_mapping_refused() && failure.code() != Some(CUDA_JIT_COMPILER_NOT_FOUND))
     }
 }
 

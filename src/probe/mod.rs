@@ -19,7 +19,7 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, SystemTime};
 
 pub use smoke::SmokePolicy;
-pub use worker::{WORKER_ARGUMENT, serve};
+pub use worker::{USUAL_TIMEOUT, WORKER_ARGUMENT, serve};
 
 use crate::facts::devices::Devices;
 use crate::facts::{FORMAT_VERSION, Facts, Probe};

@@ -78,7 +78,11 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
                 .and_then(|gpu| gpu.utilisation_percent.get()),
             processes: device.processes(),
             smoke: match was_started {
-                Some(_) if !case.is_usable(device) => Smoke::Failed,
+                Some(run)
+                    if !case.is_usable(device) || run.failure.as_ref().is_some_and(|it| !it.is_mapping_refused()) =>
+                {
+                    Smoke::Failed
+                }
                 Some(run) if run.complete => Smoke::Passed,
                 _ => Smoke::NotRun,
             },

@@ -66,6 +66,10 @@ fn good_news(report: &Report, case: &Case) -> String {
                 format!("no GPU to judge against; this is what {} can run on", subject(&cuda_builds))
             }
             () if judged.is_empty() => format!("it cannot be told whether {} can run on {gpus}", subject(&cuda_builds)),
+            () if report.usable_gpus == Some(0) => format!(
+                "{} has code for {gpus}, but CUDA can use no GPU here; `gpucheck doctor` says why",
+                subject(&judged)
+            ),
             () => format!("{} can run on {gpus}", subject(&judged)),
         };
     }

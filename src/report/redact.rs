@@ -41,6 +41,10 @@ fn pattern(source: &str) -> Regex {
 static UUID: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"((?:GPU-|MIG-)+)([0-9a-fA-F][0-9a-fA-F-]*)|()([0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})")
 });
+/// In text that someone typed, a UUID may have lost its prefix, its case or its hyphens.
+static MISTYPED_UUID: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"((?:[gG][pP][uU][-_:]|[mM][iI][gG][-_:])+)([0-9a-fA-F][0-9a-fA-F-]*)|()([0-9a-fA-F]{8}[0-9a-fA-F-]*)")
+});
 static PATH_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|[\s'"(=:,])(~?/[^\s'"):,]+)"#));
 
 pub fn redact(facts: &Facts) -> serde_json::Result<Facts> {
@@ -65,7 +69,7 @@ pub fn redact(facts: &Facts) -> serde_json::Result<Facts> {
     });
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Text => *text = redactor.text(text),
-        Kind::Other => *text = redactor.uuids(text),
+        Kind::Other => *text = redactor.uuids(&UUID, text),
         Kind::Paths | Kind::Name => {}
     });
     let facts: Facts = serde_json::from_value(value)?;
@@ -180,11 +184,11 @@ impl Redactor {
                 .map(|part| if stand_ins.iter().any(|it| it == part) { part.to_owned() } else { self.name(part) });
             format!("{}{}", &found[1], parts.collect::<Vec<_>>().join("/"))
         });
-        self.uuids(&with_paths)
+        self.uuids(&MISTYPED_UUID, &with_paths)
     }
 
     /// Two UUIDs share as long a prefix as before, so a shortened one in a mask keeps its meaning.
-    fn uuids(&mut self, text: &str) -> String {
+    fn uuids(&mut self, pattern: &Regex, text: &str) -> String {
         let replace = |found: &Captures| {
             let (_, [label, digits]) = found.extract();
             let mut prefix = String::new();
@@ -209,6 +213,6 @@ impl Redactor {
                 .collect::<String>();
             format!("{label}{stand_in}")
         };
-        UUID.replace_all(text, replace).into_owned()
+        pattern.replace_all(text, replace).into_owned()
     }
 }

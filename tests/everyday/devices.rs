@@ -67,7 +67,7 @@ fn each_absence_has_its_own_reason_and_severity() {
         ("vfio", "note gpu-missing-from-driver", "virtual machine"),
         ("excluded", "note gpu-missing-from-driver", "excluded"),
         ("confined", "note gpu-missing-from-driver", "not given"),
-        ("denied", "note gpu-missing-from-driver", "not given"),
+        ("denied", "note gpu-missing-from-driver", "no permission"),
     ];
     for (state, expected, words) in cases {
         let outcome = Sandbox::new("four-l40s", &format!("gpu.1.state = '{state}'")).json("doctor");
@@ -185,4 +185,25 @@ fn a_node_is_held_against_slurms_record() {
     };
     assert_eq!(node("gpu:l40s:4(S:0,1),shard:16"), NONE);
     assert_eq!(node("gpu:l40s:4(S:0,1),gpu:t4:1"), ["error gpu-count-short"]);
+}
+
+#[test]
+fn a_gpu_that_drops_out_shifts_a_numeric_mask() {
+    for state in ["missing-from-cuda", "lost"] {
+        let sandbox = Sandbox::new("four-l40s", &format!("gpu.1.state = '{state}'")).mask("2");
+        let outcome = sandbox.json("devices");
+        assert_eq!(
+            outcome.finding("device-order-differs")["summary"],
+            "CUDA_VISIBLE_DEVICES=2 picks nvidia-smi's GPU 3"
+        );
+        let fixed = sandbox.shell(&format!("{}\ngpucheck devices --json", outcome.commands("device-order-differs")));
+        assert_eq!(fixed.devices("cuda_ordinal"), "- - 0 -");
+    }
+}
+
+#[test]
+fn a_gpu_that_never_started_is_a_fault_in_a_container_too() {
+    let outcome =
+        Sandbox::new("four-l40s", "gpu.1.state = 'failed-to-start'\nfiles.'/.dockerenv' = ''").json("devices");
+    assert_eq!(outcome.findings(), ["error gpu-missing-from-driver"]);
 }

@@ -140,3 +140,16 @@ fn any_other_failure_gives_the_code_and_the_suspects() {
         assert_eq!(outcome.findings(), ["error cuda-init-failed"], "{code}");
     }
 }
+
+#[test]
+fn a_compatibility_library_is_not_blamed_for_what_the_matching_one_does_too() {
+    let sandbox = Sandbox::new("rtx-4090", "faults = [{ call = 'cuInit', action.error = 802 }]").library_path("compat");
+    sandbox.install_library("compat", "libcuda", "570.26");
+    assert_eq!(sandbox.json("doctor").findings(), ["error cuda-init-failed"]);
+}
+
+#[test]
+fn nvml_failing_alone_is_a_note() {
+    let outcome = Sandbox::new("rtx-4090", "faults = [{ call = 'nvmlInit_v2', action.error = 999 }]").json("doctor");
+    assert_eq!(outcome.findings(), ["note nvml-init-failed"]);
+}

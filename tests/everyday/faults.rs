@@ -154,3 +154,18 @@ fn a_terminal_shows_what_is_being_waited_for() {
     };
     assert!(on_terminal(with_fault("cuInit", None, "{ delay-ms = 2000 }")).contains("waiting for cuInit"));
 }
+
+#[test]
+fn a_longer_timeout_allows_each_call_longer() {
+    assert_eq!(
+        with_fault("nvmlDeviceGetName", Some(0), "{ delay-ms = 8500 }").json("devices --timeout 300").findings(),
+        NONE
+    );
+}
+
+#[test]
+fn gpus_that_were_not_counted_in_time_are_not_counted_as_none() {
+    let outcome =
+        with_fault("cuInit", None, "'hang'").json("smoke --timeout 2 --expect-gpus 2 --ignore probe-incomplete");
+    assert_eq!((outcome.status, outcome.report()["usable_gpus"].is_null()), (2, true));
+}

@@ -1,16 +1,21 @@
 //! The real binary against simulated machines. Needs no GPU, root or network.
 
 mod builds;
+mod compiling;
 mod devices;
 mod driver;
+mod environments;
 mod faults;
 mod founding;
 mod hardware_script;
+mod importing;
 mod interface;
 mod mask;
+mod recommendations;
 mod redaction;
 mod smoke;
 #[path = "../support/mod.rs"]
 mod support;
+mod targets;
 
 const NONE: [&str; 0] = [];

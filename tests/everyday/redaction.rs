@@ -51,3 +51,12 @@ fn a_redacted_report_replays_to_the_same_findings() {
     );
     assert_eq!(replayed.devices("hidden_by"), plain.devices("hidden_by"));
 }
+
+#[test]
+fn a_mistyped_uuid_is_redacted_too() {
+    let uuid = Unit { gpu: 0, instance: None }.uuid_text();
+    for mask in [uuid[..10].to_lowercase(), uuid[4..].replace('-', ""), uuid.to_uppercase()] {
+        let shown = Sandbox::new("rtx-4090", "").mask(&mask).json("devices --redact").stdout;
+        assert!(!shown.to_lowercase().contains(&uuid[4..10]), "{shown}");
+    }
+}

@@ -133,3 +133,13 @@ fn a_gpu_that_cannot_map_host_memory_still_counts() {
 fn forbidding_ptx_to_other_programs_does_not_fail_the_test() {
     assert_eq!(Sandbox::new("four-l40s", "").env("CUDA_DISABLE_PTX_JIT", "1").json("smoke").findings(), NONE);
 }
+
+#[test]
+fn a_lost_gpu_does_not_shift_a_job_onto_its_neighbours() {
+    for state in ["lost", "missing-from-cuda", "failed-to-start"] {
+        let sandbox = Sandbox::new("four-l40s", &format!("gpu.0.state = '{state}'"));
+        let sandbox = sandbox.env("SLURM_JOB_ID", "7").env("SLURM_JOB_GPUS", "0,1").mask("0,1");
+        sandbox.run("smoke");
+        assert_eq!(sandbox.contexts(), ["1"], "{state}");
+    }
+}

@@ -32,8 +32,12 @@ impl Outcome {
         self.report()[name].as_array().unwrap_or_else(|| panic!("no {name} in {}", self.stdout)).clone()
     }
 
-    /// Each finding as `severity check`.
+    /// Each finding as `severity check`, less the note that nearly every machine has no nvcc.
     pub fn findings(&self) -> Vec<String> {
+        self.all_findings().into_iter().filter(|finding| finding != "note toolkit-missing").collect()
+    }
+
+    pub fn all_findings(&self) -> Vec<String> {
         self.list("findings").iter().map(|it| format!("{} {}", plain(&it["severity"]), plain(&it["check"]))).collect()
     }
 

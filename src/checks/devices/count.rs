@@ -1,3 +1,4 @@
+use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Skip, Topic, not_applicable, not_checked, words};
 use crate::facts::{Gap, Host};
 
@@ -12,7 +13,7 @@ pub const CHECK: Check = Check {
 
 fn run(case: &Case) -> Outcome {
     let host = case.machine()?.host;
-    let usable = case.usable_gpus().unwrap_or(0);
+    let Some(usable) = case.usable_gpus() else { return not_checked("CUDA did not answer in time") };
     if let Some(expected) = case.question.expect_gpus.map(|count| count as usize).filter(|&count| usable < count) {
         let finding = Finding::error(format!("{} expected, but {usable} usable", words::count(expected, "GPU")))
             .evidence("Expected", expected, "--expect-gpus")
@@ -27,7 +28,7 @@ fn run(case: &Case) -> Outcome {
 
 fn short_of_scheduler(case: &Case, host: &Host) -> Result<Option<Finding>, Skip> {
     let drain = "Drain the node, and look for the lost GPU in the kernel log:";
-    let fix = Fix::by_admin(drain).run("sudo dmesg | grep -E 'NVRM|Xid'");
+    let fix = Fix::by_admin(drain).run(KERNEL_LOG);
     if let Some(granted) = host.job.as_ref().and_then(|job| job.granted()) {
         // A shorter mask is the user's choice, or Slurm binding each task to its share.
         let is_narrowed = case.facts.mask().is_some_and(|mask| mask.split(',').count() < granted);

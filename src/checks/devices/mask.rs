@@ -105,8 +105,16 @@ fn hidden(case: &Case) -> Outcome {
     if hidden.is_empty() || !matches!(judgement, Judgement::Valid) {
         return PASSED;
     }
+    let whose = if hidden
+        .iter()
+        .any(|it| it.instance.is_none() && it.nvml_index().is_some() && it.nvml_index() != case.devices.mask_index(it))
+    {
+        "nvidia-smi's "
+    } else {
+        ""
+    };
     let summary = if value.len() <= 20 {
-        format!("{VARIABLE}={value} hides {}", words::gpus(&hidden))
+        format!("{VARIABLE}={value} hides {whose}{}", words::gpus(&hidden))
     } else {
         format!("{VARIABLE} hides {}", words::gpus(&hidden))
     };

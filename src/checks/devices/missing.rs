@@ -1,6 +1,7 @@
 //! GPUs that one layer has and the next one lacks.
 
 use super::absence::Absence;
+use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::words::{self, agree};
 use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic, not_checked};
 use crate::cuda::mask::VARIABLE;
@@ -24,8 +25,6 @@ pub const FROM_DRIVER: Check = Check {
     always_shown: false,
     run: from_driver,
 };
-
-const KERNEL_LOG: &str = "sudo dmesg | grep -E 'NVRM|Xid'";
 
 fn from_cuda(case: &Case) -> Outcome {
     let machine = case.machine()?;
@@ -69,6 +68,7 @@ enum Reason {
     PassedThrough,
     Excluded,
     Confined,
+    Denied,
     OtherDriver(String),
     Unbound,
     Failed(Option<String>),
@@ -87,6 +87,8 @@ fn reason(host: &Host, device: &Device) -> Reason {
         Some((_, Some(other))) if other != "nvidia" => Reason::OtherDriver(other.to_owned()),
         Some((_, None)) if device.in_kernel.is_none() && device.in_nvml.is_none() && !is_fenced => Reason::Unbound,
         _ if refusal.is_some_and(|gap| *gap != Gap::Denied) => Reason::Failed(refusal.map(Gap::to_string)),
+        _ if node == Some(NodeAccess::Granted) && device.uuid().is_none() && refusal.is_none() => Reason::Failed(None),
+        _ if !is_fenced && (node == Some(NodeAccess::Denied) || (refusal.is_some() && !is_withheld)) => Reason::Denied,
         _ if refusal.is_some() || is_withheld || is_fenced => Reason::Confined,
         _ => Reason::Failed(None),
     }
@@ -124,6 +126,14 @@ fn from_driver(case: &Case) -> Outcome {
                 deliberate,
                 format!("{names} {is} in the machine, but not given to this {}", place(host)),
                 none_left.then(|| Fix::by_user(format!("Ask for a GPU when you start the {}.", place(host)))),
+            ),
+            Reason::Denied => (
+                deliberate,
+                format!("this user has no permission to open {names}"),
+                Some(
+                    Fix::by_admin("Add the user to the group that owns the device nodes, which this shows:")
+                        .run("ls -l /dev/nvidia*"),
+                ),
             ),
             Reason::OtherDriver(other) => (
                 faulty,

@@ -1,10 +1,11 @@
 //! `CUDA_DEVICE_ORDER`. By default CUDA puts the fastest GPU first, and nvidia-smi does not.
 
+use super::absence::Absence;
 use crate::checks::words::{self, assignment};
 use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_applicable, not_checked};
 use crate::cuda::mask::{self, ORDER_VARIABLE, PCI_ORDER, VARIABLE};
-use crate::facts::Change;
 use crate::facts::devices::Device;
+use crate::facts::{Change, Gap};
 
 pub const DIFFERS: Check = Check {
     id: "device-order-differs",
@@ -49,17 +50,16 @@ fn differs(case: &Case) -> Outcome {
     if !machine.cuda.has_devices() || machine.nvml.count.known().is_none() {
         return not_checked("it needs both CUDA and NVML");
     }
-    if !case.devices.orders_differ() && case.devices.visible().all(|it| it.in_unmasked_cuda.is_some()) {
-        return PASSED;
-    }
-    let seeming = case.facts.mask().map(mask::indices).unwrap_or_default();
-    // nvidia-smi numbers only the GPUs that it can open.
-    let listed: Vec<&Device> = case.devices.iter().filter(|it| it.instance.is_none() && it.is_open_to_nvml()).collect();
-    let is_as_it_seems =
-        |device: &&Device| seeming.iter().any(|&index| listed.get(index as usize).is_some_and(|it| it.id == device.id));
-    let picked: Vec<&Device> =
-        case.devices.visible().filter(|it| it.instance.is_none() && it.in_nvml.is_some()).collect();
-    let finding = if !seeming.is_empty() && !picked.iter().all(is_as_it_seems) {
+    // With MIG, the mask's numbers count instances and never were nvidia-smi's.
+    let has_mig = case.devices.iter().any(|device| device.instance.is_some());
+    let seeming = case.facts.mask().filter(|_| !has_mig).map(mask::indices).unwrap_or_default();
+    // nvidia-smi does not number the GPUs that are closed to this user.
+    let is_closed = |device: &Device| device.in_nvml.is_none_or(|gpu| gpu.reachable.gap() == Some(&Gap::Denied));
+    let listed: Vec<&Device> = case.devices.iter().filter(|it| it.instance.is_none() && !is_closed(it)).collect();
+    let named: Vec<&Device> = seeming.iter().filter_map(|&index| listed.get(index as usize).copied()).collect();
+    let picked: Vec<&Device> = case.devices.visible().filter(|device| !is_closed(device)).collect();
+    let is_misleading = !seeming.is_empty() && picked.iter().any(|device| named.iter().all(|it| it.id != device.id));
+    let finding = if is_misleading {
         let names = words::grouped(picked.iter().filter_map(|device| device.name()), |name| words::model(name));
         let mask = case.facts.mask().unwrap_or_default();
         Finding::new(Severity::Warning, format!("{VARIABLE}={mask} picks nvidia-smi's {}", words::gpus(&picked)))
@@ -70,13 +70,22 @@ fn differs(case: &Case) -> Outcome {
     } else {
         return PASSED;
     };
-    let mut by_cuda: Vec<(u32, u32)> =
-        listed.iter().filter_map(|it| Some((case.devices.mask_index(it)?, it.nvml_index()?))).collect();
-    by_cuda.sort_unstable();
-    let order = words::ranges(by_cuda.iter().map(|(_, index)| *index));
+    let is_skipped = |it: &&Device| !matches!(case.absence(it), None | Some(Absence::Masked));
+    let skipped: Vec<&Device> = listed.iter().copied().filter(is_skipped).collect();
+    if is_misleading && !skipped.is_empty() && !case.devices.orders_differ() {
+        let uuids: Vec<String> = named
+            .iter()
+            .filter(|it| !is_skipped(it) && case.devices.is_granted(it))
+            .filter_map(|it| it.uuid_name())
+            .collect();
+        let fix =
+            Fix::by_user("Name GPUs by UUID, which does not shift:").run(assignment(VARIABLE, Some(&uuids.join(","))));
+        let why = format!("CUDA skips {}, so the later numbers shift down", words::gpus(&skipped));
+        return Ok(vec![finding.evidence("Why", why, "").fix((!uuids.is_empty()).then_some(fix))]);
+    }
     Ok(vec![
         finding
-            .evidence("CUDA's order", format!("nvidia-smi's {order}: it puts the fastest first"), "")
+            .evidence("Why", "CUDA puts the fastest GPU first, and nvidia-smi the lowest address", "")
             .fix(use_pci_order(case)),
     ])
 }

@@ -1,4 +1,5 @@
 use crate::checks::devices::absence::Absence;
+use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked, words};
 use crate::facts::{Gap, Host, NodeAccess};
 
@@ -37,7 +38,7 @@ fn run(case: &Case) -> Outcome {
 }
 
 fn suspects(code: Option<i32>, host: &Host) -> (&'static str, Fix) {
-    let read_log = || Fix::by_admin("See what the kernel log says:").run("sudo dmesg | grep -E 'NVRM|Xid'");
+    let read_log = || Fix::by_admin("See what the kernel log says:").run(KERNEL_LOG);
     match (code, host.control_node) {
         (Some(100 | 999), Some(NodeAccess::Denied)) => (
             "this user may not open /dev/nvidiactl",

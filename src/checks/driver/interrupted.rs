@@ -15,7 +15,7 @@ pub const HANGS: Check = Check {
     topic: Topic::Probes,
     about: "Error: a driver call does not return. Names the call and the GPU",
     explains: NOT_STARTING,
-    always_shown: false,
+    always_shown: true,
     run: hangs,
 };
 
@@ -24,7 +24,7 @@ pub const CRASHES: Check = Check {
     topic: Topic::Probes,
     about: "Error: a driver library kills the process that calls it. Names the call and the GPU",
     explains: NOT_STARTING,
-    always_shown: false,
+    always_shown: true,
     run: crashes,
 };
 
@@ -148,7 +148,11 @@ fn hangs(case: &Case) -> Outcome {
             .certainty(certainty)
             .evidence_of("Waited", seconds(&group.first.ending), "")
             .evidence_of("Also in", others, "")
-            .fix(remedies::reboot("Save the kernel log (`sudo dmesg`), which names the fault, then reboot."))
+            .fix(if is_cut_short {
+                Fix::by_user("Run it again with a longer --timeout. If it still hangs, the machine needs a reboot.")
+            } else {
+                remedies::reboot("Save the kernel log (`sudo dmesg`), which names the fault, then reboot.")
+            })
     };
     Ok(faults(case, true)?.into_iter().map(finding).collect())
 }

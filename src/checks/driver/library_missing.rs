@@ -40,6 +40,7 @@ fn run(case: &Case) -> Outcome {
         _ if !cannot_compile.is_empty() => {
             Finding::error("PTX cannot be compiled: the driver's libnvidia-ptxjitcompiler.so.1 is missing")
                 .you_may_see("PTX JIT compiler library not found")
+                .evidence("Still works", "programs with machine code for this GPU", "")
                 .on(&cannot_compile)
         }
         (None, Some(gap)) => Finding::new(

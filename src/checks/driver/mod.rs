@@ -4,6 +4,7 @@ pub mod init_failed;
 pub mod interrupted;
 pub mod library_missing;
 pub mod not_loaded;
+pub mod nvml_failed;
 pub mod remedies;
 pub mod stub;
 pub mod version_mismatch;

@@ -4,6 +4,8 @@ use crate::checks::Fix;
 use crate::cuda::DriverVersion;
 use crate::facts::{Container, Distribution, Host, Platform};
 
+pub const KERNEL_LOG: &str = "sudo dmesg | grep -E 'NVRM|Xid'";
+
 pub fn reboot(why: &str) -> Fix {
     Fix::by_admin(format!("{why} It stops every job on this machine:")).run("sudo reboot")
 }

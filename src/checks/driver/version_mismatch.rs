@@ -9,7 +9,7 @@ pub const CHECK: Check = Check {
     id: "driver-version-mismatch",
     topic: Topic::Driver,
     about: "Error: the kernel module and the driver's libraries are of different versions. Says whether a reboot will cure it",
-    explains: &["cuda-init-failed"],
+    explains: &["cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run,
 };
@@ -17,11 +17,18 @@ pub const CHECK: Check = Check {
 fn run(case: &Case) -> Outcome {
     let machine = case.ordinary_machine()?;
     let (nvml, cuda, running) = (machine.nvml, machine.cuda, case.facts.driver_version());
-    // A newer libcuda over an older module is forward compatibility, so differing versions count only if CUDA fails.
+    // A newer libcuda over an older module is forward compatibility, so it is to blame only if the matching one does better.
     let cuda_version = cuda.library.known().and_then(|library| library.version.as_ref());
     let fails_whatever_the_mask = case.facts.unmasked().unwrap_or(cuda).count.code().is_some();
-    let cuda_differs =
-        fails_whatever_the_mask && running.zip(cuda_version).is_some_and(|(running, library)| running != library);
+    let matching_works = machine
+        .host
+        .path_to_matching_driver()
+        .and_then(|path| case.facts.trial(&Change::LibraryPath(path)))
+        .is_some_and(|view| view.has_devices());
+    let cuda_differs = fails_whatever_the_mask
+        && running
+            .zip(cuda_version)
+            .is_some_and(|(running, library)| library < running || (library > running && matching_works));
     let cuda_refused =
         cuda_differs || matches!(cuda.count.code(), Some(CUDA_DRIVER_MISMATCH | CUDA_COMPAT_NOT_SUPPORTED));
     let nvml_refused = nvml.count.code() == Some(NVML_VERSION_MISMATCH);

@@ -1,5 +1,6 @@
 //! What the smoke test found.
 
+use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::words::{self, agree};
 use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Skip, Topic, not_checked};
 use crate::cuda::errors::{CUDA_DEVICE_UNAVAILABLE, CUDA_OUT_OF_MEMORY};
@@ -83,8 +84,7 @@ fn failed(case: &Case) -> Outcome {
                 Fix::by_admin("The GPU is taken, unlicensed or waiting for a reset. See its state:")
                     .run("nvidia-smi -q")
             }
-            _ => Fix::by_admin("See what the kernel log says, then reset the GPU or reboot:")
-                .run("sudo dmesg | grep -E 'NVRM|Xid'"),
+            _ => Fix::by_admin("See what the kernel log says, then reset the GPU or reboot:").run(KERNEL_LOG),
         };
         Finding::error(summary)
             .on(&devices)

@@ -21,7 +21,7 @@ pub fn add_code(build: &mut Build, path: &Path, code: GpuCode) {
     let runtime = code.dynamic.needed.iter().find_map(|name| libraries::runtime_release(name));
     let ptx = code.fatbins.iter().flat_map(|fatbins| &fatbins.code).filter_map(|code| code.ptx_version()).max();
     // PTX that is loaded by itself needs no runtime, only a driver that knows its version.
-    let is_linked = code.dynamic.is_program || !code.dynamic.needed.is_empty();
+    let is_linked = code.dynamic.is_program || code.dynamic.soname.is_some() || !code.dynamic.needed.is_empty();
     let from_code = code.toolkit.or(ptx.filter(|_| is_linked).and_then(releases::first_with_ptx));
     let exact = match runtime {
         Some(runtime) if runtime.major < 11 => Some(runtime),

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use link::Link;
 pub use parent::{Environment, Worker};
 pub use serve::serve;
-pub use session::{Patience, Session};
+pub use session::{Patience, Session, USUAL_TIMEOUT};
 
 use super::host::{HostRequest, Root};
 use super::import::ImportRequest;

@@ -5,8 +5,12 @@ use std::time::{Duration, Instant};
 
 use crate::facts::{Ending, Interruption, Pace, Probe};
 
+pub const USUAL_TIMEOUT: Duration = Duration::from_secs(90);
+
 pub struct Session<'a> {
     deadline: Instant,
+    /// A `--timeout` above the usual lengthens every step's allowance in proportion.
+    stretch: f32,
     interruptions: Mutex<Vec<Interruption>>,
     pub status: &'a (dyn Fn(&str) + Sync),
 }
@@ -25,7 +29,8 @@ pub enum Patience {
 impl<'a> Session<'a> {
     pub fn new(timeout: Duration, status: &'a (dyn Fn(&str) + Sync)) -> Self {
         super::sys::keep_descriptors_from_children();
-        Self { deadline: Instant::now() + timeout, interruptions: Mutex::default(), status }
+        let stretch = timeout.div_duration_f32(USUAL_TIMEOUT).max(1.0);
+        Self { deadline: Instant::now() + timeout, stretch, interruptions: Mutex::default(), status }
     }
 
     pub fn time_left(&self) -> Duration {
@@ -33,10 +38,11 @@ impl<'a> Session<'a> {
     }
 
     pub fn wait_for(&self, pace: Pace, patience: Patience) -> Duration {
+        let allowance = pace.allowance().mul_f32(self.stretch).max(pace.allowance());
         match patience {
-            Patience::Full => pace.allowance().min(self.time_left()),
-            Patience::Shared => pace.allowance().min(self.time_left().mul_f32(0.4)),
-            Patience::Worn => (pace.allowance() / 4).min(self.time_left().mul_f32(0.4)),
+            Patience::Full => allowance.min(self.time_left()),
+            Patience::Shared => allowance.min(self.time_left().mul_f32(0.4)),
+            Patience::Worn => (allowance / 4).min(self.time_left().mul_f32(0.4)),
         }
     }
 

@@ -1,0 +1,26 @@
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_applicable};
+
+pub const CHECK: Check = Check {
+    id: "nvml-init-failed",
+    topic: Topic::Driver,
+    about: "Note: CUDA works, but NVML, and so nvidia-smi, does not start",
+    explains: &[],
+    always_shown: true,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    if machine.nvml.count.known().is_some() {
+        return PASSED;
+    }
+    let Some(error) = machine.nvml.count.gap().filter(|gap| gap.code().is_some() && machine.cuda.has_devices()) else {
+        return not_applicable("NVML is missing, or CUDA does not work either");
+    };
+    let finding = Finding::new(Severity::Note, "NVML does not start, so memory use and processes are unknown")
+        .gist("nvidia-smi does not work")
+        .you_may_see("Failed to initialize NVML")
+        .evidence("Error", error, "")
+        .fix(Fix::by_admin("See what the kernel log says:").run(super::remedies::KERNEL_LOG));
+    Ok(vec![finding])
+}

@@ -1,0 +1,85 @@
+//! `--import`, with a real Python and a made-up torch.
+
+use std::process::Command;
+
+use crate::NONE;
+use crate::support::builds::{Site, TORCH_2_2};
+use crate::support::{Outcome, Sandbox, run};
+
+/// Counts its devices as the real one does, by asking the driver.
+const WORKING_TORCH: &str = "
+import ctypes, os, sys, time, types
+print('chatter')
+def count():
+    driver, found = ctypes.CDLL('libcuda.so.1'), ctypes.c_int(0)
+    driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(found))
+    return found.value
+cuda = types.SimpleNamespace(is_available=lambda: True, device_count=count)
+class Tensor(float):
+    def __mul__(self, factor): return Tensor(float(self) * factor)
+    def sum(self): return self
+    def item(self): return float(self)
+def on_second_gpu(length): return Tensor(length)
+def ones(length, device): return on_second_gpu(length) if device == 'cuda:1' else Tensor(length)
+";
+
+fn imported(machine: &str, targets: &str, change: &str, options: &str) -> Outcome {
+    let sandbox = Sandbox::new("four-l40s", machine);
+    run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(sandbox.path(".venv")));
+    let site =
+        Site(sandbox.path(".venv/lib").read_dir().unwrap().next().unwrap().unwrap().path().join("site-packages"));
+    site.torch("2.2.1+cu121", targets).file("torch/__init__.py", &format!("{WORKING_TORCH}\n{change}"));
+    let outcome = sandbox.json(&format!("compat --import {options}"));
+    assert!(!site.0.join("torch/__pycache__").exists());
+    outcome
+}
+
+#[test]
+fn a_working_framework_computes_on_every_gpu() {
+    let outcome = imported("", TORCH_2_2, "", "");
+    assert_eq!((outcome.findings(), &outcome.build("torch")["computed_on_gpus"]), (vec![], &4.into()));
+    assert_eq!(outcome.check_status("import-failed"), "passed");
+}
+
+#[test]
+fn a_gpu_that_is_someone_elses_is_hidden_from_it() {
+    let outcome = imported("gpu.2.processes = [[9, 'python', 45900]]", TORCH_2_2, "", "");
+    assert_eq!(outcome.findings(), NONE);
+    assert_eq!(outcome.report()["facts"]["imports"][0]["device_count"], 3);
+}
+
+#[test]
+fn each_way_of_failing_is_told() {
+    let cases = [
+        ("raise ImportError('undefined symbol: f')", "fails while being imported", "ImportError: undefined symbol: f"),
+        ("cuda.device_count = lambda: 3", "counts 3 GPUs, but the driver offers it 4", ""),
+        (
+            "def on_second_gpu(length): raise RuntimeError('no kernel image')",
+            "cannot compute on GPU 1",
+            "RuntimeError: no kernel image",
+        ),
+        ("def on_second_gpu(length): return Tensor(0)", "cannot compute on GPU 1", "came back as 0.0"),
+        ("def on_second_gpu(length): os.kill(os.getpid(), 11)", "fails while computing on GPU 1", "SIGSEGV"),
+    ];
+    for (change, summary, error) in cases {
+        let finding = imported("", TORCH_2_2, change, "").finding("import-failed");
+        assert_eq!(finding["summary"], format!("torch 2.2.1 {summary}"));
+        assert!(finding["evidence"].to_string().contains(error), "{finding}");
+    }
+}
+
+#[test]
+fn an_import_that_never_ends_is_bounded() {
+    let outcome = imported("", TORCH_2_2, "time.sleep(600)", "--timeout 3");
+    assert_eq!(
+        outcome.finding("probe-incomplete")["summary"],
+        "time ran out in import torch, which may be hung or only slow"
+    );
+}
+
+#[test]
+fn a_failure_that_the_build_explains_is_folded() {
+    let outcome = imported("", "sm_70", "def ones(length, device): raise RuntimeError('no kernel image')", "");
+    assert_eq!(outcome.findings(), ["error arch-unsupported"]);
+    assert_eq!(outcome.finding("arch-unsupported")["explains"][0], "import-failed");
+}
