@@ -93,6 +93,8 @@ pub struct Build {
     pub from_conda: bool,
     /// The name that an installer knows it by.
     pub distribution: Option<String>,
+    /// Where it was installed from, if not from an index: a folder, or empty for a URL, which may hold a token.
+    pub source_path: Option<String>,
     pub links_torch: bool,
     /// The torch release that it says it was built for: `2.2.1`, or just `2.2`.
     pub pinned_torch: Option<String>,

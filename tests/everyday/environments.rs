@@ -26,6 +26,14 @@ fn each_package_is_judged_on_its_own() {
 }
 
 #[test]
+fn a_package_installed_from_a_folder_is_rebuilt_from_that_folder() {
+    let (sandbox, site) = with_torch();
+    site.extension("ops", "1.0", "sm_70", TORCH)
+        .file("ops-1.0.dist-info/direct_url.json", r#"{"url": "file:///src/my%20ops", "dir_info": {}}"#);
+    assert!(sandbox.json("compat").commands("arch-unsupported").ends_with("--no-cache-dir '/src/my ops'"));
+}
+
+#[test]
 fn a_packages_optional_library_does_not_condemn_it() {
     let (sandbox, site) = with_torch();
     builds::library(&site.0.join("vllm/_C.abi3.so"), &["sm_70 sm_80 sm_90"; 12], TORCH);

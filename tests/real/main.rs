@@ -1,7 +1,9 @@
 //! The real binary against real parts, which `tests/real/run` fetches.
 
 mod bindings;
+mod code;
 mod drivers;
+mod environments;
 mod founding;
 mod kernel;
 #[path = "../support/mod.rs"]
@@ -18,3 +20,6 @@ fn part(relative: &str) -> PathBuf {
 fn source(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
 }
+
+/// Within an environment made by Debian 12's Python.
+const SITE_PACKAGES: &str = "lib/python3.11/site-packages";

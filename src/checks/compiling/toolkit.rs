@@ -63,9 +63,7 @@ fn get_toolkit(case: &Case, toolchain: &Toolchain) -> Fix {
     let for_gpus =
         case.hardware.gpus.iter().filter_map(|gpu| Some(*releases::toolkits_for(gpu.capability)?.start())).max();
     let level = case.hardware.driver.as_ref().and_then(|driver| driver.cuda).filter(|&level| suits(level));
-    let Some(version) =
-        torch.as_ref().map(|(_, cuda)| *cuda).or(level).max(for_gpus.filter(|_| torch.is_some() || level.is_none()))
-    else {
+    let Some(version) = torch.as_ref().map(|(_, cuda)| *cuda).or(level).or(for_gpus) else {
         return Fix::by_user("Install a CUDA toolkit, or load its module, and point CUDA_HOME at it.");
     };
     let python = torch.as_ref().and_then(|(torch, _)| torch.target.python.as_ref());

@@ -147,6 +147,7 @@ fn read_package(reader: &Reader, distribution: &Distribution, sites: &[Site], to
         return;
     }
     build.from_conda = is_from_conda(reader, distribution);
+    build.source_path = source_of(reader, distribution);
     build.pinned_torch = pinned_torch(reader, distribution);
     build.shadowing = site.overlay.and_then(|overlay| {
         let hidden =
@@ -155,6 +156,13 @@ fn read_package(reader: &Reader, distribution: &Distribution, sites: &[Site], to
         Some(Shadowing { overlay, hidden_path, hidden_version: Some(hidden.version.to_owned()) })
     });
     reader.found(build);
+}
+
+fn source_of(reader: &Reader, distribution: &Distribution) -> Option<String> {
+    let origin = distribution.site.text(reader, &format!("{}/direct_url.json", distribution.folder))?;
+    let origin: serde_json::Value = serde_json::from_str(&origin).ok()?;
+    let folder = origin["url"].as_str()?.strip_prefix("file://").filter(|_| origin["dir_info"].is_object());
+    Some(folder.unwrap_or_default().replace("%20", " "))
 }
 
 /// The torch release in `Requires-Dist: torch (==2.2.1)`, or in a version such as `2.6.3+cu123torch2.4cxx11abiFALSE`.

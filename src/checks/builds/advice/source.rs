@@ -57,8 +57,18 @@ pub fn rebuild(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Fix {
         BuildKind::Package if build.links_torch => {
             let targets = Some(joined(Capability::to_string)).filter(|targets| !targets.is_empty());
             let variables = targets.map(|it| format!("TORCH_CUDA_ARCH_LIST={} ", quoted(&it))).unwrap_or_default();
-            let arguments = [owned(["--no-build-isolation"]), from_source].concat();
-            Fix::by_user(format!("Rebuild it from source{toolkit}. If it is your own code, name its folder instead:"))
+            // A package of the same name on the index may be somebody else's.
+            let source = match build.source_path.as_deref() {
+                None => from_source,
+                Some("") => {
+                    return Fix::by_user(format!(
+                        "Rebuild it from its source{toolkit}, with {variables}--no-build-isolation."
+                    ));
+                }
+                Some(folder) => owned(["--force-reinstall", "--no-deps", "--no-cache-dir", folder]),
+            };
+            let arguments = [owned(["--no-build-isolation"]), source].concat();
+            Fix::by_user(format!("Rebuild it from source{toolkit}:"))
                 .run_all(commands.install_with(&variables, &arguments))
         }
         BuildKind::VendorLibrary => Fix::by_user(format!(
