@@ -148,7 +148,7 @@ impl<'a> Elf<'a> {
     }
 
     /// String tables run to megabytes, so one string is fetched at a time.
-    fn string_at(&self, offset: u64) -> io::Result<String> {
+    pub(super) fn string_at(&self, offset: u64) -> io::Result<String> {
         for length in [128, 4096, LONGEST_STRING] {
             if let Some(text) = c_string(&self.source.up_to(offset, length)?, 0) {
                 return Ok(String::from_utf8_lossy(text).into_owned());
@@ -172,7 +172,7 @@ fn span_of(header: &SectionHeader64<Le>) -> Span {
     Span { offset: header.sh_offset.get(Le), size: header.sh_size.get(Le) }
 }
 
-fn table<T: Pod>(source: &dyn Source, offset: u64, count: u64) -> io::Result<Vec<T>> {
+pub(super) fn table<T: Pod>(source: &dyn Source, offset: u64, count: u64) -> io::Result<Vec<T>> {
     let bytes = source.bytes(offset, count.saturating_mul(size_of::<T>() as u64))?;
     pod::slice_from_all_bytes(&bytes).map(<[T]>::to_vec).map_err(|()| damaged("a table in it is malformed"))
 }

@@ -6,6 +6,7 @@ pub mod gpu_code;
 pub mod ld_cache;
 pub mod loader;
 pub mod source;
+pub mod symbols;
 mod toolkit;
 pub mod wheel;
 

@@ -2,7 +2,7 @@
 
 use super::builds::Hardware;
 use super::devices::absence::{self, Absence};
-use super::{Question, Severity, Skip, not_applicable, not_checked, words};
+use super::{Question, Severity, Skip, not_applicable, words};
 use crate::cuda::{errors, mask};
 use crate::facts::devices::{Device, Devices};
 use crate::facts::{Change, CudaView, Facts, Gap, Host, Interruption, Nvml, Platform, Probe};
@@ -36,7 +36,7 @@ impl<'a> Case<'a> {
     pub(super) fn machine(&self) -> Result<Machine<'a>, Skip> {
         match (&self.facts.host, &self.facts.nvml, &self.facts.cuda) {
             (Some(host), Some(nvml), Some(cuda)) => Ok(Machine { host, nvml, cuda }),
-            _ => not_checked("the driver was not asked"),
+            _ => not_applicable("the driver was not asked"),
         }
     }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::devices::absence::Absence;
-use super::{ALL, Case, Check, Finding, Severity, Skip, Topic, by_id};
+use super::{ALL, Case, Check, Finding, OF_ANY_TARGET, Severity, Skip, Topic, by_id};
 use crate::facts::devices::Device;
 
 pub struct Diagnosis {
@@ -35,7 +35,8 @@ pub fn diagnose(case: &Case) -> Diagnosis {
     for check in ALL {
         let (status, reason, found) = run(check, case);
         all.extend(found.iter().cloned());
-        if case.question.covers(check.topic) {
+        let has_targets = case.question.covers(Topic::Libraries) || case.question.covers(Topic::Builds);
+        if case.question.covers(check.topic) || (has_targets && OF_ANY_TARGET.contains(&check.id)) {
             asked.extend(found);
             checks.push(CheckStatus { id: check.id, status, reason });
         }

@@ -43,7 +43,7 @@ pub struct Finding {
     pub ignored: bool,
     pub explains: Vec<&'static str>,
     /// The error that a program probably printed.
-    pub symptom: Option<&'static str>,
+    pub symptom: Option<String>,
     pub evidence: Vec<Evidence>,
     pub fix: Option<Fix>,
     /// A short clause for the report's first line, where the summary is too long.
@@ -121,8 +121,8 @@ impl Finding {
         if is_demanded { Self { severity: Severity::Error, is_expectation: true, ..self } } else { self }
     }
 
-    pub fn you_may_see(self, message: &'static str) -> Self {
-        Self { symptom: Some(message), ..self }
+    pub fn you_may_see(self, message: impl Into<String>) -> Self {
+        Self { symptom: Some(message.into()), ..self }
     }
 
     pub fn evidence(mut self, what: &'static str, value: impl ToString, source: impl Into<String>) -> Self {

@@ -8,6 +8,7 @@ mod devices;
 mod diagnosis;
 mod driver;
 mod finding;
+mod libraries;
 mod question;
 mod smoke;
 pub mod words;
@@ -42,6 +43,10 @@ pub const ALL: &[&Check] = &[
     &builds::driver_age::TOO_OLD,
     &builds::driver_age::PTX_TOO_NEW,
     &builds::packages::CUDA_MISMATCH,
+    &libraries::shadowed::CHECK,
+    &libraries::missing::CHECK,
+    &libraries::collisions::CHECK,
+    &libraries::mixed::CHECK,
     &builds::imported::CHECK,
     &builds::packages::SHADOWED,
     &builds::architecture::PARTIAL,
@@ -64,6 +69,10 @@ pub const ALL: &[&Check] = &[
     &devices::count::CHECK,
     &driver::interrupted::INCOMPLETE,
 ];
+
+/// Checks of other topics that a target's libraries bear on, and that `libs` and `compat` therefore run too.
+const OF_ANY_TARGET: &[&str] =
+    &[driver::stub::CHECK.id, driver::version_mismatch::CHECK.id, builds::unreadable::FILE.id];
 
 pub struct Check {
     /// Part of the interface: never renamed.

@@ -29,6 +29,7 @@ pub enum Topic {
     Driver,
     Builds,
     Compiling,
+    Libraries,
     Smoke,
     /// Probes that did not finish, which every command reports.
     Probes,

@@ -121,3 +121,7 @@ pub fn grouped<T, K: PartialEq>(items: impl IntoIterator<Item = T>, key: impl Fn
     }
     groups
 }
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

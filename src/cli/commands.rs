@@ -1,5 +1,7 @@
 //! The subcommands, and what each one looks at.
 
+use std::ffi::OsString;
+
 use anyhow::Result;
 use clap::Subcommand;
 
@@ -37,6 +39,14 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
+    /// Which copy of each CUDA library will load, and why?
+    Libs {
+        /// A Python interpreter or environment, program, library or command on PATH [default: as for doctor]
+        #[arg(value_name = "TARGET", conflicts_with = "from")]
+        targets: Vec<OsString>,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Does each visible GPU allocate, compute and copy correctly?
     Smoke {
         #[command(flatten)]
@@ -48,16 +58,23 @@ pub enum Command {
 
 impl Command {
     pub(super) fn run(self) -> Result<Status> {
-        use Topic::{Compiling, Devices, Driver, Smoke};
+        use Topic::{Compiling, Devices, Driver, Libraries, Smoke};
         let (layout, topics, builds, machine, common) = match self {
-            Self::Doctor { builds, machine, common } => {
-                (Layout::Doctor, vec![Devices, Driver, Topic::Builds, Compiling, Smoke], builds, machine, common)
-            }
+            Self::Doctor { builds, machine, common } => (
+                Layout::Doctor,
+                vec![Devices, Driver, Topic::Builds, Compiling, Libraries, Smoke],
+                builds,
+                machine,
+                common,
+            ),
             Self::Devices { machine, common } => {
                 (Layout::Devices, vec![Devices, Driver], Builds::default(), machine, common)
             }
             Self::Compat { builds, passive, common } => {
                 (Layout::Compat, vec![Topic::Builds, Compiling], builds, Machine { passive, expect_gpus: None }, common)
+            }
+            Self::Libs { targets, common } => {
+                (Layout::Libs, vec![Libraries], Builds { targets, ..Builds::default() }, Machine::default(), common)
             }
             Self::Smoke { machine, common } => {
                 (Layout::Smoke, vec![Devices, Driver, Smoke], Builds::default(), machine, common)

@@ -46,7 +46,8 @@ impl Diagnose {
         let earlier = saved.unwrap_or_else(|| Question { topics: self.topics.clone(), ..Question::default() });
         let assumed = self.assumed()?.or(earlier.assumed).filter(|_| self.topics.contains(&Topic::Builds));
         let is_answerable = |topic: &Topic| {
-            earlier.topics.contains(topic) && (assumed.is_none() || matches!(topic, Topic::Builds | Topic::Compiling))
+            earlier.topics.contains(topic)
+                && (assumed.is_none() || matches!(topic, Topic::Builds | Topic::Compiling | Topic::Libraries))
         };
         let topics: Vec<Topic> = self.topics.iter().copied().filter(is_answerable).collect();
         if topics.is_empty() || (self.layout == Layout::Smoke && !topics.contains(&Topic::Smoke)) {
@@ -106,10 +107,13 @@ impl Diagnose {
                 probe::USUAL_TIMEOUT
             }),
             import: self.builds.import,
-            driver: question.assumed.is_none(),
+            driver: question.assumed.is_none() && self.layout != Layout::Libs,
+            libraries: question.covers(Topic::Libraries),
+            toolchain: question.covers(Topic::Compiling),
             diagnose_driver: question.covers(Topic::Devices),
             smoke: question.covers(Topic::Smoke).then_some(policy),
-            targets: question.covers(Topic::Builds).then(|| self.builds.targets.clone()),
+            targets: (question.covers(Topic::Builds) || question.covers(Topic::Libraries))
+                .then(|| self.builds.targets.clone()),
         };
         let facts = progress::while_running(|status| probe::gather(&plan, status));
         let named = facts.targets.iter().flatten().filter(|target| target.chosen == Chosen::Named);

@@ -1,4 +1,8 @@
-//! NVIDIA's shared libraries, known by name.
+//! NVIDIA's shared libraries, known by name, and the rules by which the loader finds one.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
 
 use super::CudaVersion;
 
@@ -30,4 +34,81 @@ pub fn is_nvidias(file_name: &str) -> bool {
 pub fn runtime_release(soname: &str) -> Option<CudaVersion> {
     let (_, numbers) = soname.strip_prefix("libcudart")?.split_once(".so.")?;
     numbers.parse().ok().or_else(|| Some(CudaVersion::new(numbers.parse().ok()?, 0)))
+}
+
+/// Whether a symbol's name marks it as this library's: `ncclCommInit`, `__cudaRegisterFunction`.
+pub fn is_named_for(symbol: &str, soname: &str) -> bool {
+    let prefix = stem(soname).map(|stem| if stem == "cudart" { "cuda" } else { stem });
+    let rest = prefix.and_then(|prefix| symbol.trim_start_matches('_').strip_prefix(prefix));
+    rest.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
+}
+
+/// The product whose parts must all come from one release.
+pub fn family(soname: &str) -> Option<&'static str> {
+    let stem = stem(soname)?;
+    [("cublas", "cuBLAS"), ("cudnn", "cuDNN")]
+        .into_iter()
+        .find(|(start, _)| stem.starts_with(start))
+        .map(|(_, name)| name)
+}
+
+/// The libraries that `libcudnn.so.<major>` opens when they are first needed.
+pub fn cudnn_parts(major: &str) -> &'static [&'static str] {
+    match major {
+        "8" => &["ops_infer", "cnn_infer", "adv_infer", "ops_train", "cnn_train", "adv_train"],
+        _ => &["graph", "ops", "cnn", "adv", "heuristic", "engines_precompiled", "engines_runtime_compiled"],
+    }
+}
+
+/// The middle of the name of the wheel that holds a library: `cuda_runtime` in `nvidia_cuda_runtime_cu12`.
+pub fn wheel_name(soname: &str) -> Option<String> {
+    let stem = stem(soname)?.split(['_', '-']).next()?;
+    Some(match stem {
+        "cudart" => "cuda_runtime".to_owned(),
+        "cupti" | "nvrtc" => format!("cuda_{stem}"),
+        "cublasLt" => "cublas".to_owned(),
+        "nvToolsExt" => "nvtx".to_owned(),
+        _ => stem.to_lowercase(),
+    })
+}
+
+/// What to ask pip for. From CUDA 13 on, the toolkit's own wheels have no suffix.
+pub fn wheel_for(soname: &str, cuda_major: u32) -> Option<String> {
+    let name = wheel_name(soname)?.replace('_', "-");
+    let keeps_suffix = cuda_major < 13 || ["cudnn", "nccl", "cusparselt", "nvshmem"].contains(&name.as_str());
+    let major = soname.rsplit_once(".so.")?.1.split('.').next().filter(|major| !["0", "1"].contains(major));
+    let pin = major.map(|major| format!("=={major}.*")).unwrap_or_default();
+    (cuda_major >= 11).then(|| {
+        if keeps_suffix { format!("nvidia-{name}-cu{cuda_major}{pin}") } else { format!("nvidia-{name}{pin}") }
+    })
+}
+
+/// Why the loader tries a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rule {
+    /// It was asked for by path.
+    Path,
+    Preload,
+    PreloadFile,
+    Rpath,
+    LibraryPath,
+    Runpath,
+    Cache,
+    DefaultFolder,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Path => "path",
+            Self::Preload => "LD_PRELOAD",
+            Self::PreloadFile => "ld.so.preload",
+            Self::Rpath => "RPATH",
+            Self::LibraryPath => "LD_LIBRARY_PATH",
+            Self::Runpath => "RUNPATH",
+            Self::Cache => "ld.so.cache",
+            Self::DefaultFolder => "default folder",
+        })
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Triton;
+use super::{Loading, Triton};
 use crate::cuda::fit::Fatbins;
 use crate::cuda::{CudaVersion, PythonVersion};
 
@@ -13,6 +13,8 @@ pub struct Target {
     pub chosen: Chosen,
     pub python: Option<Python>,
     pub builds: Vec<Build>,
+    /// `None` if it was not asked for, or the target loads nothing by itself.
+    pub loading: Option<Loading>,
     pub other_pythons: Vec<OtherPython>,
     /// Files inside it that could not be read. Each costs only its own result.
     pub unread: Vec<Unread>,

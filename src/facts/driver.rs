@@ -156,4 +156,6 @@ pub enum Change {
     PciOrder,
     /// Another `LD_LIBRARY_PATH`; empty unsets it.
     LibraryPath(String),
+    /// This `libcuda.so.1`, which a target would load.
+    DriverPath(String),
 }

@@ -11,6 +11,7 @@ mod fact;
 mod host;
 mod import;
 mod job;
+mod loading;
 mod smoke;
 mod toolchain;
 
@@ -22,10 +23,12 @@ pub use fact::*;
 pub use host::*;
 pub use import::*;
 pub use job::*;
+pub use loading::*;
 pub use smoke::*;
 pub use toolchain::*;
 
 use crate::cuda::DriverVersion;
+use crate::cuda::libraries::Rule;
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -72,6 +75,14 @@ impl Facts {
     /// What CUDA sees with no mask, if that is known.
     pub fn unmasked(&self) -> Option<&CudaView> {
         if self.mask().is_some() { self.trial(&Change::Mask(None)) } else { self.cuda.as_ref() }
+    }
+
+    /// The `libcuda.so.1` that `target` would load, if its own search path leads to one that gpucheck does not.
+    pub fn other_driver_of<'a>(&self, target: &'a Target) -> Option<&'a LoadedLibrary> {
+        let driver = target.loading.as_ref()?.libraries.iter().find(|library| library.soname == CUDA_LIBRARY)?;
+        let ours = self.cuda.as_ref().and_then(|view| view.library.known()?.path.as_deref()?.rsplit_once('/'));
+        let is_ours = ours.is_some_and(|(folder, _)| folder == driver.winner.real_folder_path);
+        (!is_ours && (matches!(driver.rule, Rule::Rpath | Rule::Runpath) || self.cuda.is_none())).then_some(driver)
     }
 
     /// The version of the driver in the kernel.

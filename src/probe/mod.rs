@@ -36,6 +36,9 @@ pub struct Plan {
     pub smoke: Option<SmokePolicy>,
     /// An empty list means the user's Python environment.
     pub targets: Option<Vec<OsString>>,
+    /// Whether to work out which libraries the targets load.
+    pub libraries: bool,
+    pub toolchain: bool,
     pub import: bool,
 }
 
@@ -51,8 +54,9 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
         ..Facts::default()
     };
     thread::scope(|scope| {
-        let targets = plan.targets.as_ref().map(|named| scope.spawn(|| target::survey(&session, &root, named)));
-        let toolchain = plan.targets.as_ref().map(|_| {
+        let targets =
+            plan.targets.as_ref().map(|named| scope.spawn(|| target::survey(&session, &root, named, plan.libraries)));
+        let toolchain = plan.toolchain.then(|| {
             scope.spawn(|| {
                 Worker::start(&session, &[])
                     .ask_all(Probe::Toolchain, &Request::Toolchain(root.clone()), Patience::Full)
@@ -63,6 +67,8 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
         facts.host = Some(host::survey(&session, &root, plan));
         let _keeps_gpus_up = plan.driver.then(|| probe_driver(&session, &root, plan, &mut facts));
         facts.targets = targets.map(joined);
+        let trials = trials::with_targets_drivers(&session, &facts);
+        facts.trials.extend(trials);
         facts.toolchain = toolchain.and_then(joined);
         if plan.import {
             let subject = smoke::Subject {
@@ -89,13 +95,10 @@ fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut 
     facts.nvml = Some(nvml);
     facts.cuda = Some(view);
     let interruptions = session.interruptions();
-    let may_try = plan.diagnose_driver
-        && !interruptions.iter().any(|interruption| interruption.is_driver_hang())
-        && !facts.host.as_ref().is_some_and(|host| host.mps);
     let observed = facts.clone();
     let devices = Devices::join(&observed);
     thread::scope(|scope| {
-        let trials = may_try.then(|| scope.spawn(|| trials::run(session, observed.clone())));
+        let trials = plan.diagnose_driver.then(|| scope.spawn(|| trials::run(session, observed.clone())));
         facts.smoke = plan.smoke.map(|policy| {
             let subject = smoke::Subject { facts: &observed, devices: &devices, interruptions: &interruptions };
             smoke::run(session, policy, &subject, cuda_worker)

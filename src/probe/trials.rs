@@ -4,12 +4,12 @@ use super::worker::Session;
 use super::{cuda, in_parallel};
 use crate::cuda::mask;
 use crate::facts::devices::Devices;
-use crate::facts::{Change, Facts, Probe, Trial};
+use crate::facts::{Change, Facts, Interruption, Probe, Trial};
 
 /// The second round tries the fixes that the first round's results suggest.
 pub fn run(session: &Session, mut facts: Facts) -> Vec<Trial> {
     for round in [first_round, second_round] {
-        if session.interruptions().iter().any(|interruption| interruption.is_driver_hang()) {
+        if !may_run(session, &facts) {
             break;
         }
         let mut changes = round(&facts);
@@ -17,6 +17,21 @@ pub fn run(session: &Session, mut facts: Facts) -> Vec<Trial> {
         facts.trials.extend(in_parallel(changes, |change| attempt(session, change)));
     }
     facts.trials
+}
+
+/// Tries each driver library that a target would load in place of ours.
+pub fn with_targets_drivers(session: &Session, facts: &Facts) -> Vec<Trial> {
+    let others = facts.targets.iter().flatten().filter_map(|target| facts.other_driver_of(target));
+    let changes =
+        others.filter(|driver| !driver.winner.is_stub).map(|driver| Change::DriverPath(driver.winner.path.clone()));
+    if may_run(session, facts) { changes.map(|change| attempt(session, change)).collect() } else { Vec::new() }
+}
+
+/// Under MPS even enumerating involves the server, and after a hang more would only hang too.
+fn may_run(session: &Session, facts: &Facts) -> bool {
+    facts.cuda.is_some()
+        && !facts.host.as_ref().is_some_and(|host| host.mps)
+        && !session.interruptions().iter().any(Interruption::is_driver_hang)
 }
 
 fn first_round(facts: &Facts) -> Vec<Change> {
@@ -53,8 +68,18 @@ fn second_round(facts: &Facts) -> Vec<Change> {
 }
 
 fn attempt(session: &Session, change: Change) -> Trial {
+    let leading;
     let variable = match &change {
         Change::Mask(value) => (mask::VARIABLE, value.as_deref()),
+        Change::DriverPath(path) => {
+            let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
+            leading = [folder.to_owned()]
+                .into_iter()
+                .chain(std::env::var("LD_LIBRARY_PATH").ok().filter(|it| !it.is_empty()))
+                .collect::<Vec<_>>()
+                .join(":");
+            ("LD_LIBRARY_PATH", Some(leading.as_str()))
+        }
         Change::PciOrder => (mask::ORDER_VARIABLE, Some(mask::PCI_ORDER)),
         Change::LibraryPath(path) => ("LD_LIBRARY_PATH", Some(path.as_str()).filter(|path| !path.is_empty())),
     };

@@ -93,7 +93,7 @@ pub fn entries<'a>(case: &Case<'a>) -> Vec<BuildEntry<'a>> {
             title: judged.name(),
             code_summary: (!judged.core_code().is_empty()).then(|| judged.code_summary()),
             is_main: judged.is_framework() || build.kind == BuildKind::File,
-            driver_is_too_old: case.hardware.driver.as_ref().zip(build.cuda).and_then(|(it, cuda)| it.runs(cuda))
+            driver_is_too_old: judged.driver(&case.hardware).zip(build.cuda).and_then(|(it, cuda)| it.runs(cuda))
                 == Some(false),
         }
     };

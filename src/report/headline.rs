@@ -49,6 +49,13 @@ fn good_news(report: &Report, case: &Case) -> String {
     if report.findings.iter().any(|finding| finding.ignored && finding.severity < Severity::Note) {
         return "no problem was found besides those ignored".to_owned();
     }
+    if let (None, Some(libraries)) = (&report.builds, &report.libraries) {
+        return match libraries.len() {
+            0 => "no CUDA library would be loaded".to_owned(),
+            1 => "1 CUDA library loads, with no conflict".to_owned(),
+            count => format!("{count} CUDA libraries load, with no conflict"),
+        };
+    }
     let builds = report.builds.as_deref().unwrap_or_default();
     let cuda_builds: Vec<&BuildEntry> = builds.iter().filter(|build| build.backend == Backend::Cuda).collect();
     let fits = |build: &&BuildEntry| {

@@ -3,6 +3,7 @@
 mod builds;
 mod devices;
 mod headline;
+mod libraries;
 pub mod redact;
 pub mod render;
 pub mod saved;
@@ -14,6 +15,7 @@ use crate::cuda::{CudaVersion, DriverVersion};
 use crate::facts::Facts;
 use builds::{BuildEntry, TargetEntry};
 use devices::DeviceEntry;
+use libraries::LibraryEntry;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -38,6 +40,8 @@ pub struct Report<'a> {
     pub targets: Option<Vec<TargetEntry<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub builds: Option<Vec<BuildEntry<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub libraries: Option<Vec<LibraryEntry<'a>>>,
     pub question: &'a Question,
     pub facts: &'a Facts,
 }
@@ -64,7 +68,8 @@ impl<'a> Report<'a> {
         let case = Case::new(facts, question);
         let diagnosis = checks::diagnose(&case);
         let asked_driver = facts.cuda.is_some() && question.assumed.is_none();
-        let targets = facts.targets.as_ref().filter(|_| question.covers(Topic::Builds));
+        let targets =
+            facts.targets.as_ref().filter(|_| question.covers(Topic::Builds) || question.covers(Topic::Libraries));
         let mut report = Self {
             schema_version: SCHEMA_VERSION,
             gpucheck_version: env!("CARGO_PKG_VERSION"),
@@ -80,7 +85,8 @@ impl<'a> Report<'a> {
             }),
             devices: asked_driver.then(|| devices::entries(&case, &diagnosis)),
             targets: targets.map(|targets| targets.iter().map(TargetEntry::new).collect()),
-            builds: targets.map(|_| builds::entries(&case)),
+            builds: targets.filter(|_| question.covers(Topic::Builds)).map(|_| builds::entries(&case)),
+            libraries: question.covers(Topic::Libraries).then(|| libraries::entries(facts)),
             findings: diagnosis.findings,
             checks: diagnosis.checks,
             question,

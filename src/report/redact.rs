@@ -23,6 +23,8 @@ const PUBLIC_NAMES: &[&str] = &[
     "pci", "proc", "python", "root", "run", "sbin", "scontrol", "scratch", "share", "shims", "site-packages", "software", "stubs", "sys",
     "targets", "tegra", "tensorflow", "tmp", "torch", "torchaudio", "torchvision", "updates", "usr", "var", "venv", "version",
     "version.py", "versions", "video", "wsl", "x86_64-linux", "x86_64-linux-gnu", "aarch64-linux-gnu", "xformers", "$ORIGIN", "$LIB",
+    "cublas", "cuda_cupti", "cuda_nvrtc", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse", "cusparselt", "nccl",
+    "nvjitlink", "nvshmem", "nvtx", "CUDA", "cuDNN", "NCCL",
 ];
 
 /// Packages that anyone may have. The name of any other could be a private project's.
@@ -65,12 +67,14 @@ pub fn redact(facts: &Facts) -> serde_json::Result<Facts> {
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Paths => *text = text.split(':').map(|path| redactor.path(path)).collect::<Vec<_>>().join(":"),
         Kind::Name => *text = redactor.name(text),
+        Kind::Symbol if ["cu", "nccl", "nv"].iter().any(|it| text.trim_start_matches('_').starts_with(it)) => {}
+        Kind::Symbol => *text = redactor.name(text),
         Kind::Text | Kind::Other => {}
     });
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Text => *text = redactor.text(text),
         Kind::Other => *text = redactor.uuids(&UUID, text),
-        Kind::Paths | Kind::Name => {}
+        Kind::Paths | Kind::Name | Kind::Symbol => {}
     });
     let facts: Facts = serde_json::from_value(value)?;
     Ok(Facts { host_name: "host".to_owned(), user_name: Some("user".to_owned()), redacted: true, ..facts })
@@ -81,6 +85,8 @@ enum Kind {
     Paths,
     /// Of a program, file or package.
     Name,
+    /// Of a function. Only those of NVIDIA's libraries are public.
+    Symbol,
     Text,
     Other,
 }
@@ -95,7 +101,9 @@ fn visit(value: &mut Value, kind: Kind, change: &mut impl FnMut(Kind, &mut Strin
                 let own = match key.as_str() {
                     key if key == "path" || key.ends_with("_path") || key.ends_with("_paths") => Kind::Paths,
                     "message" | "output" | "settings" => Kind::Text,
-                    "program" => Kind::Name,
+                    "environment_module" => Kind::Paths,
+                    "program" | "soname" => Kind::Name,
+                    "symbol" => Kind::Symbol,
                     "name" | "distribution" if is_build => Kind::Name,
                     _ => kind,
                 };

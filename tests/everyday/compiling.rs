@@ -57,12 +57,7 @@ fn a_suitable_toolkit_that_is_installed_is_pointed_to() {
     let sandbox = sandbox.env("CUDA_HOME", "/nowhere");
     let outcome = sandbox.json("compat --require build");
     assert_eq!(outcome.all_findings(), ["error toolkit-missing"]);
-    let fix = outcome.finding("toolkit-missing")["fix"]["commands"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| format!("{}\n", it.as_str().unwrap()))
-        .collect::<String>();
+    let fix = outcome.fix_script("toolkit-missing");
     assert_eq!(sandbox.shell(&format!("{fix}gpucheck compat --require build --json")).all_findings(), NONE);
 }
 

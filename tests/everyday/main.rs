@@ -10,6 +10,8 @@ mod founding;
 mod hardware_script;
 mod importing;
 mod interface;
+mod libraries;
+mod loader_differential;
 mod mask;
 mod recommendations;
 mod redaction;

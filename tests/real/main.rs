@@ -6,6 +6,7 @@ mod drivers;
 mod environments;
 mod founding;
 mod kernel;
+mod libraries;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -32,9 +32,12 @@ impl Outcome {
         self.report()[name].as_array().unwrap_or_else(|| panic!("no {name} in {}", self.stdout)).clone()
     }
 
-    /// Each finding as `severity check`, less the note that nearly every machine has no nvcc.
+    /// Each finding as `severity check`, less the notes that a machine without compilers gets.
     pub fn findings(&self) -> Vec<String> {
-        self.all_findings().into_iter().filter(|finding| finding != "note toolkit-missing").collect()
+        self.all_findings()
+            .into_iter()
+            .filter(|finding| !["note toolkit-missing", "note jit-prerequisite-missing"].contains(&finding.as_str()))
+            .collect()
     }
 
     pub fn all_findings(&self) -> Vec<String> {
@@ -70,6 +73,19 @@ impl Outcome {
             .into_iter()
             .find(|build| build["name"] == name)
             .unwrap_or_else(|| panic!("no {name} in {:?}", self.fits()))
+    }
+
+    /// Each library as `path by rule`.
+    pub fn libraries(&self) -> Vec<String> {
+        self.list("libraries")
+            .iter()
+            .map(|it| self.portable(&format!("{} by {}", plain(&it["path"]), plain(&it["found_by"]))))
+            .collect()
+    }
+
+    /// A finding's fix as a script, to paste into `Sandbox::shell`.
+    pub fn fix_script(&self, check: &str) -> String {
+        self.finding(check)["fix"]["commands"].as_array().unwrap().iter().map(|command| plain(command) + "\n").collect()
     }
 
     /// Each build as `name fit…`.

@@ -5,24 +5,10 @@ mod system;
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+pub use crate::cuda::libraries::Rule;
 
-pub use process::Process;
+pub use process::{Object, Process};
 pub use system::{Inputs, System};
-
-/// Why the loader tries a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Rule {
-    /// It was asked for by path.
-    Path,
-    Preload,
-    PreloadFile,
-    Rpath,
-    LibraryPath,
-    Runpath,
-    Cache,
-    DefaultFolder,
-}
 
 /// An existing file that the search for one name comes to.
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! The libraries of one imagined process, loaded in the order and by the rules of `ld.so`.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -21,12 +22,29 @@ pub struct Object {
     origin: PathBuf,
     /// The object whose RPATH it inherits.
     parent: Option<usize>,
+    /// The object whose search found it.
+    pub requester: usize,
+}
+
+impl Object {
+    /// The name that it was asked for by, else its soname, else its file's.
+    pub fn name(&self) -> &str {
+        let asked_for = self.names.first().filter(|name| !name.contains('/'));
+        let own = asked_for.or(self.dynamic.soname.as_ref()).map(String::as_str);
+        own.or_else(|| self.found.path.file_name()?.to_str()).unwrap_or_default()
+    }
+
+    /// False for the stand-in of a program that cannot be read.
+    pub fn is_file(&self) -> bool {
+        self.id != (0, 0)
+    }
 }
 
 /// A library that cannot be loaded.
 #[derive(Clone, Debug)]
 pub struct Unresolved {
     pub name: String,
+    pub requester: usize,
     /// The file at which the loader gives up, and why. `None` if it finds no file.
     pub obstacle: Option<(Candidate, String)>,
 }
@@ -48,14 +66,82 @@ impl<'a> Process<'a> {
         let file = DiskFile::open(&path)?;
         let mut process = Self { system, objects: Vec::new(), unresolved: Vec::new() };
         process.add(Candidate { path, rule: Rule::Path, entry: None }, &file, None)?;
-        for (name, rule) in &system.preload {
+        Ok(process.with_preloads())
+    }
+
+    /// A program that needs nothing and has no search path of its own.
+    pub fn bare(system: &'a System<'a>) -> Self {
+        let found = Candidate { path: "python".into(), rule: Rule::Path, entry: None };
+        let program = Object {
+            found,
+            id: (0, 0),
+            dynamic: Dynamic::default(),
+            names: Vec::new(),
+            origin: "/".into(),
+            parent: None,
+            requester: PROGRAM,
+        };
+        Self { system, objects: vec![program], unresolved: Vec::new() }.with_preloads()
+    }
+
+    fn with_preloads(mut self) -> Self {
+        for (name, rule) in &self.system.preload {
             // The loader only warns about a preload that fails.
-            if let Ok(index) = process.load(name, PROGRAM) {
-                process.objects[index].found.rule = *rule;
+            let next = self.objects.len();
+            if self.load(name, PROGRAM).is_ok_and(|index| index == next) {
+                self.objects[next].found.rule = *rule;
             }
         }
-        process.load_dependencies(PROGRAM);
-        Ok(process)
+        self.load_dependencies(PROGRAM);
+        self
+    }
+
+    /// `dlopen` of a file, as an interpreter does it. `None` if there is no such file.
+    pub fn open_path(&mut self, path: &Path) -> Option<usize> {
+        self.open(&path.to_string_lossy(), PROGRAM).ok()
+    }
+
+    /// `dlopen` of a name by the object `opener`, which copes if it is not found.
+    pub fn open_name(&mut self, name: &str, opener: usize) {
+        let _ = self.open(name, opener);
+    }
+
+    /// The same, where the opener cannot go on without it.
+    pub fn require(&mut self, name: &str, opener: usize) {
+        let failure = self.open(name, opener).err();
+        self.unresolved.extend(failure);
+    }
+
+    fn open(&mut self, name: &str, opener: usize) -> Result<usize, Unresolved> {
+        let next = self.objects.len();
+        let index = self.load(name, opener)?;
+        if index == next {
+            // The opener's RPATH serves to find it, but is not passed on to it.
+            self.objects[index].parent = None;
+            self.load_dependencies(index);
+        }
+        Ok(index)
+    }
+
+    /// The loaded object that a request for `name` would be given.
+    pub fn answering(&self, name: &str) -> Option<usize> {
+        self.objects
+            .iter()
+            .position(|it| it.dynamic.soname.as_deref() == Some(name) || it.names.iter().any(|known| known == name))
+    }
+
+    /// Every file of this object's name that its own search, or that of any object that needs it, comes to.
+    pub fn rivals(&self, index: usize) -> Vec<PathBuf> {
+        let name = self.objects[index].name();
+        let needing =
+            (0..self.objects.len()).filter(|&it| self.objects[it].dynamic.needed.iter().any(|needed| needed == name));
+        let searches = [self.objects[index].requester]
+            .into_iter()
+            .chain(needing)
+            .flat_map(|requester| self.search(name, requester));
+        let mut seen = HashSet::from([self.objects[index].found.path.clone()]);
+        let distinct = searches.map(|candidate| candidate.path).filter(|path| seen.insert(path.clone()));
+        distinct.filter(|path| matches!(open(path), Some(Ok(_)))).collect()
     }
 
     /// Breadth first, from `first` through everything loaded after it.
@@ -72,13 +158,10 @@ impl<'a> Process<'a> {
     }
 
     fn load(&mut self, name: &str, requester: usize) -> Result<usize, Unresolved> {
-        let answers_to = |object: &Object| {
-            object.dynamic.soname.as_deref() == Some(name) || object.names.iter().any(|known| known == name)
-        };
-        if let Some(index) = self.objects.iter().position(answers_to) {
+        if let Some(index) = self.answering(name) {
             return Ok(index);
         }
-        let unresolved = |obstacle| Unresolved { name: name.to_owned(), obstacle };
+        let unresolved = |obstacle| Unresolved { name: name.to_owned(), requester, obstacle };
         let opened = self.search(name, requester).find_map(|candidate| Some((open(&candidate.path)?, candidate)));
         let (file, candidate) = opened.ok_or_else(|| unresolved(None))?;
         let index = file.and_then(|file| match self.objects.iter().position(|object| object.id == file.id) {
@@ -93,7 +176,15 @@ impl<'a> Process<'a> {
     fn add(&mut self, found: Candidate, file: &DiskFile, parent: Option<usize>) -> io::Result<usize> {
         let dynamic = Elf::parse(file)?.dynamic()?;
         let origin = std::path::absolute(&found.path)?.parent().map(Path::to_owned).unwrap_or_default();
-        self.objects.push(Object { found, id: file.id, dynamic, names: Vec::new(), origin, parent });
+        self.objects.push(Object {
+            found,
+            id: file.id,
+            dynamic,
+            names: Vec::new(),
+            origin,
+            parent,
+            requester: parent.unwrap_or(PROGRAM),
+        });
         Ok(self.objects.len() - 1)
     }
 

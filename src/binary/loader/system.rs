@@ -55,10 +55,8 @@ impl<'a> System<'a> {
             subfolders.extend(combinations(&[&["tls", processor.platform], &processor.legacy[..]].concat()));
         }
         let listed = inputs.preload_file.lines().flat_map(|line| line.split('#').next());
-        let preload = [(inputs.preload, Rule::Preload)].into_iter().chain(listed.map(|line| (line, Rule::PreloadFile)));
-        let preload = preload.flat_map(|(list, rule)| {
-            list.split([' ', '\t', ':']).filter(|name| !name.is_empty()).map(move |name| (name.to_owned(), rule))
-        });
+        let preload =
+            names_in(inputs.preload, Rule::Preload).chain(listed.flat_map(|line| names_in(line, Rule::PreloadFile)));
         Self {
             library_path: inputs.library_path.to_owned(),
             preload: preload.collect(),
@@ -70,6 +68,16 @@ impl<'a> System<'a> {
             subfolders,
             existing: Rc::default(),
             announce,
+        }
+    }
+
+    /// The same system, with other values of `LD_LIBRARY_PATH` and `LD_PRELOAD`.
+    pub fn with(&self, library_path: &str, preload: &str) -> Self {
+        let from_file = self.preload.iter().filter(|(_, rule)| *rule == Rule::PreloadFile).cloned();
+        Self {
+            library_path: library_path.to_owned(),
+            preload: names_in(preload, Rule::Preload).chain(from_file).collect(),
+            ..self.clone()
         }
     }
 
@@ -148,6 +156,10 @@ impl<'a> System<'a> {
         (self.announce)(path);
         path.exists()
     }
+}
+
+fn names_in(list: &str, rule: Rule) -> impl Iterator<Item = (String, Rule)> {
+    list.split([' ', '\t', ':']).filter(|name| !name.is_empty()).map(move |name| (name.to_owned(), rule))
 }
 
 /// Every non-empty ordered selection of `parts`, as glibc before 2.37 tries them.

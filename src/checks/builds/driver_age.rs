@@ -25,7 +25,7 @@ pub const PTX_TOO_NEW: Check = Check {
 };
 
 fn is_too_new(judged: &Judged, driver: &Driver) -> bool {
-    judged.build.cuda.and_then(|cuda| driver.runs(cuda)) == Some(false)
+    judged.build.cuda.and_then(|cuda| judged.own_driver.as_ref().unwrap_or(driver).runs(cuda)) == Some(false)
 }
 
 fn too_old(case: &Case) -> Outcome {

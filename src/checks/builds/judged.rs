@@ -13,11 +13,18 @@ pub struct Judged<'a> {
     pub build: &'a Build,
     /// Of all its files together: a package's optional kernels often have a file of their own.
     fatbins: Vec<Fatbins>,
+    /// The driver library that its target loads, where that is not the machine's usual one.
+    pub own_driver: Option<releases::Driver>,
 }
 
 impl<'a> Judged<'a> {
     pub fn new(target: &'a Target, build: &'a Build) -> Self {
-        Self { target, build, fatbins: build.files.iter().flat_map(|file| file.fatbins.clone()).collect() }
+        Self {
+            target,
+            build,
+            own_driver: None,
+            fatbins: build.files.iter().flat_map(|file| file.fatbins.clone()).collect(),
+        }
     }
 
     pub fn is(&self, framework: Framework) -> bool {
@@ -104,7 +111,11 @@ impl<'a> Judged<'a> {
     }
 
     pub fn fit(&self, gpu: Capability, hardware: &Hardware) -> Fit {
-        self.fit_within(gpu, hardware.driver.as_ref().and_then(releases::Driver::newest_ptx))
+        self.fit_within(gpu, self.driver(hardware).and_then(releases::Driver::newest_ptx))
+    }
+
+    pub fn driver<'s>(&'s self, hardware: &'s Hardware) -> Option<&'s releases::Driver> {
+        self.own_driver.as_ref().or(hardware.driver.as_ref())
     }
 
     /// How many of its fatbins with kernels load on `gpu`, and how many there are.

@@ -17,12 +17,21 @@ pub use installer::Commands;
 pub use judged::Judged;
 
 use super::{Case, Skip, not_applicable, not_checked};
-use crate::facts::Backend;
+use crate::cuda::releases::Driver;
+use crate::facts::{Backend, Change};
 
 /// Every build of every target.
 pub fn all<'a>(case: &Case<'a>) -> Vec<Judged<'a>> {
     let targets = case.facts.targets.iter().flatten();
-    targets.flat_map(|target| target.builds.iter().map(move |build| Judged::new(target, build))).collect()
+    let judge = |target, build| {
+        let other = case.facts.other_driver_of(target).filter(|_| !case.hardware.is_assumed);
+        let trial = other.and_then(|driver| case.facts.trial(&Change::DriverPath(driver.winner.path.clone())));
+        let mut judged = Judged::new(target, build);
+        judged.own_driver =
+            trial.and_then(|view| view.level.get()).map(|level| Driver { version: None, cuda: Some(level) });
+        judged
+    };
+    targets.flat_map(|target| target.builds.iter().map(move |build| judge(target, build))).collect()
 }
 
 /// As `all`, but a check cannot pass for want of builds that were never read.

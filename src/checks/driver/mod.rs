@@ -7,4 +7,5 @@ pub mod not_loaded;
 pub mod nvml_failed;
 pub mod remedies;
 pub mod stub;
+mod targets_own;
 pub mod version_mismatch;

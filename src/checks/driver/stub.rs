@@ -13,6 +13,14 @@ pub const CHECK: Check = Check {
 };
 
 fn run(case: &Case) -> Outcome {
+    let of_targets = super::targets_own::stubs(case);
+    match of_this_process(case) {
+        Err(skip) if of_targets.is_empty() => Err(skip),
+        own => Ok([own.unwrap_or_default(), of_targets].concat()),
+    }
+}
+
+fn of_this_process(case: &Case) -> Outcome {
     let machine = case.machine()?;
     let (host, cuda) = (machine.host, machine.cuda);
     let is_stub = |library: &Fact<Library>| library.known().is_some_and(|library| library.stub);

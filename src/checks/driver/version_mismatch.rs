@@ -15,6 +15,14 @@ pub const CHECK: Check = Check {
 };
 
 fn run(case: &Case) -> Outcome {
+    let of_targets = super::targets_own::refused(case);
+    match of_this_process(case) {
+        Err(skip) if of_targets.is_empty() => Err(skip),
+        own => Ok([own.unwrap_or_default(), of_targets].concat()),
+    }
+}
+
+fn of_this_process(case: &Case) -> Outcome {
     let machine = case.ordinary_machine()?;
     let (nvml, cuda, running) = (machine.nvml, machine.cuda, case.facts.driver_version());
     // A newer libcuda over an older module is forward compatibility, so it is to blame only if the matching one does better.

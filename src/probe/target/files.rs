@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::loading::Subject;
 use super::site::Site;
 use super::{Reader, packages, text_of};
 use crate::binary::gpu_code::{self, GpuCode};
@@ -69,6 +70,7 @@ pub fn read_with_libraries(reader: &Reader, path: &Path) -> io::Result<()> {
     })?;
     // What a library loads depends on the program that loads it, so only programs are followed.
     let follow = code.dynamic.is_program && code.foreign_machine.is_none();
+    let is_loadable = (follow || !code.dynamic.needed.is_empty()) && code.foreign_machine.is_none();
     let mut builds = vec![build_of(path, code)];
     let mut libraries = if follow { needed_libraries(reader, path)? } else { Vec::new() };
     let uses_ggml = libraries.iter().any(|library| file_name(library).starts_with("libggml"));
@@ -95,7 +97,10 @@ pub fn read_with_libraries(reader: &Reader, path: &Path) -> io::Result<()> {
         let kind = BuildKind::Framework(Framework::LlamaCpp);
         builds = vec![Build { name: "llama.cpp".to_owned(), path: text_of(path), kind, backend, ..Build::default() }];
     }
-    builds.into_iter().for_each(|build| reader.found(build));
+    builds.iter().for_each(|build| reader.found(build.clone()));
+    if is_loadable {
+        reader.resolve_libraries(&Subject::File { path, is_program: follow, builds: &builds });
+    }
     Ok(())
 }
 
@@ -103,7 +108,9 @@ fn needed_libraries(reader: &Reader, program: &Path) -> io::Result<Vec<PathBuf>>
     let announce = |path: &Path| reader.touching(path);
     let system = driver_files::loader(&reader.files, &announce);
     let process = Process::start(&system, program)?;
-    for missing in process.unresolved.iter().filter(|missing| !libraries::is_driver(&missing.name)) {
+    // Where the libraries are resolved too, that tells of these.
+    for missing in process.unresolved.iter().filter(|it| !libraries::is_driver(&it.name) && !reader.resolves_libraries)
+    {
         match &missing.obstacle {
             Some((candidate, why)) => reader.could_not_read(&candidate.path, why),
             None => reader.could_not_read(Path::new(&missing.name), "it is needed, but the loader does not find it"),

@@ -2,11 +2,13 @@
 
 mod files;
 mod frameworks;
+mod loading;
 mod packages;
 mod python;
 mod resolve;
 mod site;
 
+use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::Path;
@@ -15,7 +17,8 @@ use serde::{Deserialize, Serialize};
 
 use super::host::{Files, Root};
 use super::worker::{Link, Patience, Request, Session, Worker};
-use crate::facts::{Build, Chosen, OtherPython, Probe, Target, Unread};
+use crate::facts::{Build, Chosen, Loading, OtherPython, Probe, Target, Unread};
+use loading::Subject;
 use resolve::Resolved;
 use site::Site;
 
@@ -27,10 +30,11 @@ enum Piece {
     Unread(Unread),
     Refusal(Unread),
     OtherPythons(Vec<OtherPython>),
+    Loading(Loading),
     End,
 }
 
-pub fn survey(session: &Session, root: &Root, named: &[OsString]) -> Vec<Target> {
+pub fn survey(session: &Session, root: &Root, named: &[OsString], libraries: bool) -> Vec<Target> {
     let names: Vec<Option<OsString>> =
         if named.is_empty() { vec![None] } else { named.iter().cloned().map(Some).collect() };
     let patience = if names.len() > 1 { Patience::Shared } else { Patience::Full };
@@ -44,13 +48,15 @@ pub fn survey(session: &Session, root: &Root, named: &[OsString]) -> Vec<Target>
             None => (String::new(), Chosen::PythonOnPath),
         };
         let mut target = Target { path, chosen, ..Target::default() };
-        for piece in worker.ask_all(Probe::Targets, &Request::Target { root: root.clone(), name }, patience) {
+        for piece in worker.ask_all(Probe::Targets, &Request::Target { root: root.clone(), name, libraries }, patience)
+        {
             match piece {
                 Piece::Start(start) => target = Target { unread: target.unread, ..*start },
                 Piece::Build(build) => target.builds.push(*build),
                 Piece::Unread(unread) => target.unread.push(unread),
                 Piece::Refusal(refusal) => target.refusal = Some(refusal),
                 Piece::OtherPythons(others) => target.other_pythons = others,
+                Piece::Loading(loading) => target.loading = Some(loading),
                 Piece::End => target.complete = true,
             }
         }
@@ -64,11 +70,18 @@ pub struct Reader<'a> {
     files: Files<'a>,
     /// Whether a file that cannot be read is worth reporting.
     reports_unread: bool,
+    resolves_libraries: bool,
+    builds: RefCell<Vec<Build>>,
 }
 
 impl Reader<'_> {
     fn quiet(&self) -> Reader<'_> {
-        Reader { files: Files { ..self.files }, reports_unread: false }
+        Reader {
+            files: Files { ..self.files },
+            reports_unread: false,
+            resolves_libraries: false,
+            builds: RefCell::default(),
+        }
     }
 
     fn touching(&self, path: &Path) {
@@ -76,7 +89,16 @@ impl Reader<'_> {
     }
 
     fn found(&self, build: Build) {
-        self.files.link.publish(&Piece::Build(Box::new(build)));
+        self.files.link.publish(&Piece::Build(Box::new(build.clone())));
+        self.builds.borrow_mut().push(build);
+    }
+
+    fn resolve_libraries(&self, subject: &Subject) {
+        if self.resolves_libraries {
+            self.files.link.publish(&Piece::Loading(loading::resolve(self, subject)));
+        } else if subject.is_program() {
+            self.files.link.publish(&Piece::Loading(loading::driver_alone(self, subject)));
+        }
     }
 
     fn could_not_read(&self, path: &Path, why: impl Display) {
@@ -98,8 +120,9 @@ fn unread(path: &Path, why: impl Display) -> Unread {
     Unread { path: text_of(path), message }
 }
 
-pub fn observe(link: &Link, root: &Root, name: Option<&OsStr>) {
-    let reader = Reader { files: Files { root, link }, reports_unread: true };
+pub fn observe(link: &Link, root: &Root, name: Option<&OsStr>, resolves_libraries: bool) {
+    let reader =
+        Reader { files: Files { root, link }, reports_unread: true, resolves_libraries, builds: RefCell::default() };
     let located = match name {
         Some(name) => Some(resolve::named(&reader, name).map(|path| (path, Chosen::Named))),
         None => resolve::default_python(&reader).map(Ok),
@@ -122,10 +145,24 @@ fn read(reader: &Reader, path: &Path, chosen: Chosen) -> Result<(), Unread> {
             start(Some(installation.describe(reader, &sites)));
             packages::read_all(reader, &sites, None);
             packages::read_conda(reader, &installation.prefix);
+            let (interpreter, prefix) = (installation.interpreter.as_deref(), Some(installation.prefix.as_path()));
+            reader.resolve_libraries(&Subject::Python {
+                interpreter,
+                prefix,
+                sites: &sites,
+                builds: &reader.builds.take(),
+            });
             reader.files.link.publish(&Piece::OtherPythons(installation.others(reader)));
         }
         Resolved::Packages { folder, only } => {
-            packages::read_all(reader, &Vec::from_iter(Site::folder(reader, folder, None)), only.as_deref());
+            let sites = Vec::from_iter(Site::folder(reader, folder, None));
+            packages::read_all(reader, &sites, only.as_deref());
+            reader.resolve_libraries(&Subject::Python {
+                interpreter: None,
+                prefix: None,
+                sites: &sites,
+                builds: &reader.builds.take(),
+            });
         }
         Resolved::Wheel => {
             let site = Site::wheel(path).map_err(|error| unread(path, error))?;

@@ -33,6 +33,7 @@ pub enum Request {
     Target {
         root: Root,
         name: Option<OsString>,
+        libraries: bool,
     },
     StartNvml,
     NvmlGpu {

@@ -27,7 +27,9 @@ pub fn serve() -> io::Result<()> {
     for line in requests {
         match (serde_json::from_str(&line)?, &nvml, &cuda) {
             (Request::Host(request), ..) => host::observe(&link, &request),
-            (Request::Target { root, name }, ..) => target::observe(&link, &root, name.as_deref()),
+            (Request::Target { root, name, libraries }, ..) => {
+                target::observe(&link, &root, name.as_deref(), libraries)
+            }
             (Request::Toolchain(root), ..) => toolchain::observe(&link, &root),
             (Request::Import(request), ..) => import::observe(&link, request),
             (Request::StartNvml, ..) => nvml = nvml::start(&link),

@@ -24,6 +24,13 @@ pub fn markdown(report: &Report) -> String {
         .into_iter()
         .map(|(title, lines)| format!("**{}**\n\n{}", escaped(&title), bullets(&lines)));
     blocks.extend(folded("Builds", builds));
+    let libraries = sections::libraries(report)
+        .into_iter()
+        .map(|(folder, it)| format!("**{}**\n\n{}", escaped(&folder), table(&it)));
+    blocks.extend(folded(
+        "Libraries",
+        libraries.chain(Some(bullets(&sections::passed_over(report))).filter(|it| !it.is_empty())),
+    ));
     blocks.extend(folded("Checks", sections::checks(report).iter().map(table)));
     let redaction =
         if report.facts.redacted { " Names, private path parts and UUIDs are stand-ins, in commands too." } else { "" };
@@ -76,7 +83,7 @@ fn folded(title: &str, blocks: impl Iterator<Item = String>) -> Option<String> {
 }
 
 fn finding(finding: &Finding) -> String {
-    let mut entries: Vec<(&str, String)> = finding.symptom.iter().map(|it| ("You may see", (*it).to_owned())).collect();
+    let mut entries: Vec<(&str, String)> = finding.symptom.iter().map(|it| ("You may see", it.clone())).collect();
     for evidence in &finding.evidence {
         let source =
             Some(&evidence.source).filter(|it| !it.is_empty()).map(|it| format!(" ({it})")).unwrap_or_default();

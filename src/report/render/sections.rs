@@ -2,9 +2,10 @@
 
 use crate::checks::{self, Absence, Finding, Severity, Status, Topic, Who, words};
 use crate::cuda::fit::Fit;
-use crate::facts::{Backend, Chosen};
+use crate::facts::{Backend, Chosen, LibraryCopy};
 use crate::report::builds::{BuildEntry, FitEntry};
 use crate::report::devices::{DeviceEntry, Smoke};
+use crate::report::libraries::LibraryEntry;
 use crate::report::{Report, Verdict};
 
 pub struct Table {
@@ -197,6 +198,37 @@ pub fn builds(report: &Report) -> Vec<(String, Vec<(&'static str, String)>)> {
         (format!("{}{kind}", build.title), lines)
     };
     report.builds.iter().flatten().map(describe).collect()
+}
+
+/// The libraries of each folder, each folder in the order in which it is first used.
+pub fn libraries(report: &Report) -> Vec<(String, Table)> {
+    let folders = words::grouped(report.libraries.iter().flatten(), |it| {
+        it.path.rsplit_once('/').map_or(".", |(folder, _)| folder)
+    });
+    let describe = |(folder, members): (&str, Vec<&LibraryEntry>)| {
+        let row = |it: &&LibraryEntry| {
+            let rule = it.module.map_or_else(|| it.found_by.clone(), |module| format!("module {module}"));
+            vec![it.soname.to_owned(), or_dash(it.version), rule, words::file_name(it.needed_by).to_owned()]
+        };
+        (folder.to_owned(), Table { header: LIBRARY_COLUMNS.to_vec(), rows: members.iter().map(row).collect() })
+    };
+    folders.into_iter().map(describe).collect()
+}
+
+pub const LIBRARY_COLUMNS: [&str; 4] = ["Library", "Version", "Found by", "Needed by"];
+
+pub fn passed_over(report: &Report) -> Vec<(&'static str, String)> {
+    let copies = report.libraries.iter().flatten().flat_map(|library| &library.details.passed_over);
+    let describe = |copy: &LibraryCopy| {
+        let remarks = [
+            copy.version.as_deref(),
+            copy.is_own.then_some("the program's own"),
+            copy.equals_winner.then_some("identical"),
+        ];
+        let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        ("Passed over", if remarks.is_empty() { copy.path.clone() } else { format!("{} ({remarks})", copy.path) })
+    };
+    copies.map(describe).collect()
 }
 
 /// What was judged against what, and what was left out.

@@ -18,6 +18,7 @@ pub enum Layout {
     Doctor,
     Devices,
     Compat,
+    Libs,
     Smoke,
 }
 
@@ -47,6 +48,10 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
     let (shown, quiet): (Vec<&Finding>, Vec<&Finding>) =
         report.findings.iter().partition(|it| verbose || sections::is_prominent(it));
     blocks.extend(shown.iter().map(|it| finding(it)));
+    if in_detail(Layout::Libs) {
+        blocks.push(libraries(&sections::libraries(report)));
+        blocks.push(labelled(&sections::passed_over(report), "", LABEL_WIDTH));
+    }
     blocks.extend(sections::checks(report).filter(|_| verbose).map(|it| table(&it, true)));
     blocks.push(footer(report, &quiet, verbose));
     blocks.retain(|block: &Vec<String>| !block.is_empty());
@@ -80,6 +85,20 @@ fn table(table: &Table, wrap: bool) -> Vec<String> {
     Some(draw(2)).filter(|lines| lines.iter().all(|line| line.chars().count() <= WIDTH)).unwrap_or_else(|| draw(1))
 }
 
+/// One table, so that the columns line up, with each folder's name above its rows.
+fn libraries(folders: &[(String, Table)]) -> Vec<String> {
+    let rows: Vec<Vec<String>> = folders.iter().flat_map(|(_, table)| table.rows.clone()).collect();
+    let mut drawn = table(&Table { header: sections::LIBRARY_COLUMNS.to_vec(), rows }, false)
+        .into_iter()
+        .map(|line| format!("  {line}"));
+    let mut lines = Vec::from_iter(drawn.next().filter(|_| !folders.is_empty()));
+    for (folder, table) in folders {
+        lines.push(printable(folder));
+        lines.extend(drawn.by_ref().take(table.rows.len()));
+    }
+    lines
+}
+
 /// A label that repeats is written once.
 fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<String> {
     let mut previous = "";
@@ -99,7 +118,7 @@ const LABEL_WIDTH: usize = 13;
 
 fn finding(finding: &Finding) -> Vec<String> {
     let mut lines = title(finding);
-    let mut entries: Vec<(&str, String)> = finding.symptom.iter().map(|it| ("You may see", (*it).to_owned())).collect();
+    let mut entries: Vec<(&str, String)> = finding.symptom.iter().map(|it| ("You may see", it.clone())).collect();
     for evidence in &finding.evidence {
         if let Some(marked) = marked(evidence) {
             lines.extend(labelled(&std::mem::take(&mut entries), "  ", LABEL_WIDTH));

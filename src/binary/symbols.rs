@@ -1,0 +1,149 @@
+//! An ELF file's dynamic symbols and their versions.
+
+use std::collections::HashMap;
+use std::io;
+
+use object::LittleEndian as Le;
+use object::elf::{self, Sym64};
+
+use super::elf::{Elf, Sections, Span, table};
+use super::{c_string, number};
+
+/// The bits of a symbol's version entry that name the version. The last one hides it.
+const VERSION_INDEX: u64 = 0x7fff;
+/// Indices 0 and 1 mean that a symbol has no version.
+const FIRST_VERSION: u64 = 2;
+const MOST_VERSIONS: usize = 4096;
+
+/// A symbol version that a file asks of one library.
+#[derive(Clone, Debug)]
+pub struct NeededVersion {
+    pub library: String,
+    pub name: String,
+    pub is_weak: bool,
+    index: u64,
+}
+
+/// A symbol that a file cannot do without.
+#[derive(Clone, Debug)]
+pub struct Import {
+    pub name: String,
+    pub version: Option<NeededVersion>,
+    /// Its place in the symbol table.
+    pub index: u64,
+}
+
+/// Each name, with the versions that it is defined in. `None` satisfies any version.
+pub type Exports = HashMap<Vec<u8>, Vec<Option<String>>>;
+
+pub struct Symbols<'a> {
+    elf: &'a Elf<'a>,
+    sections: Sections,
+    strings: Option<Span>,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn of(elf: &'a Elf) -> io::Result<Self> {
+        let sections = elf.sections()?;
+        let strings = sections.named(".dynstr").next();
+        Ok(Self { elf, sections, strings })
+    }
+
+    /// A file with no section headers cannot be told from one with no symbols.
+    pub fn are_readable(&self) -> bool {
+        self.strings.is_some()
+    }
+
+    fn section(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.sections.named(name).next().map_or(Ok(Vec::new()), |span| self.elf.source.bytes(span.offset, span.size))
+    }
+
+    fn string(&self, offset: Option<u64>) -> Option<String> {
+        self.elf.string_at(self.strings?.offset.checked_add(offset?)?).ok()
+    }
+
+    pub fn needed_versions(&self) -> io::Result<Vec<NeededVersion>> {
+        let bytes = self.section(".gnu.version_r")?;
+        let versions_of = |library: usize| {
+            let first = library + number::<4>(&bytes, library + 8).unwrap_or(0) as usize;
+            let (bytes, file) = (&bytes, self.string(number::<4>(&bytes, library + 4)));
+            chain(bytes, first, 12).filter_map(move |entry| {
+                Some(NeededVersion {
+                    library: file.clone()?,
+                    name: self.string(number::<4>(bytes, entry + 8))?,
+                    is_weak: number::<2>(bytes, entry + 4)? & u64::from(elf::VER_FLG_WEAK.0) != 0,
+                    index: number::<2>(bytes, entry + 6)? & VERSION_INDEX,
+                })
+            })
+        };
+        Ok(chain(&bytes, 0, 12).flat_map(versions_of).take(MOST_VERSIONS).collect())
+    }
+
+    pub fn defined_versions(&self) -> io::Result<HashMap<u64, String>> {
+        let bytes = self.section(".gnu.version_d")?;
+        let version = |entry: usize| {
+            let name = number::<4>(&bytes, entry + number::<4>(&bytes, entry + 12)? as usize);
+            Some((number::<2>(&bytes, entry + 4)?, self.string(name)?))
+        };
+        Ok(chain(&bytes, 0, 16).filter_map(version).collect())
+    }
+
+    /// Each symbol with the index of its version.
+    fn entries(&self) -> io::Result<impl Iterator<Item = (Sym64<Le>, u64)>> {
+        let span = self.sections.named(".dynsym").next().unwrap_or(Span { offset: 0, size: 0 });
+        let symbols: Vec<Sym64<Le>> = table(self.elf.source, span.offset, span.size / size_of::<Sym64<Le>>() as u64)?;
+        let versions = self.section(".gnu.version")?;
+        let with_version = move |(nth, symbol)| (symbol, number::<2>(&versions, nth * 2).unwrap_or(0) & VERSION_INDEX);
+        Ok(symbols.into_iter().enumerate().skip(1).map(with_version))
+    }
+
+    pub fn imports(&self) -> io::Result<Vec<Import>> {
+        let versions = self.needed_versions()?;
+        let is_needed = |symbol: &Sym64<Le>| is_undefined(symbol) && symbol.st_bind() != elf::STB_WEAK;
+        let mut wanted: Vec<_> = (1..).zip(self.entries()?).filter(|(_, (symbol, _))| is_needed(symbol)).collect();
+        // In file order, so that neighbouring names cost one read.
+        wanted.sort_by_key(|(_, (symbol, _))| symbol.st_name.get(Le));
+        let import = |(index, (symbol, version)): (u64, (Sym64<Le>, u64))| {
+            let version = versions.iter().find(|it| it.index == version).cloned();
+            Some(Import { name: self.string(Some(symbol.st_name.get(Le).into()))?, version, index })
+        };
+        Ok(wanted.into_iter().filter_map(import).collect())
+    }
+
+    /// The indices of the symbols that relocations refer to, in the order in which the loader binds them.
+    pub fn binding_order(&self) -> io::Result<Vec<u64>> {
+        let relocations = [self.section(".rela.dyn")?, self.section(".rela.plt")?].concat();
+        Ok(relocations.chunks_exact(24).filter_map(|entry| number::<4>(entry, 12)).filter(|&index| index > 0).collect())
+    }
+
+    pub fn exports(&self) -> io::Result<Exports> {
+        let (versions, strings) = (self.defined_versions()?, self.section(".dynstr")?);
+        let mut exports = Exports::new();
+        for (symbol, index) in self.entries()?.filter(|(symbol, _)| !is_undefined(symbol)) {
+            let Some(name) = c_string(&strings, symbol.st_name.get(Le).into()) else { continue };
+            exports
+                .entry(name.to_vec())
+                .or_default()
+                .push(versions.get(&index).filter(|_| index >= FIRST_VERSION).cloned());
+        }
+        Ok(exports)
+    }
+}
+
+fn is_undefined(symbol: &Sym64<Le>) -> bool {
+    symbol.st_shndx.get(Le) == elf::SHN_UNDEF
+}
+
+/// The offsets of a list of records, each of which gives the distance to the next at `link`.
+fn chain(bytes: &[u8], first: usize, link: usize) -> impl Iterator<Item = usize> {
+    let next = move |&entry: &usize| Some(entry + number::<4>(bytes, entry + link).filter(|&step| step > 0)? as usize);
+    std::iter::successors(Some(first), next).take_while(|&entry| entry < bytes.len()).take(MOST_VERSIONS)
+}
+
+impl Import {
+    pub fn is_in(&self, exports: &Exports) -> bool {
+        let wanted = self.version.as_ref().map(|version| &version.name);
+        let suits = |defined: &Option<String>| wanted.is_none() || defined.is_none() || defined.as_ref() == wanted;
+        exports.get(self.name.as_bytes()).is_some_and(|versions| versions.iter().any(suits))
+    }
+}

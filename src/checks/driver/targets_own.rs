@@ -1,0 +1,60 @@
+//! A target whose own search path leads to another `libcuda.so.1` than gpucheck loads.
+
+use crate::checks::words::{assignment, file_name};
+use crate::checks::{Case, Finding, Fix};
+use crate::cuda::libraries::Rule;
+use crate::facts::{CUDA_LIBRARY, Change, LoadedLibrary, Target};
+
+fn with_own_driver<'a>(case: &Case<'a>) -> impl Iterator<Item = (&'a Target, &'a LoadedLibrary)> {
+    let facts = case.facts;
+    facts.targets.iter().flatten().filter_map(|target| Some((target, facts.other_driver_of(target)?)))
+}
+
+fn described(finding: Finding, library: &LoadedLibrary) -> Finding {
+    let entry = library.entry_path.as_ref().map(|entry| format!(" entry {entry}")).unwrap_or_default();
+    let finding =
+        finding.evidence("Loads", &library.winner.path, "").evidence("Why", format!("its {}{entry}", library.rule), "");
+    let Some(real) = library.passed_over.iter().rfind(|copy| !copy.is_stub) else {
+        return finding.fix(Fix::by_user("Link it again without that folder on its search path."));
+    };
+    // Only a preload outranks an RPATH.
+    let command = match library.rule {
+        Rule::Rpath => assignment("LD_PRELOAD", Some(&real.path)),
+        _ => format!(
+            "{}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}",
+            assignment("LD_LIBRARY_PATH", real.path.rsplit_once('/').map(|(folder, _)| folder))
+        ),
+    };
+    finding.fix(
+        Fix::by_user("Link it again without that folder on its search path, or put the real driver first:")
+            .run(command),
+    )
+}
+
+pub fn stubs(case: &Case) -> Vec<Finding> {
+    let finding = |(target, library): (&Target, &LoadedLibrary)| {
+        let summary = format!("{} loads a stub library in place of the driver", file_name(&target.path));
+        described(Finding::error(summary).you_may_see("CUDA driver is a stub library"), library)
+    };
+    with_own_driver(case).filter(|(_, library)| library.winner.is_stub).map(finding).collect()
+}
+
+/// Those that were tried, and do not start where gpucheck's own does.
+pub fn refused(case: &Case) -> Vec<Finding> {
+    let works_otherwise = case.facts.cuda.as_ref().is_some_and(|view| view.has_devices());
+    let finding = |(target, library): (&Target, &LoadedLibrary)| {
+        let error = case
+            .facts
+            .trial(&Change::DriverPath(library.winner.path.clone()))?
+            .count
+            .gap()
+            .filter(|it| it.code().is_some())?;
+        let summary =
+            format!("{} loads a {CUDA_LIBRARY} of its own, which the running driver refuses", file_name(&target.path));
+        Some(described(Finding::error(summary).evidence("Error", error, ""), library))
+    };
+    with_own_driver(case)
+        .filter(|(_, library)| works_otherwise && !library.winner.is_stub)
+        .filter_map(finding)
+        .collect()
+}

@@ -1,0 +1,38 @@
+use super::loadings;
+use crate::checks::builds::Commands;
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic, words};
+use crate::facts::{Collision, Package, Target};
+
+pub const CHECK: Check = Check {
+    id: "packages-collide",
+    topic: Topic::Libraries,
+    about: "Warning: two installed packages own one file, as cu11 and cu12 wheels or onnxruntime and onnxruntime-gpu do",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let colliding = loadings(case)?.into_iter().filter(|(_, loading)| !loading.collisions.is_empty());
+    Ok(colliding.map(|(target, loading)| finding(target, &loading.collisions)).collect())
+}
+
+/// The variant for the framework's CUDA; else the one that can use a GPU, and the newest.
+fn keeper<'a>(target: &Target, collision: &'a Collision) -> Option<&'a Package> {
+    let major = target.builds.iter().find_map(|build| build.cuda).map(|cuda| cuda.major);
+    let is_for_framework = |name: &str| major.is_some_and(|major| name.ends_with(&format!("-cu{major}")));
+    collision.packages.iter().max_by_key(|it| (is_for_framework(&it.name), !it.name.ends_with("-cpu"), &it.name))
+}
+
+fn finding(target: &Target, collisions: &[Collision]) -> Finding {
+    let names = |collision: &Collision| collision.packages.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
+    let commands = Commands(target.python.as_ref());
+    let kept = collisions.iter().filter_map(|it| keeper(target, it)).map(|it| format!("{}=={}", it.name, it.version));
+    let fix = Fix::by_user("Removing one would delete the other's files, so remove both and put one back:")
+        .run_all(commands.uninstall(&collisions.iter().flat_map(names).collect::<Vec<_>>()))
+        .run_all(commands.install(&["--no-deps".to_owned()].into_iter().chain(kept).collect::<Vec<_>>()));
+    Finding::new(Severity::Warning, format!("{} are installed over each other", words::list(names(&collisions[0]))))
+        .evidence("Both own", &collisions[0].path, "")
+        .evidence_of("Likewise", collisions[1..].iter().map(|it| words::list(names(it))), "")
+        .fix(fix)
+}

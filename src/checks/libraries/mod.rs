@@ -1,0 +1,72 @@
+//! Whether the right copy of each CUDA library loads.
+
+pub mod collisions;
+pub mod missing;
+pub mod mixed;
+pub mod shadowed;
+
+use super::words::{assignment, file_name, quoted};
+use super::{Case, Fix, Skip, not_applicable, not_checked};
+use crate::facts::{Breakage, Lack, LibraryCopy, Loading, Remedy, Target};
+
+fn loadings<'a>(case: &Case<'a>) -> Result<Vec<(&'a Target, &'a Loading)>, Skip> {
+    let targets = case.facts.targets.as_deref().unwrap_or_default();
+    let found: Vec<_> = targets.iter().filter_map(|target| Some((target, target.loading.as_ref()?))).collect();
+    let is_empty =
+        |(_, it): &(_, &Loading)| it.libraries.is_empty() && it.breakages.is_empty() && it.collisions.is_empty();
+    if !found.iter().all(is_empty) {
+        Ok(found)
+    } else if targets.iter().any(|target| !target.complete) {
+        not_checked("the search did not finish")
+    } else {
+        not_applicable("no target loads a CUDA library")
+    }
+}
+
+/// The loader's own words.
+fn message(breakage: &Breakage) -> String {
+    let (soname, requester) = (&breakage.soname, file_name(&breakage.needed_by_path));
+    match &breakage.lack {
+        Lack::File => format!("{soname}: cannot open shared object file: No such file or directory"),
+        Lack::Unloadable { .. } => format!("error while loading shared libraries: {soname}"),
+        Lack::Version(version) => format!("{soname}: version `{version}' not found (required by {requester})"),
+        Lack::Symbol { symbol, version: None, .. } => format!("{requester}: undefined symbol: {symbol}"),
+        Lack::Symbol { symbol, version: Some(version), .. } => {
+            format!("{requester}: undefined symbol: {symbol}, version {version}")
+        }
+    }
+}
+
+fn what_is_lacking(breakage: &Breakage) -> Option<String> {
+    match &breakage.lack {
+        Lack::Version(version) => Some(format!("symbol version {version}")),
+        Lack::Symbol { symbol, others: 0, .. } => Some(symbol.clone()),
+        Lack::Symbol { symbol, others, .. } => Some(format!("{symbol} and {others} more")),
+        Lack::File | Lack::Unloadable { .. } => None,
+    }
+}
+
+fn with_version(copy: &LibraryCopy) -> String {
+    copy.version.as_ref().map_or_else(|| copy.path.clone(), |version| format!("{} ({version})", copy.path))
+}
+
+fn fix_from(case: &Case, remedy: &Remedy) -> Fix {
+    let tried = Some("searching again then finds the right copies, with nothing missing".to_owned());
+    if !remedy.environment_module.is_empty() {
+        let names: Vec<String> = remedy.environment_module.iter().map(|name| quoted(name)).collect();
+        return Fix::by_user("Unload what brings in the other copy:")
+            .run(format!("module unload {}", names.join(" ")))
+            .tried(tried);
+    }
+    let changes = [("LD_LIBRARY_PATH", &remedy.library_path), ("LD_PRELOAD", &remedy.preload_path)];
+    let changes: Vec<(&str, &String)> =
+        changes.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
+    let only_removes = changes.iter().all(|(name, value)| {
+        let before: Vec<&str> = case.facts.variable(name).unwrap_or_default().split([':', ';', ' ']).collect();
+        value.len() < before.join(":").len()
+    });
+    let summary = if only_removes { "Take the other copy off the search path:" } else { "Put the right copy first:" };
+    let commands =
+        changes.iter().map(|(name, value)| assignment(name, Some(value.as_str()).filter(|value| !value.is_empty())));
+    Fix::by_user(summary).run_all(commands).tried(tried)
+}

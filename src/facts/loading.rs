@@ -1,0 +1,95 @@
+//! Which copy of each CUDA library a target would load, and what that breaks.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cuda::libraries::Rule;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Loading {
+    pub libraries: Vec<LoadedLibrary>,
+    pub breakages: Vec<Breakage>,
+    /// A change to the environment under which the search was repeated, and came out right.
+    pub remedy: Option<Remedy>,
+    pub collisions: Vec<Collision>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LoadedLibrary {
+    pub soname: String,
+    pub winner: LibraryCopy,
+    pub needed_by_path: String,
+    pub rule: Rule,
+    /// The search-path entry that led to it, as written.
+    pub entry_path: Option<String>,
+    pub environment_module: Option<String>,
+    /// Opened on first use, not at start-up or import.
+    pub on_demand: bool,
+    /// Other files of this name, those that the search comes to first.
+    pub passed_over: Vec<LibraryCopy>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LibraryCopy {
+    pub path: String,
+    /// Where the file really is, if `path` is a link from another folder.
+    pub real_folder_path: String,
+    pub version: Option<String>,
+    /// The program ships it, or its environment pins it.
+    pub is_own: bool,
+    pub is_stub: bool,
+    /// It has the same contents as the winner.
+    pub equals_winner: bool,
+    /// It has everything that the winner was found to lack.
+    pub would_do: bool,
+}
+
+impl LoadedLibrary {
+    /// The copy that ought to have won, if a different one did.
+    pub fn displaced(&self) -> Option<&LibraryCopy> {
+        let own = self.passed_over.iter().find(|copy| copy.is_own).filter(|_| !self.winner.is_own);
+        let is_harmless = self.passed_over.iter().any(|copy| copy.is_own && copy.equals_winner);
+        let cure = || self.passed_over.iter().filter(|copy| copy.would_do).max_by_key(|copy| copy.is_own);
+        cure().or(own.filter(|_| !is_harmless))
+    }
+}
+
+/// Something that the loader would refuse.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breakage {
+    pub soname: String,
+    pub needed_by_path: String,
+    /// The file that the loader picked, if it found one.
+    pub path: Option<String>,
+    pub lack: Lack,
+    /// The program may provide the library itself, or may never load the part that needs it.
+    pub is_avoidable: bool,
+    /// The build that it stops.
+    pub build_path: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lack {
+    File,
+    Unloadable { message: String },
+    Version(String),
+    Symbol { symbol: String, version: Option<String>, others: usize },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Remedy {
+    /// New values, where they change. Empty unsets the variable.
+    pub library_path: Option<String>,
+    pub preload_path: Option<String>,
+    /// Unloading these has the same effect as the new values.
+    pub environment_module: Vec<String>,
+}
+
+/// Installed packages that claim the same file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Collision {
+    pub packages: Vec<super::Package>,
+    pub path: String,
+}

@@ -1,0 +1,181 @@
+//! The copies of a library: which are the program's own, and what version each is.
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use memchr::memmem;
+
+use super::Subject;
+use crate::binary::elf::Elf;
+use crate::binary::loader::Object;
+use crate::binary::source::{DiskFile, Source};
+use crate::cuda::libraries;
+use crate::facts::LibraryCopy;
+use crate::probe::host::driver_files;
+use crate::probe::target::site::Site;
+use crate::probe::target::{Reader, text_of};
+
+const MOST_LISTED: usize = 16;
+
+pub struct Copies<'a> {
+    reader: Reader<'a>,
+    /// Where the program or its environment keeps libraries, best first.
+    own_folders: Vec<PathBuf>,
+    listings: RefCell<HashMap<PathBuf, Rc<BTreeSet<String>>>>,
+}
+
+impl<'a> Copies<'a> {
+    pub fn new(reader: &'a Reader, subject: &Subject) -> Self {
+        let mut copies = Self { reader: reader.quiet(), own_folders: Vec::new(), listings: RefCell::default() };
+        copies.own_folders = match subject {
+            Subject::File { path, .. } => {
+                let real = path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
+                let beside = real.parent().unwrap_or(Path::new("/"));
+                // In /usr, what lies around a program is everybody's.
+                let prefix = beside
+                    .parent()
+                    .filter(|it| beside.ends_with("bin") && !["/", "/usr", "/usr/local"].map(Path::new).contains(it));
+                let below =
+                    [beside].into_iter().chain(prefix).flat_map(|folder| ["lib", "lib64"].map(|lib| folder.join(lib)));
+                [beside.to_owned()].into_iter().chain(below).collect()
+            }
+            Subject::Python { sites, prefix, .. } => {
+                let wheels = sites.iter().filter(|site| site.names.contains("nvidia")).flat_map(|site| {
+                    let nvidia = site.path.join("nvidia");
+                    copies.list(&nvidia).iter().map(|component| nvidia.join(component).join("lib")).collect::<Vec<_>>()
+                });
+                let torch =
+                    sites.iter().find(|site| site.names.contains("torch")).map(|site| site.path.join("torch/lib"));
+                let conda = prefix.filter(|prefix| prefix.join("conda-meta").exists()).map(|prefix| prefix.join("lib"));
+                torch.into_iter().chain(wheels).chain(conda).collect()
+            }
+        };
+        copies
+    }
+
+    fn list(&self, folder: &Path) -> Rc<BTreeSet<String>> {
+        let read =
+            || Rc::new(Site::folder(&self.reader, folder.to_owned(), None).map(|site| site.names).unwrap_or_default());
+        Rc::clone(self.listings.borrow_mut().entry(folder.to_owned()).or_insert_with(read))
+    }
+
+    /// The program's own files of this name. A driver is never its own.
+    pub fn own(&self, name: &str) -> Vec<PathBuf> {
+        let folders =
+            self.own_folders.iter().filter(|folder| !libraries::is_driver(name) && self.list(folder).contains(name));
+        folders.map(|folder| folder.join(name)).collect()
+    }
+
+    /// The library with this stem in NVIDIA's wheels, as the frameworks look for it.
+    pub fn in_wheels(&self, stem: &str, cuda_major: Option<u32>) -> Option<PathBuf> {
+        let is_for_other_cuda = |folder: &Path| {
+            let component =
+                folder.parent().and_then(|it| it.file_name()?.to_str()?.strip_prefix("cu")?.parse::<u32>().ok());
+            component.zip(cuda_major).is_some_and(|(its, wanted)| its != wanted)
+        };
+        let wheels = self
+            .own_folders
+            .iter()
+            .filter(|it| it.ancestors().nth(2).is_some_and(|it| it.ends_with("nvidia")) && !is_for_other_cuda(it));
+        let start = format!("lib{stem}.so.");
+        wheels
+            .into_iter()
+            .find_map(|folder| Some(folder.join(self.list(folder).iter().find(|name| name.starts_with(&start))?)))
+    }
+
+    /// The winner, and each of `others` that is another file.
+    pub fn describe(&self, winner: &Object, others: impl Iterator<Item = PathBuf>) -> (LibraryCopy, Vec<LibraryCopy>) {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let own: Vec<_> = self.own(winner.name()).iter().filter_map(|path| identity(path)).collect();
+        let mut seen = vec![winner.id];
+        let describe = |path: &Path, id, is_winner: bool| {
+            let library = libraries::is_driver(winner.name()).then(|| driver_files::describe(path));
+            let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            LibraryCopy {
+                path: text_of(&tidied(path)),
+                real_folder_path: text_of(real.parent().unwrap_or(&real)),
+                version: self.version(&real, winner.name(), is_winner && !own.contains(&id)),
+                is_own: own.contains(&id),
+                is_stub: library.is_some_and(|library| library.stub),
+                equals_winner: is_winner || have_same_contents(path, &winner.found.path).unwrap_or(false),
+                would_do: false,
+            }
+        };
+        let distinct = others.filter_map(|path| {
+            let id = identity(&path).filter(|id| !seen.contains(id))?;
+            seen.push(id);
+            // However many others there are, the program's own are never left out.
+            (seen.len() <= MOST_LISTED || own.contains(&id)).then(|| describe(&path, id, false))
+        });
+        (describe(&winner.found.path, winner.id, true), distinct.collect())
+    }
+
+    /// From the file's name, else its wheel's record, else, if `may_scan`, its text.
+    fn version(&self, real: &Path, soname: &str, may_scan: bool) -> Option<String> {
+        let name = real.file_name()?.to_str()?;
+        let in_name = name.split_once(".so.").map(|(_, numbers)| numbers).filter(|_| name != soname);
+        let in_record = || {
+            let nvidia = real.ancestors().nth(3).filter(|folder| folder.ends_with("nvidia"))?;
+            let package = format!("nvidia_{}", libraries::wheel_name(soname)?);
+            let records = self.list(nvidia.parent()?);
+            let mut versions = records.iter().filter_map(|record| {
+                let (variant, version) = record.strip_prefix(&package)?.strip_suffix(".dist-info")?.split_once('-')?;
+                // From CUDA 13 on, the wheels that share one folder have no suffix.
+                let is_shared_folder = real
+                    .ancestors()
+                    .nth(2)?
+                    .file_name()?
+                    .to_str()?
+                    .strip_prefix("cu")
+                    .is_some_and(|it| it.parse::<u32>().is_ok());
+                (if is_shared_folder { variant.is_empty() } else { variant.starts_with("_cu") })
+                    .then(|| version.to_owned())
+            });
+            versions.next().filter(|_| versions.next().is_none())
+        };
+        in_name.map(str::to_owned).or_else(in_record).or_else(|| may_scan.then(|| version_in_text(real, soname))?)
+    }
+}
+
+/// Without the `..` steps that `$ORIGIN` leaves, where that means the same file.
+pub fn tidied(path: &Path) -> PathBuf {
+    let folder = path.parent().filter(|folder| folder.is_relative() || folder.iter().any(|part| part == ".."));
+    folder
+        .and_then(|folder| Some(folder.canonicalize().ok()?.join(path.file_name()?)))
+        .unwrap_or_else(|| path.to_owned())
+}
+
+fn version_in_text(path: &Path, soname: &str) -> Option<String> {
+    let lead: &[u8] = match libraries::stem(soname)? {
+        "nccl" => b"NCCL version ",
+        "nvJitLink" | "nvrtc" => b", V",
+        _ => return None,
+    };
+    let file = DiskFile::open(path).ok()?;
+    let span = Elf::parse(&file).ok()?.sections().ok()?.named(".rodata").next()?;
+    // The pieces overlap by more than the text is long.
+    (0..span.size).step_by(1 << 20).find_map(|start| {
+        let piece = file.up_to(span.offset + start, (1 << 20) + 64).ok()?;
+        memmem::find_iter(&piece, lead).find_map(|found| {
+            let digits = piece[found + lead.len()..].iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.');
+            Some(digits.map(|&byte| char::from(byte)).collect::<String>())
+                .filter(|version| version.matches('.').count() == 2)
+        })
+    })
+}
+
+/// Libraries run to hundreds of megabytes, so large ones are compared at 64 places. The
+/// first holds the build id and the last the section table.
+fn have_same_contents(one: &Path, other: &Path) -> Option<bool> {
+    const PIECE: u64 = 64 << 10;
+    let (one, other) = (DiskFile::open(one).ok()?, DiskFile::open(other).ok()?);
+    let starts =
+        (0..one.size()).step_by((one.size() / 64).max(PIECE) as usize).chain([one.size().saturating_sub(PIECE)]);
+    Some(
+        one.size() == other.size()
+            && starts.into_iter().all(|start| one.up_to(start, PIECE).ok() == other.up_to(start, PIECE).ok()),
+    )
+}

@@ -1,0 +1,182 @@
+//! Proof that a process would not link: a library, symbol version or symbol that is not there.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use crate::binary::elf::Elf;
+use crate::binary::loader::{Object, Process};
+use crate::binary::source::DiskFile;
+use crate::binary::symbols::{Exports, Import, NeededVersion, Symbols};
+use crate::cuda::libraries;
+use crate::facts::Lack;
+use crate::probe::target::{Reader, text_of};
+
+pub struct Fault {
+    pub soname: String,
+    pub requester: usize,
+    /// The loaded object that falls short, and the file that the loader picked.
+    pub provider: Option<usize>,
+    pub path: Option<String>,
+    pub lack: Lack,
+    imports: Vec<Import>,
+}
+
+/// `None` for a file whose tables cannot be read, of which nothing is then claimed.
+type Cache<T> = RefCell<HashMap<PathBuf, Option<Rc<T>>>>;
+
+pub struct Links<'a> {
+    reader: &'a Reader<'a>,
+    needed_versions: Cache<Vec<NeededVersion>>,
+    defined_versions: Cache<HashMap<u64, String>>,
+    imports: Cache<Vec<Import>>,
+    exports: Cache<Exports>,
+}
+
+impl<'a> Links<'a> {
+    pub fn new(reader: &'a Reader) -> Self {
+        Self {
+            reader,
+            needed_versions: Cache::default(),
+            defined_versions: Cache::default(),
+            imports: Cache::default(),
+            exports: Cache::default(),
+        }
+    }
+
+    fn read<T>(&self, cache: &Cache<T>, path: &Path, table: fn(&Symbols) -> io::Result<T>) -> Option<Rc<T>> {
+        let read = || {
+            self.reader.touching(path);
+            let file = DiskFile::open(path).ok()?;
+            let elf = Elf::parse(&file).ok()?;
+            table(&Symbols::of(&elf).ok().filter(Symbols::are_readable)?).ok().map(Rc::new)
+        };
+        cache.borrow_mut().entry(path.to_owned()).or_insert_with(read).clone()
+    }
+
+    fn exports(&self, path: &Path) -> Option<Rc<Exports>> {
+        self.read(&self.exports, path, |symbols| symbols.exports())
+    }
+
+    /// A library with no versions at all gets only a warning from the loader.
+    fn lacks_version(&self, path: &Path, version: &str) -> bool {
+        let defined = self.read(&self.defined_versions, path, |symbols| symbols.defined_versions());
+        defined.is_some_and(|defined| !defined.is_empty() && defined.values().all(|name| name != version))
+    }
+
+    /// Whether the file at `path` has what `fault` found missing.
+    pub fn provides(&self, path: &Path, fault: &Fault) -> bool {
+        let has_version = !matches!(&fault.lack, Lack::Version(version) if self.lacks_version(path, version));
+        has_version
+            && self.exports(path).is_some_and(|exports| fault.imports.iter().all(|import| import.is_in(&exports)))
+    }
+
+    /// The faults of the objects from `first` on. Only CUDA libraries count, unless `of_any_library`.
+    /// `own_copies` gives the program's own files of a name.
+    pub fn faults(
+        &self,
+        process: &Process,
+        first: usize,
+        of_any_library: bool,
+        own_copies: &dyn Fn(&str) -> Vec<PathBuf>,
+    ) -> Vec<Fault> {
+        // A missing driver is the machine's fault, and has checks of its own.
+        let counts = |name: &str| (of_any_library || libraries::is_nvidias(name)) && !libraries::is_driver(name);
+        let unresolved = process.unresolved.iter().filter(|it| it.requester >= first && counts(&it.name));
+        let mut faults: Vec<Fault> = unresolved
+            .map(|missing| Fault {
+                soname: missing.name.clone(),
+                requester: missing.requester,
+                provider: None,
+                path: missing.obstacle.as_ref().map(|(candidate, _)| text_of(&candidate.path)),
+                lack: missing
+                    .obstacle
+                    .as_ref()
+                    .map_or(Lack::File, |(_, why)| Lack::Unloadable { message: why.clone() }),
+                imports: Vec::new(),
+            })
+            .collect();
+        let is_complete = faults.is_empty();
+        for (requester, object) in process.objects.iter().enumerate().skip(first) {
+            for name in object.dynamic.needed.iter().filter(|name| counts(name)) {
+                let Some(provider) = process.answering(name) else { continue };
+                let path = &process.objects[provider].found.path;
+                let needed = self.read(&self.needed_versions, &object.found.path, |symbols| symbols.needed_versions());
+                let mut versions =
+                    needed.iter().flat_map(|all| all.iter()).filter(|it| it.library == *name && !it.is_weak);
+                let (lack, imports) = if let Some(version) = versions.find(|it| self.lacks_version(path, &it.name)) {
+                    (Lack::Version(version.name.clone()), Vec::new())
+                } else if is_complete && libraries::is_nvidias(name) {
+                    let imports = self.undefined(process, requester, provider, own_copies);
+                    let Some(Import { name, version, .. }) = imports.first().cloned() else { continue };
+                    (
+                        Lack::Symbol { symbol: name, version: version.map(|it| it.name), others: imports.len() - 1 },
+                        imports,
+                    )
+                } else {
+                    continue;
+                };
+                faults.push(Fault {
+                    soname: name.clone(),
+                    requester,
+                    provider: Some(provider),
+                    path: Some(text_of(path)),
+                    lack,
+                    imports,
+                });
+            }
+        }
+        faults
+    }
+
+    /// What `requester` expects of `provider`, and gets from no loaded object.
+    fn undefined(
+        &self,
+        process: &Process,
+        requester: usize,
+        provider: usize,
+        own_copies: &dyn Fn(&str) -> Vec<PathBuf>,
+    ) -> Vec<Import> {
+        let library = &process.objects[provider];
+        let imports = self.read(&self.imports, &process.objects[requester].found.path, |symbols| symbols.imports());
+        let (Some(imports), Some(exports)) = (imports, self.exports(&library.found.path)) else { return Vec::new() };
+        // An unversioned symbol does not say where it comes from. Its name does, or another copy that has it.
+        let rivals = process
+            .rivals(provider)
+            .into_iter()
+            .chain(own_copies(library.name()))
+            .filter(|path| *path != library.found.path);
+        let rivals: Vec<Rc<Exports>> = rivals.take(4).filter_map(|path| self.exports(&path)).collect();
+        let is_expected = |import: &Import| match &import.version {
+            Some(version) => process.answering(&version.library) == Some(provider),
+            None => {
+                libraries::is_named_for(&import.name, library.name()) || rivals.iter().any(|rival| import.is_in(rival))
+            }
+        };
+        // A second copy that was opened by its path is in nobody's scope.
+        let is_in_scope = |(index, object): &(usize, &Object)| {
+            object.is_file() && process.answering(object.name()).is_none_or(|it| it == *index)
+        };
+        let mut others: Vec<&Object> =
+            process.objects.iter().enumerate().filter(is_in_scope).map(|(_, object)| object).collect();
+        // NVIDIA's libraries first: they are small, and the likeliest to have it.
+        others.sort_by_key(|object| !libraries::is_nvidias(object.name()));
+        let is_elsewhere = |import: &Import| {
+            others.iter().any(|it| self.exports(&it.found.path).is_none_or(|exports| import.is_in(&exports)))
+        };
+        let mut missing: Vec<Import> =
+            imports.iter().filter(|it| !it.is_in(&exports) && is_expected(it) && !is_elsewhere(it)).cloned().collect();
+        if missing.len() > 1 {
+            // The loader names only the first that it comes to, and that is the one that the user has seen.
+            let order = self
+                .read(&Cache::default(), &process.objects[requester].found.path, |symbols| symbols.binding_order())
+                .unwrap_or_default();
+            missing.sort_by_cached_key(|import| {
+                order.iter().position(|&index| index == import.index).unwrap_or(usize::MAX)
+            });
+        }
+        missing
+    }
+}

@@ -1,0 +1,323 @@
+//! Which copy of each library loads, and fixes that are tried on the real loader.
+
+use std::fs;
+use std::process::Command;
+
+use insta::assert_snapshot;
+
+use crate::NONE;
+use crate::support::builds::{MAIN, Site, TORCH_2_2, compile, library};
+use crate::support::{Sandbox, run, write};
+
+const NEW_RUNTIME: &str = "int cudaMalloc(void) { return 0; } int cudaGraphLaunch(void) { return 0; }";
+const OLD_RUNTIME: &str = "int cudaMalloc(void) { return 1; }";
+const NEEDS_BOTH: &str =
+    "int cudaMalloc(void), cudaGraphLaunch(void); int main(void) { return cudaMalloc() + cudaGraphLaunch(); }";
+const NEEDS_ONE: &str = "int cudaMalloc(void); int main(void) { return cudaMalloc(); }";
+
+fn shared(sandbox: &Sandbox, path: &str, source: &str, options: &[&str]) {
+    let soname = format!("-Wl,-soname,{}", path.rsplit('/').next().unwrap());
+    compile(&sandbox.path(path), source, &[], &[&["-shared", "-fPIC", &soname], options].concat());
+}
+
+/// A program with its own runtime beside it, and an older one in `toolkit`.
+fn with_program(source: &str, options: &[&str]) -> Sandbox {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    shared(&sandbox, "app/libcudart.so.4", NEW_RUNTIME, &[]);
+    shared(&sandbox, "toolkit/lib64/libcudart.so.4", OLD_RUNTIME, &[]);
+    compile(
+        &sandbox.path("app/namd2"),
+        source,
+        &[],
+        &[&[sandbox.text_path("app/libcudart.so.4").as_str()], options].concat(),
+    );
+    sandbox
+}
+
+fn assert_fix_works(sandbox: &Sandbox, check: &str) {
+    assert_ne!(sandbox.shell("app/namd2").status, 0);
+    let fix = sandbox.json("libs app/namd2").fix_script(check);
+    let after = sandbox.shell(&format!("{fix}app/namd2 && gpucheck libs app/namd2 --json"));
+    assert_eq!((after.status, after.findings()), (0, vec![]), "{fix}");
+}
+
+#[test]
+fn founding_case_3_shows_both_files_the_winner_and_the_fix() {
+    let sandbox = with_program(NEEDS_ONE, &[]).library_path("toolkit/lib64");
+    assert_snapshot!(sandbox.run("libs app/namd2").screen());
+    assert_eq!(sandbox.json("doctor app/namd2").findings(), ["warning library-shadowed"]);
+    assert_fix_works(&sandbox, "library-shadowed");
+}
+
+#[test]
+fn a_missing_symbol_is_quoted_as_the_loader_says_it() {
+    let sandbox = with_program(NEEDS_BOTH, &["-Wl,-rpath,$ORIGIN"]).library_path("toolkit/lib64");
+    let outcome = sandbox.json("libs app/namd2");
+    assert_eq!(outcome.findings(), ["error library-shadowed"]);
+    assert!(
+        sandbox.shell("app/namd2").stderr.contains(outcome.finding("library-shadowed")["symptom"].as_str().unwrap())
+    );
+    assert_eq!(outcome.commands("library-shadowed"), "export LD_LIBRARY_PATH=/driver");
+    assert_fix_works(&sandbox, "library-shadowed");
+}
+
+#[test]
+fn a_missing_symbol_version_is_an_error_and_no_versions_at_all_is_not() {
+    let sandbox = Sandbox::new("rtx-4090", "").library_path("toolkit");
+    for (folder, version) in [("app", "V2"), ("toolkit", "V1")] {
+        write(&sandbox.path("map"), format!("{version} {{ global: *; }};"));
+        shared(
+            &sandbox,
+            &format!("{folder}/libcudart.so.4"),
+            NEW_RUNTIME,
+            &[&format!("-Wl,--version-script={}", sandbox.text_path("map"))],
+        );
+    }
+    compile(
+        &sandbox.path("app/namd2"),
+        NEEDS_ONE,
+        &[],
+        &[&sandbox.text_path("app/libcudart.so.4"), "-Wl,-rpath,$ORIGIN"],
+    );
+    assert_eq!(
+        sandbox.json("libs app/namd2").finding("library-shadowed")["symptom"],
+        "libcudart.so.4: version `V2' not found (required by namd2)"
+    );
+    assert_fix_works(&sandbox, "library-shadowed");
+    shared(&sandbox, "toolkit/libcudart.so.4", NEW_RUNTIME, &[]);
+    assert_eq!(sandbox.json("libs app/namd2").findings(), ["warning library-shadowed"]);
+}
+
+#[test]
+fn a_copy_that_cannot_win_or_is_the_same_is_nothing() {
+    let with_rpath =
+        with_program(NEEDS_BOTH, &["-Wl,--disable-new-dtags,-rpath,$ORIGIN"]).library_path("toolkit/lib64");
+    let outcome = with_rpath.json("libs app/namd2");
+    assert_eq!(outcome.findings(), NONE);
+    assert_eq!(
+        outcome.report()["libraries"][0]["passed_over"][0],
+        with_rpath.text_path("toolkit/lib64/libcudart.so.4")
+    );
+    let same = with_program(NEEDS_BOTH, &[]).library_path("toolkit/lib64");
+    fs::copy(same.path("app/libcudart.so.4"), same.path("toolkit/lib64/libcudart.so.4")).unwrap();
+    assert_eq!(same.json("libs app/namd2").findings(), NONE);
+}
+
+#[test]
+fn a_preload_and_a_foreign_rpath_each_get_their_own_fix() {
+    let preloaded = with_program(NEEDS_BOTH, &["-Wl,-rpath,$ORIGIN"]);
+    let old = preloaded.text_path("toolkit/lib64/libcudart.so.4");
+    let preloaded = preloaded.env("LD_PRELOAD", &old);
+    assert_eq!(preloaded.json("libs app/namd2").commands("library-shadowed"), "unset LD_PRELOAD");
+    assert_fix_works(&preloaded, "library-shadowed");
+    let baked_in = with_program(NEEDS_BOTH, &["-Wl,--disable-new-dtags,-rpath,$ORIGIN/../toolkit/lib64"]);
+    assert_eq!(baked_in.json("libs app/namd2").commands("library-shadowed"), "export LD_PRELOAD=/app/libcudart.so.4");
+    assert_fix_works(&baked_in, "library-shadowed");
+}
+
+#[test]
+fn the_module_that_added_the_path_is_named() {
+    let sandbox = with_program(NEEDS_BOTH, &["-Wl,-rpath,$ORIGIN"]).library_path("toolkit/lib64");
+    write(
+        &sandbox.path("cuda.lua"),
+        format!(
+            "local root = \"{}\"\nprepend_path(\"LD_LIBRARY_PATH\", pathJoin(root, \"lib64\"))",
+            sandbox.text_path("toolkit")
+        ),
+    );
+    let files = format!("/gone.lua:{}", sandbox.text_path("cuda.lua"));
+    let sandbox = sandbox.env("LOADEDMODULES", "gcc/12:cuda/4.0").env("_LMFILES_", &files);
+    assert_snapshot!(sandbox.run("libs app/namd2").screen());
+}
+
+#[test]
+fn what_is_nowhere_is_missing() {
+    let unfound = with_program(NEEDS_BOTH, &[]);
+    assert_eq!(unfound.json("libs app/namd2").findings(), ["error library-missing"]);
+    assert_fix_works(&unfound, "library-missing");
+    let too_old = with_program(NEEDS_BOTH, &[]).library_path("toolkit/lib64");
+    fs::remove_file(too_old.path("app/libcudart.so.4")).unwrap();
+    assert_eq!(
+        too_old.json("doctor app/namd2").finding("library-missing")["summary"],
+        "no copy of libcudart.so.4 has what namd2 needs"
+    );
+    let damaged = with_program(NEEDS_BOTH, &["-Wl,-rpath,$ORIGIN"]).library_path("toolkit/lib64");
+    write(&damaged.path("toolkit/lib64/libcudart.so.4"), "");
+    assert_fix_works(&damaged, "library-missing");
+}
+
+#[test]
+fn the_cache_and_the_preload_file_are_read_and_a_damaged_cache_is_passed_over() {
+    let sandbox = with_program(NEEDS_ONE, &[]);
+    write(&sandbox.path("ld.so.conf"), sandbox.text_path("toolkit/lib64"));
+    let cache = sandbox.path("root/etc/ld.so.cache");
+    for format in ["new", "compat"] {
+        // Unprivileged, it complains of its own auxiliary cache after writing this one.
+        Command::new("/sbin/ldconfig")
+            .args(["-X", "-i", "-c", format, "-f"])
+            .arg(sandbox.path("ld.so.conf"))
+            .arg("-C")
+            .arg(&cache)
+            .output()
+            .unwrap();
+        assert_eq!(
+            sandbox.json("libs app/namd2").libraries()[0],
+            "/toolkit/lib64/libcudart.so.4 by ld.so.cache",
+            "{format}"
+        );
+    }
+    write(&cache, &fs::read(&cache).unwrap()[..300]);
+    assert_eq!(sandbox.json("libs app/namd2").findings(), ["error library-missing"]);
+    write(
+        &sandbox.path("root/etc/ld.so.preload"),
+        format!("# site policy\n{}\n", sandbox.text_path("toolkit/lib64/libcudart.so.4")),
+    );
+    assert_eq!(sandbox.json("libs app/namd2").libraries()[0], "/toolkit/lib64/libcudart.so.4 by ld.so.preload");
+}
+
+#[test]
+fn a_path_of_a_thousand_entries_is_searched_to_its_end() {
+    let sandbox = with_program(NEEDS_BOTH, &["-Wl,-rpath,$ORIGIN"]);
+    let mut entries: Vec<String> = (0..999).map(|number| format!("d/{number}")).collect();
+    entries.iter().step_by(2).for_each(|entry| fs::create_dir_all(sandbox.path(entry)).unwrap());
+    entries.push("toolkit/lib64".to_owned());
+    assert_fix_works(&sandbox.env("LD_LIBRARY_PATH", &entries.join(":")), "library-shadowed");
+}
+
+/// Makes every look-up under a folder called `dead` wait for ever, as on a mount whose server is gone.
+const DEAD_MOUNT: &str = r#"
+#define _GNU_SOURCE
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int statx(int folder, const char *path, int flags, unsigned mask, void *out) {
+    while (path && strstr(path, "/dead")) pause();
+    return syscall(SYS_statx, folder, path, flags, mask, out);
+}"#;
+
+#[test]
+fn a_dead_mount_on_the_path_is_named_within_the_deadline() {
+    let sandbox = with_program(NEEDS_ONE, &[]).library_path("dead/lib");
+    shared(&sandbox, "shim.so", DEAD_MOUNT, &["-w"]);
+    let shim = sandbox.text_path("shim.so");
+    let sandbox = sandbox.env("LD_PRELOAD", &shim);
+    for command in ["libs", "doctor"] {
+        let outcome = sandbox.json(&format!("{command} app/namd2 --timeout 3"));
+        assert_eq!((outcome.status, outcome.check_status("library-missing")), (2, "not-checked".into()), "{command}");
+        assert!(
+            outcome.finding("probe-incomplete")["summary"].as_str().unwrap().contains("/dead/lib"),
+            "{}",
+            outcome.finding("probe-incomplete")
+        );
+    }
+}
+
+#[test]
+fn parts_from_two_releases_are_found() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    for (folder, name, version) in [
+        ("one", "libcublas.so.12", "1.3.1"),
+        ("two", "libcublasLt.so.12", "4.5.8"),
+        ("three", "libcublasLt.so.12", "1.3.1"),
+    ] {
+        library(&sandbox.path(&format!("{folder}/{name}")), &[], &[]);
+        fs::rename(sandbox.path(&format!("{folder}/{name}")), sandbox.path(&format!("{folder}/{name}.{version}")))
+            .unwrap();
+        run(Command::new("ln")
+            .arg("-s")
+            .arg(format!("{name}.{version}"))
+            .arg(sandbox.path(&format!("{folder}/{name}"))));
+    }
+    compile(
+        &sandbox.path("app/solve"),
+        MAIN,
+        &[],
+        &[&sandbox.text_path("one/libcublas.so.12"), &sandbox.text_path("two/libcublasLt.so.12")],
+    );
+    let sandbox = sandbox.env("LD_LIBRARY_PATH", "one:two");
+    assert_eq!(sandbox.json("libs app/solve").findings(), ["warning library-versions-mixed"]);
+    assert_eq!(sandbox.env("LD_LIBRARY_PATH", "one:three").json("libs app/solve").findings(), NONE);
+}
+
+#[test]
+fn wheels_that_own_one_file_collide() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    let site = Site::venv(&sandbox, ".venv", "3.11");
+    site.torch("2.2.1+cu121", TORCH_2_2);
+    site.record("nvidia_cublas_cu11", "11.10.3.66", &["nvidia/__init__.py", "nvidia/cublas/lib/libcublas.so.11"]);
+    site.record("nvidia_cublas_cu12", "12.1.3.1", &["nvidia/__init__.py", "nvidia/cublas/lib/libcublas.so.12"]);
+    assert_eq!(sandbox.json("libs").findings(), NONE);
+    site.record("nvidia_nccl_cu11", "2.14.3", &["nvidia/nccl/lib/libnccl.so.2"]);
+    site.record("nvidia_nccl_cu12", "2.19.3", &["nvidia/nccl/lib/libnccl.so.2"]);
+    assert_eq!(
+        sandbox.json("doctor").commands("packages-collide"),
+        "/.venv/bin/python -m pip uninstall -y nvidia-nccl-cu11 nvidia-nccl-cu12\n/.venv/bin/python -m pip install --no-deps nvidia-nccl-cu12==2.19.3"
+    );
+}
+
+#[test]
+fn an_extension_that_needs_a_newer_runtime_than_torchs_is_found() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    let site = Site::venv(&sandbox, ".venv", "3.11");
+    let packages = ".venv/lib/python3.11/site-packages";
+    shared(&sandbox, &format!("{packages}/nvidia/cuda_runtime/lib/libcudart.so.12"), OLD_RUNTIME, &[]);
+    shared(&sandbox, "toolkit/libcudart.so.12", NEW_RUNTIME, &[]);
+    let runtime = sandbox.text_path("toolkit/libcudart.so.12");
+    shared(
+        &sandbox,
+        &format!("{packages}/torch/lib/libtorch_global_deps.so"),
+        "",
+        &[&runtime, "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../../nvidia/cuda_runtime/lib"],
+    );
+    site.torch("2.2.1+cu121", TORCH_2_2).record("deep_gemm", "2.0", &["deep_gemm/_C.so"]);
+    let links = [
+        &runtime,
+        &sandbox.text_path(&format!("{packages}/torch/lib/libtorch_global_deps.so")),
+        &format!("-Wl,-rpath,{}", sandbox.text_path("toolkit")),
+    ];
+    compile(
+        &site.0.join("deep_gemm/_C.so"),
+        NEEDS_BOTH,
+        &["sm_80"],
+        &["-shared", "-fPIC", links[0], links[1], links[2]],
+    );
+    let outcome = sandbox.json("libs");
+    assert_eq!(outcome.findings(), ["error library-shadowed"]);
+    assert_eq!(outcome.commands("library-shadowed"), "export LD_PRELOAD=/toolkit/libcudart.so.12");
+}
+
+fn with_driver_on_rpath(folder: &str) -> Sandbox {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    compile(
+        &sandbox.path("app/solve"),
+        MAIN,
+        &["sm_80"],
+        &[&format!("-Wl,--disable-new-dtags,-rpath,$ORIGIN/../{folder}")],
+    );
+    sandbox
+}
+
+#[test]
+fn a_program_is_judged_with_the_driver_that_it_would_load() {
+    let with_stub = with_driver_on_rpath("stubs");
+    assert_eq!(with_stub.json("doctor app/solve").findings(), NONE);
+    shared(&with_stub, "stubs/libcuda.so.1", "int cuInit(int flags) { return 34; }", &[]);
+    for command in ["doctor", "libs", "compat"] {
+        let outcome = with_stub.json(&format!("{command} app/solve"));
+        assert_eq!(outcome.findings(), ["error driver-stub-loaded"], "{command}");
+        assert_eq!(outcome.commands("driver-stub-loaded"), "export LD_PRELOAD=/driver/libcuda.so.1");
+    }
+    let with_compat = with_driver_on_rpath("compat");
+    with_compat.install_library("compat", "libcuda", "580.65.06");
+    assert_eq!(with_compat.json("doctor app/solve").findings(), ["error driver-version-mismatch"]);
+}
+
+#[test]
+fn a_working_compatibility_library_raises_what_its_program_may_use() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    compile(&sandbox.path("app/solve"), MAIN, &["sm_80 compute_80@9.0"], &["-Wl,--disable-new-dtags,-rpath,$ORIGIN"]);
+    assert_eq!(sandbox.json("compat app/solve").findings(), ["error driver-too-old"]);
+    let newer = "int cuInit(int f) { return 0; } int cuDeviceGetCount(int *n) { return *n = 0; } int cuDriverGetVersion(int *v) { *v = 13000; return 0; }";
+    shared(&sandbox, "app/libcuda.so.1", newer, &[]);
+    assert_eq!(sandbox.json("compat app/solve").findings(), NONE);
+}
