@@ -110,6 +110,7 @@ impl Diagnose {
             driver: question.assumed.is_none() && self.layout != Layout::Libs,
             libraries: question.covers(Topic::Libraries),
             toolchain: question.covers(Topic::Compiling),
+            toolchain_required: question.require_build,
             diagnose_driver: question.covers(Topic::Devices),
             smoke: question.covers(Topic::Smoke).then_some(policy),
             targets: (question.covers(Topic::Builds) || question.covers(Topic::Libraries))
@@ -139,6 +140,7 @@ impl Diagnose {
                 Status::ProblemFound
             }
             _ if report.question.expect_gpus.is_some() && report.usable_gpus.is_none() => Status::CouldNotTell,
+            _ if report.question.require_build && report.facts.toolchain.is_none() => Status::CouldNotTell,
             _ => Status::Clean,
         }
     }

@@ -22,7 +22,7 @@ pub use smoke::SmokePolicy;
 pub use worker::{USUAL_TIMEOUT, WORKER_ARGUMENT, serve};
 
 use crate::facts::devices::Devices;
-use crate::facts::{FORMAT_VERSION, Facts, Probe};
+use crate::facts::{FORMAT_VERSION, Facts, Probe, Target, Toolchain};
 use host::Root;
 use worker::{Patience, Request, Session, Worker};
 
@@ -38,7 +38,9 @@ pub struct Plan {
     pub targets: Option<Vec<OsString>>,
     /// Whether to work out which libraries the targets load.
     pub libraries: bool,
+    /// Whether to look for compilers if a target is a Python environment, and whether to do so in any case.
     pub toolchain: bool,
+    pub toolchain_required: bool,
     pub import: bool,
 }
 
@@ -54,22 +56,16 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
         ..Facts::default()
     };
     thread::scope(|scope| {
-        let targets =
-            plan.targets.as_ref().map(|named| scope.spawn(|| target::survey(&session, &root, named, plan.libraries)));
-        let toolchain = plan.toolchain.then(|| {
-            scope.spawn(|| {
-                Worker::start(&session, &[])
-                    .ask_all(Probe::Toolchain, &Request::Toolchain(root.clone()), Patience::Full)
-                    .pop()
-            })
-        });
+        let targets = plan.targets.as_ref().map(|named| scope.spawn(|| read_targets(&session, &root, plan, named)));
         // Host files come first, since loading an NVIDIA library can create device nodes.
         facts.host = Some(host::survey(&session, &root, plan));
         let _keeps_gpus_up = plan.driver.then(|| probe_driver(&session, &root, plan, &mut facts));
-        facts.targets = targets.map(joined);
+        if let Some((targets, toolchain)) = targets.map(joined) {
+            (facts.targets, facts.toolchain) = (Some(targets), toolchain);
+        }
         let trials = trials::with_targets_drivers(&session, &facts);
         facts.trials.extend(trials);
-        facts.toolchain = toolchain.and_then(joined);
+
         if plan.import {
             let subject = smoke::Subject {
                 facts: &facts,
@@ -81,6 +77,16 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
     });
     facts.interruptions = session.into_interruptions();
     facts
+}
+
+fn read_targets(session: &Session, root: &Root, plan: &Plan, named: &[OsString]) -> (Vec<Target>, Option<Toolchain>) {
+    let targets = target::survey(session, root, named, plan.libraries);
+    let is_wanted = plan.toolchain_required
+        || (plan.toolchain && targets.iter().any(|it| it.python.is_some() && !it.builds.is_empty()));
+    let ask = || {
+        Worker::start(session, &[]).ask_all(Probe::Toolchain, &Request::Toolchain(root.clone()), Patience::Full).pop()
+    };
+    (targets, is_wanted.then(ask).flatten())
 }
 
 /// Returns the NVML worker.

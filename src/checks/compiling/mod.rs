@@ -16,13 +16,10 @@ fn finding(case: &Case, summary: String) -> Finding {
 fn toolchain<'a>(case: &Case<'a>) -> Result<&'a Toolchain, Skip> {
     let could_be_extended =
         |judged: &builds::Judged| judged.target.python.is_some() && judged.build.backend == Backend::Cuda;
-    match &case.facts.toolchain {
-        None => not_checked("the compilers were not looked for"),
-        Some(toolchain) if case.question.require_build || builds::all(case).iter().any(could_be_extended) => {
-            Ok(toolchain)
-        }
-        Some(_) => not_applicable("there is no CUDA framework to compile for"),
+    if !case.question.require_build && !builds::all(case).iter().any(could_be_extended) {
+        return not_applicable("there is no CUDA framework to compile for");
     }
+    case.facts.toolchain.as_ref().map_or_else(|| not_checked("the compilers were not looked for"), Ok)
 }
 
 /// The nvcc that a build would use.
