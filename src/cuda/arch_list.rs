@@ -2,16 +2,54 @@
 
 use super::{Arch, Capability, Code, CudaVersion, releases};
 
-/// `None` if an entry is not a number, such as `Ampere`, whose meaning varies with torch's release.
-pub fn parse(list: &str) -> Option<Vec<Code>> {
+/// The names that torch expands, each to the targets that all its releases agree on.
+const NAMES: &[(&str, &str)] = &[
+    ("Kepler+Tesla", "3.7"),
+    ("Kepler", "3.5+PTX"),
+    ("Maxwell+Tegra", "5.3"),
+    ("Maxwell", "5.0;5.2+PTX"),
+    ("Pascal", "6.0;6.1+PTX"),
+    ("Volta+Tegra", "7.2"),
+    ("Volta", "7.0+PTX"),
+    ("Turing", "7.5+PTX"),
+    ("Ampere+Tegra", "8.7"),
+    ("Ampere", "8.0;8.6+PTX"),
+    ("Ada", "8.9+PTX"),
+    ("Hopper", "9.0+PTX"),
+    ("Blackwell", "10.0;12.0+PTX"),
+];
+
+/// Words whose meaning depends on torch's release or on the machine that builds.
+const OPEN_ENDED: &[&str] = &["native", "All", "Auto", "Common", "Blackwell+Tegra", "Rubin"];
+
+pub enum Reading {
+    Targets(Vec<Code>),
+    OpenEnded,
+    /// torch stops at this entry, which may be empty.
+    Rejected(String),
+}
+
+/// Splits as torch does: at each semicolon and each space, and nowhere else.
+pub fn read(list: &str) -> Reading {
+    let entries = || list.split([';', ' ']);
     let mut code = Vec::new();
-    for entry in list.split([';', ' ']).filter(|entry| !entry.is_empty()) {
-        let (major, minor) = entry.trim_end_matches("+PTX").split_once('.')?;
-        let arch: Arch = format!("{major}{minor}").parse().ok()?;
+    for entry in entries().filter(|entry| !OPEN_ENDED.contains(entry)).flat_map(|entry| expanded(entry).split(';')) {
+        let number = entry.strip_suffix("+PTX");
+        let Some(arch) = arch_of(number.unwrap_or(entry)) else { return Reading::Rejected(entry.to_owned()) };
         code.push(Code::Sass(arch));
-        code.extend(entry.ends_with("+PTX").then_some(Code::Ptx(arch, None)));
+        code.extend(number.map(|_| Code::Ptx(arch, None)));
     }
-    Some(code)
+    if entries().any(|entry| OPEN_ENDED.contains(&entry)) { Reading::OpenEnded } else { Reading::Targets(code) }
+}
+
+fn expanded(entry: &str) -> &str {
+    NAMES.iter().find(|(name, _)| *name == entry).map_or(entry, |(_, targets)| targets)
+}
+
+fn arch_of(number: &str) -> Option<Arch> {
+    let (major, minor) = number.split_once('.')?;
+    let is_one_digit = minor.bytes().filter(u8::is_ascii_digit).count() == 1;
+    format!("{major}{minor}").parse().ok().filter(|_| is_one_digit)
 }
 
 /// A list that serves all of `gpus` and that `toolkit` can build, if there is one.

@@ -60,6 +60,22 @@ pub fn cudnn_parts(major: &str) -> &'static [&'static str] {
     }
 }
 
+/// The sonames that a library may have in a major CUDA release, likeliest first. None for a release that is not known.
+pub fn sonames_in(cuda_major: u32, stem: &str) -> Vec<String> {
+    let numbers: &[&str] = match (stem, cuda_major) {
+        ("cudart", 11) => &["11.0"],
+        ("nvrtc", 11) => &["11.2", "11.1", "11.0"],
+        ("cufft", 11) => &["10"],
+        ("cublas" | "cusparse" | "cusolver", 11) | ("cufft" | "cusolver", 12) => &["11"],
+        ("cudart" | "nvrtc" | "cublas" | "cusparse", 12) | ("cufft" | "cusolver" | "cusparse", 13) => &["12"],
+        ("cudart" | "nvrtc" | "cublas", 13) => &["13"],
+        ("cudnn", 11) => &["8", "9"],
+        ("cudnn", 12 | 13) => &["9", "8"],
+        _ => &[],
+    };
+    numbers.iter().map(|number| format!("lib{stem}.so.{number}")).collect()
+}
+
 /// The middle of the name of the wheel that holds a library: `cuda_runtime` in `nvidia_cuda_runtime_cu12`.
 pub fn wheel_name(soname: &str) -> Option<String> {
     let stem = stem(soname)?.split(['_', '-']).next()?;

@@ -130,6 +130,12 @@ pub fn known_capabilities() -> impl Iterator<Item = Capability> {
         .into_iter()
 }
 
+/// The driver that came with the first toolkit for `gpu`. No older branch knows that GPU.
+pub fn first_driver_for(gpu: Capability) -> Option<DriverVersion> {
+    // Branch 565, which had no toolkit, already drove the first Blackwell systems.
+    paired_driver(if gpu.sm() == 100 { CudaVersion::new(12, 7) } else { *toolkits_for(gpu)?.start() })
+}
+
 /// The last driver branch that supports `gpu`, if it has been dropped.
 pub fn last_driver_branch(gpu: Capability) -> Option<u32> {
     match gpu.sm() {

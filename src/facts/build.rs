@@ -39,6 +39,9 @@ pub enum Chosen {
 pub struct Unread {
     pub path: String,
     pub message: String,
+    /// It is a library that the target cannot start without.
+    #[serde(default)]
+    pub is_needed: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -103,6 +106,8 @@ pub struct Build {
     /// Separate packages that must be of the same version as it.
     pub plugins: Vec<Package>,
     pub shadowing: Option<Shadowing>,
+    /// A file that it cannot be imported without, and that is gone or damaged.
+    pub damage: Option<Unread>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -52,6 +52,11 @@ impl LoadedLibrary {
         let cure = || self.passed_over.iter().filter(|copy| copy.would_do).max_by_key(|copy| copy.is_own);
         cure().or(own.filter(|_| !is_harmless))
     }
+
+    /// Whether another copy would cure what this one lacks.
+    pub fn is_curable(&self) -> bool {
+        self.passed_over.iter().any(|copy| copy.would_do)
+    }
 }
 
 /// Something that the loader would refuse.
@@ -66,6 +71,12 @@ pub struct Breakage {
     pub is_avoidable: bool,
     /// The build that it stops.
     pub build_path: Option<String>,
+    /// Every copy that was passed over falls short in the same way.
+    #[serde(default)]
+    pub no_copy_would_do: bool,
+    /// It is still there when the search is repeated with the remedy.
+    #[serde(default)]
+    pub outlasts_remedy: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -50,7 +50,15 @@ fn good_news(report: &Report, case: &Case) -> String {
         return "no problem was found besides those ignored".to_owned();
     }
     if let (None, Some(libraries)) = (&report.builds, &report.libraries) {
+        let left_open =
+            report.standing().find(|it| checks::by_id(it.check).is_some_and(|it| it.topic == Topic::Libraries));
+        if let Some(note) = left_open {
+            return format!("{}, so name that Python environment", note.summary);
+        }
         return match libraries.len() {
+            0 if report.targets.as_ref().is_none_or(Vec::is_empty) => {
+                "no target was named, and no Python was found".to_owned()
+            }
             0 => "no CUDA library would be loaded".to_owned(),
             1 => "1 CUDA library loads, with no conflict".to_owned(),
             count => format!("{count} CUDA libraries load, with no conflict"),

@@ -96,3 +96,43 @@ fn triton_needs_a_compiler_headers_and_a_libcuda_to_link_to() {
     write(&sandbox.path(".venv/include/python3.11/Python.h"), "");
     assert_eq!(sandbox.json("doctor --require build").all_findings(), NONE);
 }
+
+#[test]
+fn the_toolkit_to_install_can_target_the_gpu() {
+    let advice = |torch: &str, gpus: &str| {
+        let (sandbox, site) = machine("", "11");
+        site.torch(torch, TORCH_2_2);
+        sandbox.json(&format!("compat --require build --assume-gpu {gpus}")).advice("toolkit-missing")
+    };
+    assert!(advice("2.2.1+cu121", "8.9").starts_with("Install the CUDA 12.1 toolkit"));
+    assert!(advice("2.2.1+cu121", "12.0").starts_with("Install the CUDA 12.8 toolkit"));
+    assert!(advice("2.2.1+cu118", "12.0").starts_with("torch 2.2.1 takes a CUDA 11 toolkit, and none can target"));
+    assert!(advice("2.2.1+cu130", "6.1").starts_with("torch 2.2.1 takes a CUDA 13 toolkit, and none can target"));
+    assert!(advice("2.2.1+cu121", "3.7 --assume-gpu 12.0").starts_with("No one toolkit can target"));
+}
+
+#[test]
+fn nvcc_is_held_against_every_targets_torch() {
+    let (sandbox, _) = machine("12.4", "11");
+    let other = Site::venv(&sandbox, "other", "3.11");
+    other.torch("2.2.1+cu124", TORCH_2_2);
+    assert_eq!(sandbox.json("compat .venv other --require build").all_findings(), NONE);
+    other.torch("2.2.1+cu118", TORCH_2_2);
+    let outcome = sandbox.json("compat .venv other --require build");
+    assert_eq!((outcome.status, outcome.all_findings()), (1, vec!["error toolkit-mismatch".into()]));
+    assert!(outcome.advice("toolkit-mismatch").starts_with("Install the CUDA 11.8 toolkit"));
+}
+
+#[test]
+fn an_arch_list_that_torch_rejects_cannot_build() {
+    let with_list =
+        |list: &str| machine("12.4", "11").0.env("TORCH_CUDA_ARCH_LIST", list).json("compat --require build");
+    for list in ["8.0,8.6", "86", "sm_86", "8.0; 8.6", "8.6+ptx", "ampere", "Hopper"] {
+        let outcome = with_list(list);
+        assert_eq!((outcome.status, outcome.all_findings()), (1, vec!["error toolkit-lacks-arch".into()]), "{list}");
+        assert_eq!(outcome.commands("toolkit-lacks-arch"), "export TORCH_CUDA_ARCH_LIST=8.9");
+    }
+    for list in ["8.0 8.6", "Ampere;9.0a", "native"] {
+        assert_eq!(with_list(list).all_findings(), NONE, "{list}");
+    }
+}

@@ -269,3 +269,50 @@ fn a_damaged_package_costs_only_its_own_result() {
         (vec!["torch native".into()], vec!["note file-unreadable".into()])
     );
 }
+
+#[test]
+fn no_build_is_recommended_for_a_driver_that_cannot_drive_the_gpu() {
+    let (sandbox, site) = with_torch();
+    let with_driver = |driver: &str| sandbox.json(&format!("compat --assume-gpu 'RTX 5090' --assume-driver {driver}"));
+    assert!(with_driver("570").commands("arch-unsupported").contains("+cu128"));
+    for (torch, targets, check) in [
+        ("2.2.1+cu121", TORCH_2_2, "arch-unsupported"),
+        ("2.2.1+cpu", "", "cpu-only-build"),
+        ("2.7.0+cu128", TORCH_2_16, "driver-too-old"),
+    ] {
+        site.torch(torch, targets);
+        let outcome = with_driver("535");
+        assert_eq!((outcome.findings().len(), outcome.commands(check)), (1, String::new()), "{torch}");
+        assert!(outcome.advice(check).contains("Upgrade the driver to 570.26 or newer"), "{torch}");
+    }
+    assert_eq!(with_driver("570").findings(), NONE);
+}
+
+#[test]
+fn one_fix_for_two_errors_is_given_once() {
+    let (sandbox, site) = with_torch();
+    site.torch("2.16.0+cu132", TORCH_2_16);
+    let both = "compat --assume-gpu v100 --assume-driver 535";
+    let outcome = sandbox.json(both);
+    assert!(outcome.commands("arch-unsupported").contains("pip install torch=="));
+    assert_eq!(outcome.advice("driver-too-old"), "The fix under arch-unsupported cures this too.");
+    assert_eq!(
+        sandbox.json(&format!("{both} --ignore arch-unsupported")).commands("driver-too-old"),
+        outcome.commands("arch-unsupported")
+    );
+}
+
+#[test]
+fn each_package_is_uninstalled_once() {
+    let sandbox = Sandbox::new("no-gpu", "");
+    let site = Site::venv(&sandbox, ".venv", "3.11");
+    site.file("jaxlib/version.py", "").file("jax_plugins/xla_cuda13/__init__.py", "");
+    for name in ["jaxlib", "jax_cuda13_pjrt", "jax_cuda13_plugin"] {
+        site.record(name, "0.10.2", &[]);
+    }
+    let commands = sandbox.json("compat --assume-gpu a100 --assume-driver 535").commands("driver-too-old");
+    assert_eq!(
+        commands.lines().next(),
+        Some("/.venv/bin/python -m pip uninstall -y jax-cuda13-pjrt jax-cuda13-plugin")
+    );
+}

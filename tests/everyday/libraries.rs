@@ -6,8 +6,8 @@ use std::process::Command;
 use insta::assert_snapshot;
 
 use crate::NONE;
-use crate::support::builds::{MAIN, Site, TORCH_2_2, compile, library};
-use crate::support::{Sandbox, run, write};
+use crate::support::builds::{MAIN, Site, TORCH_2_2, compile, library, zip};
+use crate::support::{Outcome, Sandbox, run, write};
 
 const NEW_RUNTIME: &str = "int cudaMalloc(void) { return 0; } int cudaGraphLaunch(void) { return 0; }";
 const OLD_RUNTIME: &str = "int cudaMalloc(void) { return 1; }";
@@ -109,6 +109,7 @@ fn a_preload_and_a_foreign_rpath_each_get_their_own_fix() {
     let old = preloaded.text_path("toolkit/lib64/libcudart.so.4");
     let preloaded = preloaded.env("LD_PRELOAD", &old);
     assert_eq!(preloaded.json("libs app/namd2").commands("library-shadowed"), "unset LD_PRELOAD");
+    assert_eq!(preloaded.json("libs app/namd2").advice("library-shadowed"), "Take the other copy off LD_PRELOAD:");
     assert_fix_works(&preloaded, "library-shadowed");
     let baked_in = with_program(NEEDS_BOTH, &["-Wl,--disable-new-dtags,-rpath,$ORIGIN/../toolkit/lib64"]);
     assert_eq!(baked_in.json("libs app/namd2").commands("library-shadowed"), "export LD_PRELOAD=/app/libcudart.so.4");
@@ -320,4 +321,281 @@ fn a_working_compatibility_library_raises_what_its_program_may_use() {
     let newer = "int cuInit(int f) { return 0; } int cuDeviceGetCount(int *n) { return *n = 0; } int cuDriverGetVersion(int *v) { *v = 13000; return 0; }";
     shared(&sandbox, "app/libcuda.so.1", newer, &[]);
     assert_eq!(sandbox.json("compat app/solve").findings(), NONE);
+}
+
+const PACKAGES: &str = ".venv/lib/python3.11/site-packages";
+const BESIDE: &str = "-Wl,-rpath,$ORIGIN";
+
+fn with_environment() -> (Sandbox, Site) {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    let site = Site::venv(&sandbox, ".venv", "3.11");
+    (sandbox, site)
+}
+
+/// One field of each finding, by its JSON pointer.
+fn of_each(outcome: &Outcome, pointer: &str) -> Vec<String> {
+    let text = |it: &serde_json::Value| it.pointer(pointer).and_then(|it| it.as_str()).unwrap_or("-").to_owned();
+    outcome.report()["findings"].as_array().unwrap().iter().map(text).collect()
+}
+
+/// A torch whose core module needs `libtorch_cuda.so`, which needs the runtime in NVIDIA's wheel.
+fn linked_torch(sandbox: &Sandbox, site: &Site) {
+    let [runtime, kernels] =
+        ["nvidia/cuda_runtime/lib/libcudart.so.12", "torch/lib/libtorch_cuda.so"].map(|it| format!("{PACKAGES}/{it}"));
+    shared(sandbox, &runtime, NEW_RUNTIME, &[]);
+    shared(sandbox, &kernels, "", &[&sandbox.text_path(&runtime), "-Wl,-rpath,$ORIGIN/../../nvidia/cuda_runtime/lib"]);
+    shared(
+        sandbox,
+        &format!("{PACKAGES}/torch/_C.abi3.so"),
+        "",
+        &[&sandbox.text_path(&kernels), "-Wl,-rpath,$ORIGIN/lib"],
+    );
+    site.torch("2.2.1+cu121", TORCH_2_2).record("torch", "2.2.1", &["torch/lib/libtorch_cuda.so"]);
+}
+
+fn tensorflow(site: &Site, needs: &[&str]) {
+    site.file("tensorflow/python/platform/build_info.py", "[('cuda_version', '12.5'), ('is_cuda_build', True)]");
+    library(&site.0.join("tensorflow/libtensorflow_framework.so.2"), &["sm_80"], needs);
+    site.record("tensorflow", "2.19.0", &[]);
+}
+
+#[test]
+fn a_torch_whose_own_library_is_cut_or_gone_is_broken() {
+    let (sandbox, site) = with_environment();
+    linked_torch(&sandbox, &site);
+    site.extension("ops", "1.0", "sm_80", &["libtorch_cuda.so"]);
+    assert_eq!(sandbox.json("doctor").findings(), NONE);
+    let assert_broken = || {
+        for (command, check) in
+            [("libs", "library-missing"), ("doctor", "library-missing"), ("compat", "file-unreadable")]
+        {
+            let outcome = sandbox.json(command);
+            assert_eq!((outcome.status, outcome.findings()), (1, vec![format!("error {check}")]), "{command}");
+            assert_eq!(
+                outcome.commands(check),
+                "/.venv/bin/python -m pip install --force-reinstall --no-deps torch==2.2.1+cu121 --index-url https://download.pytorch.org/whl/cu121"
+            );
+        }
+    };
+    let kernels = site.0.join("torch/lib/libtorch_cuda.so");
+    write(&kernels, &fs::read(&kernels).unwrap()[..5000]);
+    assert_broken();
+    fs::remove_file(&kernels).unwrap();
+    assert_broken();
+}
+
+#[test]
+fn a_fix_keeps_a_folder_that_something_else_needs() {
+    // The system may have a libpython of the first name, but has none of the second.
+    for (holder, needed) in [
+        ("bin/python3.11", "module/libpython3.11.so.1.0"),
+        ("bin/python3.11", "module/libpython3.99.so"),
+        ("lib/python3.11/site-packages/ops/_C.so", "module/libmpi.so.99"),
+    ] {
+        let (sandbox, site) = with_environment();
+        linked_torch(&sandbox, &site);
+        shared(&sandbox, "module/libcudart.so.12", OLD_RUNTIME, &[]);
+        let sandbox = sandbox.library_path("module");
+        assert_eq!(sandbox.json("libs").commands("library-shadowed"), "export LD_LIBRARY_PATH=/driver");
+        shared(&sandbox, needed, "", &[]);
+        site.extension("ops", "1.0", "sm_80", &[]);
+        let mut options = vec![sandbox.text_path(needed)];
+        options.extend(holder.ends_with(".so").then(|| "-shared".to_owned()));
+        let options: Vec<&str> = options.iter().map(String::as_str).collect();
+        compile(&sandbox.path(".venv").join(holder), MAIN, &["sm_80"], &options);
+        let outcome = sandbox.json("libs");
+        assert!(outcome.commands("library-shadowed").ends_with("cuda_runtime/lib:/module:/driver"), "{needed}");
+        let fix = outcome.fix_script("library-shadowed");
+        assert_eq!(sandbox.shell(&format!("{fix}.venv/bin/python; gpucheck libs --json")).findings(), NONE);
+    }
+}
+
+#[test]
+fn a_remedy_goes_only_with_what_it_cures() {
+    let install = "/.venv/bin/python -m pip install 'tensorflow[and-cuda]==2.19.0'";
+    let with_wheel = |folder: &str, opened: &str| {
+        let (sandbox, site) = with_environment();
+        tensorflow(&site, &[]);
+        site.file("tensorflow/include/third_party/gpus/cuda/cuda_config.h", opened);
+        library(&site.0.join(format!("nvidia/{folder}/lib/libcusparse.so.12")), &[], &[]);
+        sandbox.json("libs")
+    };
+    let one = "#define TF_CUSPARSE_VERSION \"12\"\n";
+    assert!(with_wheel("cusparse", one).commands("library-missing").starts_with("export LD_LIBRARY_PATH="));
+    for uncured in [with_wheel("cu13", one), with_wheel("cusparse", &format!("{one}#define TF_CUDNN_VERSION \"9\""))] {
+        assert_eq!(uncured.commands("library-missing"), install);
+        assert_eq!(of_each(&uncured, "/fix/tried"), ["-"]);
+    }
+}
+
+#[test]
+fn a_remedy_is_given_once_and_says_what_it_leaves() {
+    let sandbox = Sandbox::new("rtx-4090", "").library_path("toolkit");
+    shared(&sandbox, "app/libcudart.so.4", NEW_RUNTIME, &[]);
+    shared(&sandbox, "toolkit/libcudart.so.4", OLD_RUNTIME, &[]);
+    shared(&sandbox, "app/libcufft.so.4", "", &[]);
+    let needed = ["app/libcudart.so.4", "app/libcufft.so.4"].map(|it| sandbox.text_path(it));
+    compile(&sandbox.path("app/namd2"), NEEDS_ONE, &[], &[&needed[0], &needed[1]]);
+    let outcome = sandbox.json("libs app/namd2");
+    assert_eq!(outcome.advice("library-missing"), "The fix under library-shadowed cures this too.");
+    assert_fix_works(&sandbox, "library-shadowed");
+    fs::remove_file(&needed[1]).unwrap();
+    assert_eq!(
+        of_each(&sandbox.json("libs app/namd2"), "/fix/tried"),
+        ["-", "searching again then finds the right copies, but other faults remain"]
+    );
+}
+
+#[test]
+fn the_back_end_that_llama_opens_needs_its_libraries() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    library(&sandbox.path("app/libggml.so"), &[], &[]);
+    compile(&sandbox.path("app/llama-cli"), MAIN, &[], &[&sandbox.text_path("app/libggml.so"), BESIDE]);
+    library(&sandbox.path("app/libggml-cuda.so"), &["sm_86"], &["libcublas.so.12"]);
+    assert_eq!(
+        of_each(&sandbox.json("doctor app/llama-cli"), "/summary"),
+        ["libggml-cuda.so cannot find libcublas.so.12"]
+    );
+    assert_eq!(sandbox.json("libs app/llama-cli").findings(), ["error library-missing"]);
+    library(&sandbox.path("toolkit/libcublas.so.12"), &[], &[]);
+    assert_eq!(sandbox.library_path("toolkit").json("doctor app/llama-cli").findings(), NONE);
+}
+
+#[test]
+fn jax_needs_the_libraries_that_it_opens_by_name() {
+    let (sandbox, site) = with_environment();
+    site.file("jaxlib/version.py", "").file("jax_plugins/xla_cuda12/__init__.py", "").record("jaxlib", "0.6.2", &[]);
+    library(&site.0.join("jax_cuda12_plugin/_prng.so"), &["sm_80"], &[]);
+    let outcome = sandbox.json("doctor");
+    assert_eq!(outcome.findings(), ["error library-missing"]);
+    assert_eq!(outcome.commands("library-missing"), "/.venv/bin/python -m pip install 'jax[cuda12]==0.6.2'");
+    for name in ["cudart.so.12", "cublas.so.12", "cufft.so.11", "cusolver.so.11", "cusparse.so.12"] {
+        library(&sandbox.path(&format!("toolkit/lib{name}")), &[], &[]);
+    }
+    library(&site.0.join("nvidia/cudnn/lib/libcudnn.so.9"), &[], &[]);
+    assert_eq!(sandbox.library_path("toolkit").json("doctor").findings(), NONE);
+}
+
+#[test]
+fn cupy_needs_its_run_time_compiler() {
+    let (sandbox, site) = with_environment();
+    library(&site.0.join("cupy/cuda/cub.so"), &["sm_80"], &[]);
+    site.file("cupy/.data/_wheel.json", r#"{"cuda": "12.x"}"#).record("cupy_cuda12x", "14.3.0", &["cupy/cuda/cub.so"]);
+    let outcome = sandbox.json("doctor");
+    assert_eq!(outcome.findings(), ["error library-missing"]);
+    assert_eq!(outcome.commands("library-missing"), "/.venv/bin/python -m pip install 'cupy-cuda12x[ctk]==14.3.0'");
+    let wheel = site.0.join("nvidia/cuda_nvrtc/lib/libnvrtc.so.12");
+    library(&wheel, &[], &[]);
+    assert_eq!(sandbox.json("doctor").findings(), NONE);
+    fs::remove_file(wheel).unwrap();
+    library(&sandbox.path("toolkit/lib64/libnvrtc.so.12"), &[], &[]);
+    let toolkit = sandbox.text_path("toolkit");
+    assert_eq!(sandbox.env("CUDA_PATH", &toolkit).json("libs").findings(), NONE);
+}
+
+#[test]
+fn any_library_that_wins_over_a_copy_with_the_needed_version_is_shadowed() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    for (folder, version) in [("app", "V2"), ("old", "V1")] {
+        write(&sandbox.path("map"), format!("{version} {{ global: *; }};"));
+        let script = format!("-Wl,--version-script={}", sandbox.text_path("map"));
+        shared(&sandbox, &format!("{folder}/libsupport.so.6"), NEW_RUNTIME, &[&script]);
+    }
+    compile(&sandbox.path("app/namd2"), NEEDS_ONE, &[], &[&sandbox.text_path("app/libsupport.so.6"), BESIDE]);
+    assert_eq!(sandbox.json("libs app/namd2").libraries(), NONE);
+    let sandbox = sandbox.library_path("old");
+    assert_eq!(sandbox.json("libs app/namd2").findings(), ["error library-shadowed"]);
+    assert_fix_works(&sandbox, "library-shadowed");
+    fs::remove_file(sandbox.path("app/libsupport.so.6")).unwrap();
+    assert_eq!(sandbox.json("libs app/namd2").findings(), ["error library-missing"]);
+}
+
+#[test]
+fn each_framework_is_told_of_a_library_that_both_lack() {
+    let (sandbox, site) = with_environment();
+    linked_torch(&sandbox, &site);
+    tensorflow(&site, &["libcudart.so.12"]);
+    site.extension("ops", "1.0", "sm_80", &["libtorch_cuda.so", "libcudart.so.12"]);
+    fs::remove_dir_all(site.0.join("nvidia")).unwrap();
+    assert_eq!(
+        of_each(&sandbox.json("libs"), "/summary"),
+        ["torch cannot find libcudart.so.12", "tensorflow probably cannot find libcudart.so.12"]
+    );
+}
+
+#[test]
+fn a_program_that_is_linked_to_an_absent_driver_cannot_start() {
+    let with_driver_needed = |machine: &str| {
+        let sandbox = Sandbox::new(machine, "");
+        library(&sandbox.path("elsewhere/libcuda.so.1"), &[], &[]);
+        compile(&sandbox.path("app/solve"), MAIN, &["sm_80"], &[&sandbox.text_path("elsewhere/libcuda.so.1")]);
+        compile(&sandbox.path("app/lazy"), MAIN, &["sm_80"], &[]);
+        sandbox
+    };
+    let login = with_driver_needed("no-gpu");
+    let outcome = login.json("libs app/solve");
+    assert_eq!((outcome.status, of_each(&outcome, "/summary")), (1, vec!["solve cannot find libcuda.so.1".into()]));
+    assert_eq!(login.json("libs app/lazy").findings(), NONE);
+    assert_eq!(login.json("doctor app/solve").findings(), ["error no-gpu"]);
+    assert_eq!(login.json("doctor app/solve --assume-gpu a100").findings(), NONE);
+    assert_eq!(with_driver_needed("rtx-4090").json("libs app/solve").findings(), NONE);
+}
+
+#[test]
+fn a_wheel_or_a_folder_is_not_resolved_and_says_so() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    library(&sandbox.path("folder/_C.so"), &["sm_80"], &["libcudart.so.12"]);
+    let members =
+        [("ops/_C.so", fs::read(sandbox.path("folder/_C.so")).unwrap()), ("ops-1.dist-info/METADATA", vec![])];
+    zip(&sandbox.path("ops.whl"), &members);
+    for target in ["ops.whl", "folder"] {
+        let outcome = sandbox.json(&format!("libs {target}"));
+        assert_eq!((outcome.status, outcome.check_status("library-missing")), (2, "not-checked".into()));
+        assert_eq!(outcome.report()["summary"], format!("Incomplete: no library was resolved for {target}."));
+        assert_eq!(sandbox.json(&format!("doctor {target}")).findings(), NONE);
+    }
+}
+
+#[test]
+fn a_torch_extension_is_resolved_after_the_torch_beside_it() {
+    let (sandbox, site) = with_environment();
+    linked_torch(&sandbox, &site);
+    site.extension("ops", "1.0", "sm_80", &["libtorch_cuda.so", "libcudart.so.12"]);
+    let installed = format!("libs {PACKAGES}/ops/_C.so");
+    let outcome = sandbox.json(&installed);
+    assert_eq!(outcome.findings(), NONE);
+    assert_eq!(outcome.libraries()[0], format!("/{PACKAGES}/nvidia/cuda_runtime/lib/libcudart.so.12 by RUNPATH"));
+    fs::copy(site.0.join("ops/_C.so"), sandbox.path("_C.so")).unwrap();
+    let alone = sandbox.json("libs _C.so");
+    assert_eq!(alone.findings(), ["note library-missing"]);
+    assert_eq!(
+        alone.report()["summary"],
+        "_C.so leaves libcudart.so.12 to the program that imports it, so name that Python environment."
+    );
+    site.extension("ops", "1.0", "sm_80", &["libtorch_cuda.so", "libcudart.so.11.0"]);
+    assert_eq!(sandbox.json(&installed).findings(), ["warning library-missing"]);
+}
+
+#[test]
+fn each_missing_library_is_put_down_to_the_file_that_needs_it() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    library(&sandbox.path("app/libsolver.so"), &["sm_80"], &["libcublas.so.12"]);
+    library(&sandbox.path("app/libwaves.so"), &[], &["libcufft.so.11"]);
+    let needed = ["app/libsolver.so", "app/libwaves.so"].map(|it| sandbox.text_path(it));
+    compile(&sandbox.path("app/solve"), MAIN, &[], &[&needed[0], &needed[1], BESIDE, "-Wl,--allow-shlib-undefined"]);
+    assert_snapshot!(sandbox.run("libs app/solve").screen());
+    let outcome = sandbox.json("compat app/solve");
+    assert_eq!(of_each(&outcome, "/summary"), ["solve cannot load 2 libraries, which therefore were not judged"]);
+    assert_eq!(outcome.commands("file-unreadable"), "gpucheck libs /app/solve");
+}
+
+#[test]
+fn the_table_names_the_package_that_opens_a_library_and_marks_what_loads_later() {
+    let (sandbox, site) = with_environment();
+    library(&site.0.join("onnxruntime/capi/libonnxruntime_providers_cuda.so"), &["sm_80"], &["libcudnn.so.9"]);
+    for name in ["libcudnn.so.9", "libcudnn_engines_runtime_compiled.so.9"] {
+        shared(&sandbox, &format!("{PACKAGES}/nvidia/cudnn/lib/{name}"), "", &[BESIDE]);
+    }
+    site.record("nvidia_cudnn_cu12", "9.10.2.21", &[]);
+    assert_snapshot!(sandbox.run("libs").screen());
 }

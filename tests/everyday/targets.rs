@@ -53,7 +53,10 @@ fn a_program_is_judged_with_the_libraries_that_it_needs() {
         "Get a build for this GPU, or rebuild it, giving nvcc -gencode arch=compute_89,code=sm_89"
     );
     fs::remove_file(&libraries[0]).unwrap();
-    assert!(sandbox.run("compat solve").stdout.contains("libsolver.so was not judged"));
+    assert_eq!(
+        sandbox.json("compat solve").finding("file-unreadable")["summary"],
+        "solve cannot load libsolver.so, which therefore was not judged"
+    );
 }
 
 #[test]

@@ -70,3 +70,24 @@ fn an_older_nccl_breaks_torch_2_16_only_when_preloaded() {
     assert_we_list_what_is_mapped(&on_path, "torch-2.16");
     assert_broken_then_fixed(&with("LD_PRELOAD", "older-libraries/nvidia/nccl/lib/libnccl.so.2"), "torch-2.16");
 }
+
+#[test]
+fn frameworks_without_nvidias_wheels_are_told_what_to_install() {
+    let report = libs(&Sandbox::new("no-gpu", ""), "frameworks-13").report();
+    let fixes: String = report["findings"].as_array().unwrap().iter().map(|it| it["fix"].to_string()).collect();
+    for requirement in ["jax[cuda13]==0.10.2", "cupy-cuda13x[ctk]==14.2.0"] {
+        assert!(fixes.contains(requirement), "{requirement} is not in {fixes}");
+    }
+}
+
+#[test]
+fn a_real_extension_is_resolved_after_its_torch() {
+    let torchvision = part("torch-2.16").join(crate::SITE_PACKAGES).join("torchvision");
+    let files = torchvision.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let extensions: Vec<PathBuf> = files.filter(|path| path.extension().is_some_and(|it| it == "so")).collect();
+    assert!(!extensions.is_empty());
+    for extension in extensions {
+        let outcome = Sandbox::new("no-gpu", "").json(&format!("libs '{}'", extension.display()));
+        assert_eq!((outcome.findings(), outcome.libraries().len() > 10), (vec![], true), "{}", extension.display());
+    }
+}

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 pub use crate::cuda::libraries::Rule;
 
-pub use process::{Object, Process};
+pub use process::{Object, Process, Unresolved};
 pub use system::{Inputs, System};
 
 /// An existing file that the search for one name comes to.

@@ -1,8 +1,8 @@
 //! Builds that are newer than the driver.
 
-use super::architecture::{Misfit, misfits};
+use super::architecture::{Misfit, UNSUPPORTED, misfits};
 use super::{Judged, advice, cuda_builds};
-use crate::checks::{Case, Check, Finding, Outcome, Severity, Topic, not_checked, words};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic, not_checked, words};
 use crate::cuda::fit::Fit;
 use crate::cuda::releases::{self, Driver};
 
@@ -32,6 +32,9 @@ fn too_old(case: &Case) -> Outcome {
     let builds = cuda_builds(case)?;
     let driver = case.hardware.require_driver()?;
     let too_new: Vec<&Judged> = builds.iter().filter(|judged| is_too_new(judged, driver)).collect();
+    if let Some(finding) = too_old_for_gpu(case, &builds).filter(|_| too_new.is_empty()) {
+        return Ok(vec![finding]);
+    }
     let unknown = builds.iter().find(|judged| judged.build.cuda.and_then(|cuda| driver.runs(cuda)).is_none());
     if let Some(judged) = unknown.filter(|_| too_new.is_empty()) {
         return not_checked(format!("the driver that {} needs is unknown", judged.name()));
@@ -56,9 +59,37 @@ fn too_old(case: &Case) -> Outcome {
             .evidence("Build needs", needed, "")
             .evidence_of("Driver has", driver.cuda.map(|level| format!("CUDA {level}")), "")
             .evidence_of("Likewise", (!others.is_empty()).then(|| words::list(others.iter().map(|it| it.name()))), "")
-            .fix(advice::for_driver(case, lead))
+            .fix(unless_given_already(case, lead, advice::for_driver(case, lead)))
     };
     Ok(words::grouped(too_new.iter().copied(), leader_of).into_iter().map(finding).collect())
+}
+
+/// Where a build has no code for a GPU, the fix for that already says to upgrade the driver.
+fn too_old_for_gpu(case: &Case, builds: &[Judged]) -> Option<Finding> {
+    let hardware = &case.hardware;
+    let (gpu, needed) = hardware.gpu_newer_than_driver()?;
+    let has_code = |judged: &Judged| hardware.gpus.iter().all(|gpu| judged.fit(gpu.capability, hardware) != Fit::None);
+    builds.iter().all(has_code).then(|| {
+        Finding::error(format!("{} is too old for {}", hardware.driver_label(), gpu.label()))
+            .unmet_if(case.question.expect_fit.is_some())
+            .evidence("GPU needs", format!("driver {needed} or newer"), "")
+            .fix(advice::newer_driver(case))
+    })
+}
+
+/// One new build usually cures both the want of code for a GPU and the driver's age.
+fn unless_given_already(case: &Case, judged: &Judged, fix: Fix) -> Fix {
+    let wanted = case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted);
+    let unserved: Vec<_> = wanted.filter(|gpu| judged.fit_within(gpu.capability, None) == Fit::None).collect();
+    if unserved.is_empty() || case.question.ignore.iter().any(|id| id == UNSUPPORTED.id) {
+        return fix;
+    }
+    let given = advice::for_architecture(case, judged, &unserved);
+    if (&given.summary, &given.commands) == (&fix.summary, &fix.commands) {
+        Fix { summary: format!("The fix under {} cures this too.", UNSUPPORTED.id), commands: Vec::new(), ..fix }
+    } else {
+        fix
+    }
 }
 
 fn ptx_too_new(case: &Case) -> Outcome {

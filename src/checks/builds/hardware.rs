@@ -1,8 +1,8 @@
 //! The GPUs and driver that builds are judged against.
 
 use crate::checks::{Assumed, AssumedGpu, Case, Skip, not_checked, words};
-use crate::cuda::Capability;
-use crate::cuda::releases::Driver;
+use crate::cuda::releases::{self, Driver};
+use crate::cuda::{Capability, DriverVersion};
 use crate::facts::Platform;
 use crate::facts::devices::Device;
 
@@ -92,6 +92,14 @@ impl Hardware {
         self.driver
             .as_ref()
             .map_or_else(|| not_checked("no driver to judge against; name one with --assume-driver"), Ok)
+    }
+
+    /// The newest GPU that an assumed driver cannot drive, and the first driver that can. A real driver
+    /// has shown that it drives the GPUs that it lists.
+    pub(super) fn gpu_newer_than_driver(&self) -> Option<(&Gpu, DriverVersion)> {
+        let branch = self.driver.as_ref().filter(|_| self.is_assumed)?.version.as_ref()?.branch();
+        let needs = self.gpus.iter().filter_map(|gpu| Some((gpu, releases::first_driver_for(gpu.capability)?)));
+        needs.filter(|(_, first)| branch < first.branch()).max_by_key(|(_, first)| first.branch())
     }
 
     /// `driver 535.104.05`, or `this driver` if only its CUDA level is known.

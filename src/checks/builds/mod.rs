@@ -12,6 +12,7 @@ mod judged;
 pub mod packages;
 pub mod unreadable;
 
+pub use advice::reinstall;
 pub use hardware::{Gpu, Hardware};
 pub use installer::Commands;
 pub use judged::Judged;

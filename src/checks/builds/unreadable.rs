@@ -1,7 +1,8 @@
 //! Files in a target that cannot be judged, or cannot run on this processor.
 
-use super::read;
-use crate::checks::{Case, Check, Finding, Outcome, Severity, Topic, not_applicable, words};
+use super::{Judged, all, read, reinstall};
+use crate::checks::words::{file_name, quoted};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic, not_applicable, words};
 use crate::facts::{Chosen, Target, Unread};
 
 pub const FILE: Check = Check {
@@ -29,8 +30,7 @@ fn file(case: &Case) -> Outcome {
         return not_applicable("there is no target");
     };
     let finding = |target: &Target| {
-        let all = words::grouped(target.refusal.iter().chain(&target.unread), |unread| &unread.path);
-        let unread: Vec<&Unread> = all.into_iter().map(|(_, same)| same[0]).collect();
+        let unread = distinct(target.refusal.iter().chain(&target.unread).filter(|unread| !unread.is_needed));
         let severity = if target.chosen == Chosen::Named { Severity::Warning } else { Severity::Note };
         let finding = match unread[..] {
             [] => return None,
@@ -48,7 +48,65 @@ fn file(case: &Case) -> Outcome {
         // With nothing else to go by, the question has not been answered.
         Some(Finding { leaves_incomplete: target.chosen == Chosen::Named && target.builds.is_empty(), ..finding })
     };
-    Ok(targets.iter().filter_map(finding).collect())
+    let builds = all(case);
+    let damaged = builds.iter().filter_map(|judged| damaged(case, judged));
+    let of_targets = targets.iter().flat_map(|target| [unloaded(target), unresolved(case, target), finding(target)]);
+    Ok(damaged.chain(of_targets.flatten()).collect())
+}
+
+fn distinct<'a>(unread: impl Iterator<Item = &'a Unread>) -> Vec<&'a Unread> {
+    words::grouped(unread, |unread| &unread.path).into_iter().map(|(_, same)| same[0]).collect()
+}
+
+/// A build that cannot be imported at all. The search for libraries may have come upon the same file.
+fn damaged(case: &Case, judged: &Judged) -> Option<Finding> {
+    let damage = judged.build.damage.as_ref()?;
+    let name = file_name(&damage.path);
+    let loading = judged.target.loading.as_ref().filter(|_| case.question.covers(Topic::Libraries));
+    if loading.is_some_and(|loading| loading.breakages.iter().any(|breakage| breakage.soname == name)) {
+        return None;
+    }
+    let finding = Finding::error(format!("{} cannot load its own {name}", judged.name()))
+        .about(judged)
+        .evidence("File", &damage.path, "")
+        .evidence("Why", &damage.message, "");
+    Some(finding.fix(reinstall(judged)))
+}
+
+/// The libraries that a program needs and does not get, where nothing has looked into why.
+fn unloaded(target: &Target) -> Option<Finding> {
+    let needed = distinct(target.unread.iter().filter(|unread| unread.is_needed));
+    let names = match needed[..] {
+        [] => return None,
+        [only] => file_name(&only.path).to_owned(),
+        _ => format!("{} libraries", needed.len()),
+    };
+    let was = words::agree(&needed, "was", "were");
+    let summary = format!("{} cannot load {names}, which therefore {was} not judged", file_name(&target.path));
+    let finding = Finding::new(Severity::Warning, summary)
+        .evidence_of("Library", needed.iter().take(SHOWN).map(|it| format!("{}: {}", it.path, it.message)), "")
+        .fix(Fix::by_user("See why, and what cures it:").run(format!("gpucheck libs {}", quoted(&target.path))));
+    Some(Finding { leaves_incomplete: target.builds.is_empty(), ..finding })
+}
+
+/// A target that `libs` was asked about, but that has no search of its own to follow.
+fn unresolved(case: &Case, target: &Target) -> Option<Finding> {
+    let is_said_otherwise = !target.complete || (target.builds.is_empty() && !target.unread.is_empty());
+    if case.question.covers(Topic::Builds)
+        || target.loading.is_some()
+        || target.chosen != Chosen::Named
+        || is_said_otherwise
+    {
+        return None;
+    }
+    let finding = Finding::new(Severity::Warning, format!("no library was resolved for {}", file_name(&target.path)))
+        .evidence(
+            "Why",
+            "it is not a dynamically linked program or library for this machine, nor a Python environment",
+            "",
+        )
+        .fix(Fix::by_user("Name the program, or the Python environment that it is installed in."));
+    Some(Finding { leaves_incomplete: true, ..finding })
 }
 
 fn foreign(case: &Case) -> Outcome {

@@ -4,6 +4,7 @@ use super::{finding, nvcc, toolchain};
 use crate::checks::builds::{self, Commands, Judged};
 use crate::checks::words::{self, assignment, quoted};
 use crate::checks::{Case, Check, Fix, Outcome, PASSED, Topic, not_applicable, not_checked};
+use crate::cuda::arch_list::Reading;
 use crate::cuda::{Capability, Code, CudaVersion, arch_list, releases};
 use crate::facts::{Framework, Installer, Toolchain};
 
@@ -36,11 +37,14 @@ pub const LACKS_ARCH: Check = Check {
 
 const ARCH_LIST: &str = "TORCH_CUDA_ARCH_LIST";
 
-fn torch<'a>(case: &Case<'a>) -> Option<(Judged<'a>, CudaVersion)> {
-    builds::all(case)
-        .into_iter()
-        .filter(|judged| judged.is(Framework::Torch))
-        .find_map(|it| it.build.cuda.map(|cuda| (it, cuda)))
+/// Each target's CUDA build of torch, with its release.
+fn torches<'a>(case: &Case<'a>) -> Vec<(Judged<'a>, CudaVersion)> {
+    let torches = builds::all(case).into_iter().filter(|judged| judged.is(Framework::Torch));
+    torches.filter_map(|it| it.build.cuda.map(|cuda| (it, cuda))).collect()
+}
+
+fn wanted_gpus(case: &Case) -> Vec<Capability> {
+    case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted).map(|gpu| gpu.capability).collect()
 }
 
 fn can_target(toolkit: CudaVersion, gpu: Capability) -> bool {
@@ -48,11 +52,10 @@ fn can_target(toolkit: CudaVersion, gpu: Capability) -> bool {
 }
 
 /// Points at an installed toolkit that suits torch and the GPUs, or says which to install.
-fn get_toolkit(case: &Case, toolchain: &Toolchain) -> Fix {
-    let torch = torch(case);
+fn get_toolkit(case: &Case, toolchain: &Toolchain, torch: Option<&(Judged, CudaVersion)>) -> Fix {
+    let gpus = wanted_gpus(case);
     let suits = |version: CudaVersion| {
-        torch.as_ref().is_none_or(|(_, cuda)| cuda.major == version.major)
-            && case.hardware.gpus.iter().all(|gpu| can_target(version, gpu.capability))
+        torch.is_none_or(|(_, cuda)| cuda.major == version.major) && gpus.iter().all(|&gpu| can_target(version, gpu))
     };
     if let Some(nvcc) = toolchain.compilers.iter().find(|nvcc| nvcc.version.get().is_some_and(suits)) {
         let path = format!("export PATH={}:\"$PATH\"", quoted(&format!("{}/bin", nvcc.home_path)));
@@ -60,13 +63,28 @@ fn get_toolkit(case: &Case, toolchain: &Toolchain) -> Fix {
             .run(assignment("CUDA_HOME", Some(&nvcc.home_path)))
             .run(path);
     }
-    let for_gpus =
-        case.hardware.gpus.iter().filter_map(|gpu| Some(*releases::toolkits_for(gpu.capability)?.start())).max();
-    let level = case.hardware.driver.as_ref().and_then(|driver| driver.cuda).filter(|&level| suits(level));
-    let Some(version) = torch.as_ref().map(|(_, cuda)| *cuda).or(level).or(for_gpus) else {
-        return Fix::by_user("Install a CUDA toolkit, or load its module, and point CUDA_HOME at it.");
+    let for_gpus = gpus.iter().filter_map(|&gpu| Some(*releases::toolkits_for(gpu)?.start())).max();
+    let level = case.hardware.driver.as_ref().and_then(|driver| driver.cuda);
+    let candidates = match torch {
+        Some((_, cuda)) => [Some(*cuda), for_gpus],
+        None => [level, for_gpus],
     };
-    let python = torch.as_ref().and_then(|(torch, _)| torch.target.python.as_ref());
+    let Some(version) = candidates.into_iter().flatten().find(|&version| suits(version)) else {
+        return Fix::by_user(match (torch, for_gpus) {
+            (_, Some(first)) if !gpus.iter().all(|&gpu| can_target(first, gpu)) => format!(
+                "No one toolkit can target compute capabilities {}. Build for each with a toolkit of its own.",
+                words::list(&gpus)
+            ),
+            (Some((torch, cuda)), Some(_)) => format!(
+                "{} takes a CUDA {} toolkit, and none can target compute capability {}. Install a torch that suits the GPU first, then its toolkit.",
+                torch.name(),
+                cuda.major,
+                words::list(gpus.iter().filter(|&&gpu| !can_target(*cuda, gpu)))
+            ),
+            _ => "Install a CUDA toolkit, or load its module, and point CUDA_HOME at it.".to_owned(),
+        });
+    };
+    let python = torch.and_then(|(torch, _)| torch.target.python.as_ref());
     match python.filter(|python| !matches!(python.installer, Installer::Pip | Installer::Uv) && version.major >= 12) {
         Some(python) => Fix::by_user(format!("Install the CUDA {version} toolkit in this environment:"))
             .run(
@@ -99,36 +117,46 @@ fn missing(case: &Case) -> Outcome {
             None => return PASSED,
         },
     };
-    Ok(vec![finding.fix(get_toolkit(case, toolchain))])
+    Ok(vec![finding.fix(get_toolkit(case, toolchain, torches(case).first()))])
 }
 
 fn mismatch(case: &Case) -> Outcome {
     let (nvcc, version) = nvcc(case)?;
-    let Some((torch, cuda)) = torch(case) else { return not_applicable("there is no CUDA build of torch") };
-    if cuda.major == version.major {
-        return PASSED;
+    let (toolchain, torches) = (toolchain(case)?, torches(case));
+    if torches.is_empty() {
+        return not_applicable("there is no CUDA build of torch");
     }
-    let finding = finding(case, format!("nvcc {version} cannot build extensions for {}", torch.label()))
-        .you_may_see("The detected CUDA version mismatches the version that was used to compile PyTorch")
-        .evidence("Toolkit", &nvcc.home_path, "");
-    Ok(vec![finding.fix(get_toolkit(case, toolchain(case)?))])
+    let of_torch = |torch: &(Judged, CudaVersion)| {
+        finding(case, format!("nvcc {version} cannot build extensions for {}", torch.0.label()))
+            .about(&torch.0)
+            .you_may_see("The detected CUDA version mismatches the version that was used to compile PyTorch")
+            .evidence("Toolkit", &nvcc.home_path, "")
+            .evidence_of("Found in", (torches.len() > 1).then_some(&torch.0.build.path), "")
+            .fix(get_toolkit(case, toolchain, Some(torch)))
+    };
+    Ok(torches.iter().filter(|(_, cuda)| cuda.major != version.major).map(of_torch).collect())
 }
 
 fn lacks_arch(case: &Case) -> Outcome {
     let toolchain = toolchain(case)?;
     let toolkit = nvcc(case).map(|(_, version)| version);
-    let listed = toolchain.torch_arch_list.as_deref().map(|text| (text, arch_list::parse(text)));
+    let listed = toolchain.torch_arch_list.as_deref().map(|text| (text, arch_list::read(text)));
     let toolkit = if listed.is_some() { toolkit.ok() } else { Some(toolkit?) };
-    let gpus: Vec<Capability> =
-        case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted).map(|gpu| gpu.capability).collect();
-    if gpus.is_empty() {
+    let gpus = wanted_gpus(case);
+    if gpus.is_empty() && !matches!(listed, Some((_, Reading::Rejected(_)))) {
         return not_checked("no GPU to judge against; name one with --assume-gpu");
     }
     let unknown_to_nvcc = |gpu: &Capability| toolkit.is_some_and(|toolkit| !can_target(toolkit, *gpu));
     let nvcc_name = toolkit.map(|version| format!("nvcc {version}")).unwrap_or_default();
     let finding = match &listed {
-        Some((_, None)) => return not_checked(format!("{ARCH_LIST} has an entry that is not a number")),
-        Some((text, Some(code))) => {
+        Some((_, Reading::OpenEnded)) => return not_checked(format!("{ARCH_LIST} leaves the choice to torch")),
+        Some((text, Reading::Rejected(entry))) => {
+            let what = if entry.is_empty() { "an empty entry".to_owned() } else { format!("the entry {entry}") };
+            finding(case, format!("torch rejects {what} in {ARCH_LIST}"))
+                .you_may_see(format!("Unknown CUDA arch ({entry}) or GPU not supported"))
+                .evidence("Set to", text, "")
+        }
+        Some((text, Reading::Targets(code))) => {
             let refused = code.iter().map(|code| code.arch().capability).find(unknown_to_nvcc);
             let uncovered: Vec<&Capability> =
                 gpus.iter().filter(|&&gpu| !code.iter().any(|code: &Code| code.suits(gpu, toolkit))).collect();
@@ -152,9 +180,10 @@ fn lacks_arch(case: &Case) -> Outcome {
         .you_may_see("Unsupported gpu architecture"),
     };
     let fix = match arch_list::value_for(&gpus, toolkit) {
+        _ if gpus.is_empty() => Fix::by_user("Write capabilities such as 8.0, with one semicolon between each two."),
         Some(value) => Fix::by_user("Build for these targets, which serve every GPU here:")
             .run(assignment(ARCH_LIST, Some(&value))),
-        None => get_toolkit(case, toolchain),
+        None => get_toolkit(case, toolchain, torches(case).first()),
     };
     Ok(vec![finding.fix(fix)])
 }

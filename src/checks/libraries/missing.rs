@@ -1,10 +1,9 @@
-use super::shadowed::is_curable;
-use super::{fix_from, loadings, message, what_is_lacking};
-use crate::checks::builds::Commands;
+use super::shadowed::{self, is_cause_of};
+use super::{fix_from, loadings, message, supply, what_is_lacking};
 use crate::checks::words::{self, file_name};
 use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Topic};
 use crate::cuda::libraries;
-use crate::facts::{Breakage, BuildKind, Framework, Lack, Loading, Target};
+use crate::facts::{Breakage, Build, Lack, Target};
 
 pub const CHECK: Check = Check {
     id: "library-missing",
@@ -16,25 +15,55 @@ pub const CHECK: Check = Check {
 };
 
 fn run(case: &Case) -> Outcome {
+    // An absent driver is the machine's fault. It has checks of its own, and says nothing of assumed hardware.
+    let is_driver_down = case.facts.cuda.as_ref().is_some_and(|cuda| cuda.library.known().is_none());
+    let leaves_out_driver = case.hardware.is_assumed || (is_driver_down && case.question.covers(Topic::Driver));
+    let is_heeded = |id: &str| case.question.ignore.iter().all(|ignored| ignored != id);
     let mut findings = Vec::new();
     for (target, loading) in loadings(case)? {
-        let has_cure =
-            |breakage: &&Breakage| loading.libraries.iter().any(|it| it.soname == breakage.soname && is_curable(it));
-        let uncured = loading.breakages.iter().filter(|breakage| !has_cure(breakage));
-        // The absent libraries of one build have one cause.
-        let groups = words::grouped(uncured, |it| (&it.build_path, it.path.as_ref()));
-        findings.extend(groups.iter().map(|(_, group)| finding(case, target, loading, group)));
+        let is_ours = |breakage: &&Breakage| {
+            let is_shadowed = loading.libraries.iter().any(|library| is_cause_of(library, breakage));
+            !(is_shadowed || (leaves_out_driver && libraries::is_driver(&breakage.soname)))
+        };
+        // The absent libraries of one build have one cause, unless they are the driver's.
+        let mut groups = words::grouped(loading.breakages.iter().filter(is_ours), |it| {
+            (&it.build_path, it.path.as_ref(), libraries::is_driver(&it.soname))
+        });
+        groups.sort_by_key(|(_, group)| group[0].is_avoidable);
+        let is_shadowed = loading.libraries.iter().any(|it| it.displaced().is_some());
+        let mut remedy_is_under = Some(shadowed::CHECK.id).filter(|id| is_shadowed && is_heeded(id));
+        for (_, group) in groups {
+            let build = target.builds.iter().find(|build| Some(&build.path) == group[0].build_path.as_ref());
+            let remedy = loading.remedy.as_ref().filter(|_| group.iter().all(|it| !it.outlasts_remedy));
+            let fix = match remedy.map(|remedy| (remedy, remedy_is_under)) {
+                None => supply::fix(target, build, &group),
+                Some((_, Some(id))) => Fix::by_user(format!("The fix under {id} cures this too.")),
+                Some((remedy, None)) => {
+                    remedy_is_under = Some(CHECK.id);
+                    fix_from(case, loading, remedy)
+                }
+            };
+            findings.push(finding(target, build, &group).fix(fix));
+        }
     }
     Ok(findings)
 }
 
-fn finding(case: &Case, target: &Target, loading: &Loading, group: &[&Breakage]) -> Finding {
+fn finding(target: &Target, build: Option<&Build>, group: &[&Breakage]) -> Finding {
     let (first, soname) = (group[0], &group[0].soname);
-    let build = target.builds.iter().find(|build| Some(&build.path) == first.build_path.as_ref());
-    let who = build.map_or_else(|| file_name(&first.needed_by_path), |build| &build.name);
+    let requesters = words::grouped(group, |breakage| &breakage.needed_by_path);
+    let who = match build {
+        Some(build) => &build.name,
+        None if requesters.len() == 1 => file_name(&first.needed_by_path),
+        None => file_name(&target.path),
+    };
     let listed = words::list(group.iter().map(|breakage| &breakage.soname));
     let names = if group.len() > 2 { format!("{} libraries", group.len()) } else { listed.clone() };
     let finding = match (&first.lack, first.is_avoidable) {
+        (Lack::File, true) if supply::is_left_to_importer(first) => {
+            Finding::new(Severity::Note, format!("{who} leaves {names} to the program that imports it"))
+                .certainty(Certainty::Likely)
+        }
         (Lack::File, true) => {
             Finding::new(Severity::Warning, format!("{who} probably cannot find {names}")).certainty(Certainty::Likely)
         }
@@ -48,51 +77,14 @@ fn finding(case: &Case, target: &Target, loading: &Loading, group: &[&Breakage])
             "",
         ),
     };
-    let is_remedied = matches!(first.lack, Lack::File | Lack::Unloadable { .. })
-        && !loading.libraries.iter().any(|it| it.displaced().is_some());
-    let fix = match loading.remedy.as_ref().filter(|_| is_remedied) {
-        Some(remedy) => fix_from(case, remedy),
-        None => supply(
-            target,
-            build.map(|build| build.kind),
-            build.and_then(|build| build.cuda).map(|cuda| cuda.major),
-            group,
-        ),
-    };
+    let needed_by = requesters.iter().map(|(path, needs)| match requesters.len() {
+        1 => (*path).clone(),
+        _ => format!("{path}, for {}", words::list(needs.iter().map(|breakage| &breakage.soname))),
+    });
     let finding = finding
         .you_may_see(message(first))
         .evidence_of("Missing", (group.len() > 2).then_some(listed), "")
         .evidence_of("Loads", &first.path, "")
-        .evidence("Needed by", &first.needed_by_path, "");
-    Finding { build: first.build_path.clone(), ..finding }.fix(fix)
-}
-
-fn supply(target: &Target, kind: Option<BuildKind>, cuda_major: Option<u32>, group: &[&Breakage]) -> Fix {
-    let commands = Commands(target.python.as_ref());
-    let build = target.builds.iter().find(|build| Some(build.kind) == kind && !build.from_conda);
-    let pinned = |package: &str| Some(format!("{package}=={}", build?.version.as_deref()?.split('+').next()?));
-    let with_libraries = match kind {
-        _ if group[0].lack != Lack::File => None,
-        Some(BuildKind::Framework(Framework::TensorFlow)) => pinned("tensorflow[and-cuda]"),
-        Some(BuildKind::Framework(Framework::OnnxRuntime)) => pinned("onnxruntime-gpu[cuda,cudnn]"),
-        Some(BuildKind::Framework(Framework::Jax)) => cuda_major.and_then(|major| pinned(&format!("jax[cuda{major}]"))),
-        _ => None,
-    };
-    if let Some(requirement) = with_libraries {
-        return Fix::by_user("Install the CUDA libraries that go with it:").run_all(commands.install(&[requirement]));
-    }
-    let wheels = group
-        .iter()
-        .map(|breakage| libraries::wheel_for(&breakage.soname, cuda_major?))
-        .collect::<Option<Vec<String>>>();
-    match (wheels.filter(|_| target.python.is_some() && build.is_some()), &group[0].lack) {
-        (Some(wheels), Lack::File) if kind == Some(BuildKind::Framework(Framework::Torch)) => {
-            let reinstall = [vec!["--force-reinstall".to_owned(), "--no-deps".to_owned()], wheels].concat();
-            Fix::by_user("Its files are gone. Install them again; the installer says if torch pins another version:")
-                .run_all(commands.install(&reinstall))
-        }
-        (_, Lack::File) => Fix::by_user("Install it or load its module, and add its folder to LD_LIBRARY_PATH."),
-        (_, Lack::Unloadable { .. }) => Fix::by_user("Replace or remove that file."),
-        _ => Fix::by_user("Install a newer release of that library, or rebuild against this one."),
-    }
+        .evidence_of("Needed by", needed_by, "");
+    Finding { build: first.build_path.clone(), ..finding }
 }

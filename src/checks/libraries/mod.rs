@@ -4,8 +4,9 @@ pub mod collisions;
 pub mod missing;
 pub mod mixed;
 pub mod shadowed;
+mod supply;
 
-use super::words::{assignment, file_name, quoted};
+use super::words::{self, assignment, file_name, quoted};
 use super::{Case, Fix, Skip, not_applicable, not_checked};
 use crate::facts::{Breakage, Lack, LibraryCopy, Loading, Remedy, Target};
 
@@ -18,6 +19,8 @@ fn loadings<'a>(case: &Case<'a>) -> Result<Vec<(&'a Target, &'a Loading)>, Skip>
         Ok(found)
     } else if targets.iter().any(|target| !target.complete) {
         not_checked("the search did not finish")
+    } else if targets.iter().any(|target| target.loading.is_none()) {
+        not_checked("only a program, a library or a Python environment can be resolved")
     } else {
         not_applicable("no target loads a CUDA library")
     }
@@ -50,8 +53,12 @@ fn with_version(copy: &LibraryCopy) -> String {
     copy.version.as_ref().map_or_else(|| copy.path.clone(), |version| format!("{} ({version})", copy.path))
 }
 
-fn fix_from(case: &Case, remedy: &Remedy) -> Fix {
-    let tried = Some("searching again then finds the right copies, with nothing missing".to_owned());
+fn fix_from(case: &Case, loading: &Loading, remedy: &Remedy) -> Fix {
+    let tried = Some(if loading.breakages.iter().any(|breakage| breakage.outlasts_remedy) {
+        "searching again then finds the right copies, but other faults remain".to_owned()
+    } else {
+        "searching again then finds the right copies, with nothing missing".to_owned()
+    });
     if !remedy.environment_module.is_empty() {
         let names: Vec<String> = remedy.environment_module.iter().map(|name| quoted(name)).collect();
         return Fix::by_user("Unload what brings in the other copy:")
@@ -63,9 +70,14 @@ fn fix_from(case: &Case, remedy: &Remedy) -> Fix {
         changes.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
     let only_removes = changes.iter().all(|(name, value)| {
         let before: Vec<&str> = case.facts.variable(name).unwrap_or_default().split([':', ';', ' ']).collect();
-        value.len() < before.join(":").len()
+        let is_kept = |entry: &str| before.contains(&entry);
+        value.is_empty() || (value.split(':').count() < before.len() && value.split(':').all(is_kept))
     });
-    let summary = if only_removes { "Take the other copy off the search path:" } else { "Put the right copy first:" };
+    let summary = match remedy.library_path {
+        _ if only_removes => format!("Take the other copy off {}:", words::list(changes.iter().map(|(name, _)| name))),
+        Some(_) => "Put the right copy first:".to_owned(),
+        None => "Preload the right copy:".to_owned(),
+    };
     let commands =
         changes.iter().map(|(name, value)| assignment(name, Some(value.as_str()).filter(|value| !value.is_empty())));
     Fix::by_user(summary).run_all(commands).tried(tried)

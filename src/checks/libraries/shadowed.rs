@@ -17,20 +17,19 @@ fn run(case: &Case) -> Outcome {
     Ok(loadings(case)?.into_iter().filter_map(|(_, loading)| finding(case, loading)).collect())
 }
 
-pub(super) fn breakage_of<'a>(loading: &'a Loading, library: &LoadedLibrary) -> Option<&'a Breakage> {
-    loading.breakages.iter().find(|breakage| breakage.soname == library.soname && what_is_lacking(breakage).is_some())
-}
-
-/// Whether another copy would cure what this library lacks.
-pub(super) fn is_curable(library: &LoadedLibrary) -> bool {
-    library.passed_over.iter().any(|copy| copy.would_do)
+/// Whether `breakage` is a lack of this library that another copy would cure.
+pub(super) fn is_cause_of(library: &LoadedLibrary, breakage: &Breakage) -> bool {
+    library.is_curable()
+        && breakage.soname == library.soname
+        && what_is_lacking(breakage).is_some()
+        && !breakage.no_copy_would_do
 }
 
 /// One module or variable usually displaces several libraries, so each target gets one finding, led by the worst.
 fn finding(case: &Case, loading: &Loading) -> Option<Finding> {
     let displaced: Vec<&LoadedLibrary> =
         loading.libraries.iter().filter(|library| library.displaced().is_some()).collect();
-    let lead = displaced.iter().find(|library| is_curable(library)).or(displaced.first())?;
+    let lead = displaced.iter().find(|library| library.is_curable()).or(displaced.first())?;
     let (soname, right) = (&lead.soname, lead.displaced()?);
     let source = match (&lead.environment_module, lead.rule) {
         (Some(module), _) => format!("from module {module}"),
@@ -38,7 +37,7 @@ fn finding(case: &Case, loading: &Loading) -> Option<Finding> {
         (None, Rule::Cache | Rule::DefaultFolder) => "of the system".to_owned(),
         (None, Rule::Rpath | Rule::Runpath | Rule::Path) => "that loads first".to_owned(),
     };
-    let finding = match breakage_of(loading, lead).filter(|_| is_curable(lead)) {
+    let finding = match loading.breakages.iter().find(|breakage| is_cause_of(lead, breakage)) {
         Some(breakage) => {
             Finding::error(format!("the {soname} {source} breaks {}", file_name(&breakage.needed_by_path)))
                 .you_may_see(message(breakage))
@@ -69,5 +68,5 @@ fn finding(case: &Case, loading: &Loading) -> Option<Finding> {
         .evidence("Why", why, "")
         .evidence_of("Entry", entry, "")
         .evidence_of("Likewise", (!others.is_empty()).then(|| words::list(others)), "");
-    Some(finding.fix(loading.remedy.as_ref().map_or_else(by_hand, |remedy| fix_from(case, remedy))))
+    Some(finding.fix(loading.remedy.as_ref().map_or_else(by_hand, |remedy| fix_from(case, loading, remedy))))
 }

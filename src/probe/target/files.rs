@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::loading::Subject;
 use super::site::Site;
-use super::{Reader, packages, text_of};
+use super::{Reader, extension, packages, text_of};
 use crate::binary::gpu_code::{self, GpuCode};
 use crate::binary::loader::Process;
 use crate::binary::source::DiskFile;
@@ -71,13 +71,13 @@ pub fn read_with_libraries(reader: &Reader, path: &Path) -> io::Result<()> {
     // What a library loads depends on the program that loads it, so only programs are followed.
     let follow = code.dynamic.is_program && code.foreign_machine.is_none();
     let is_loadable = (follow || !code.dynamic.needed.is_empty()) && code.foreign_machine.is_none();
-    let mut builds = vec![build_of(path, code)];
+    let named = build_of(path, code);
+    let mut builds = vec![named.clone()];
     let mut libraries = if follow { needed_libraries(reader, path)? } else { Vec::new() };
     let uses_ggml = libraries.iter().any(|library| file_name(library).starts_with("libggml"));
-    if uses_ggml {
-        let backends = ggml_backends(path, &libraries);
-        libraries.extend(backends);
-    }
+    let mut plugins = if uses_ggml { ggml_backends(path, &libraries) } else { Vec::new() };
+    libraries.extend(plugins.clone());
+    plugins.retain(|plugin| plugin.ends_with("libggml-cuda.so"));
     for library in &libraries {
         match read_file(reader, library) {
             Ok(Some(code)) if !libraries::is_driver(&file_name(library)) => {
@@ -98,8 +98,9 @@ pub fn read_with_libraries(reader: &Reader, path: &Path) -> io::Result<()> {
         builds = vec![Build { name: "llama.cpp".to_owned(), path: text_of(path), kind, backend, ..Build::default() }];
     }
     builds.iter().for_each(|build| reader.found(build.clone()));
-    if is_loadable {
-        reader.resolve_libraries(&Subject::File { path, is_program: follow, builds: &builds });
+    let may_follow_torch = reader.resolves_libraries && !follow && named.links_torch;
+    if is_loadable && !(may_follow_torch && extension::resolve_after_torch(reader, path, &named)) {
+        reader.resolve_libraries(&Subject::File { path, is_program: follow, plugins: &plugins, builds: &builds });
     }
     Ok(())
 }
@@ -112,8 +113,8 @@ fn needed_libraries(reader: &Reader, program: &Path) -> io::Result<Vec<PathBuf>>
     for missing in process.unresolved.iter().filter(|it| !libraries::is_driver(&it.name) && !reader.resolves_libraries)
     {
         match &missing.obstacle {
-            Some((candidate, why)) => reader.could_not_read(&candidate.path, why),
-            None => reader.could_not_read(Path::new(&missing.name), "it is needed, but the loader does not find it"),
+            Some((candidate, why)) => reader.could_not_load(&candidate.path, why),
+            None => reader.could_not_load(Path::new(&missing.name), "it is needed, but the loader does not find it"),
         }
     }
     Ok(process.objects.into_iter().skip(1).map(|object| object.found.path).collect())
@@ -122,7 +123,8 @@ fn needed_libraries(reader: &Reader, program: &Path) -> io::Result<Vec<PathBuf>>
 /// llama.cpp may open its GPU back end at run time, from beside the program or its libraries.
 fn ggml_backends(program: &Path, linked: &[PathBuf]) -> Vec<PathBuf> {
     let ggml = linked.iter().map(PathBuf::as_path).filter(|library| file_name(library).starts_with("libggml"));
-    let folders: Vec<&Path> = [program].into_iter().chain(ggml).filter_map(Path::parent).collect();
+    let real = program.canonicalize().unwrap_or_else(|_| program.to_owned());
+    let folders: Vec<&Path> = [real.as_path()].into_iter().chain(ggml).filter_map(Path::parent).collect();
     let beside = |stem: &str| {
         let is_linked = linked.iter().any(|library| file_name(library).starts_with(stem));
         folders.iter().map(|folder| folder.join(format!("{stem}.so"))).find(|path| !is_linked && path.exists())

@@ -1,5 +1,6 @@
 //! The programs and packages to be judged. They are read, never run.
 
+mod extension;
 mod files;
 mod frameworks;
 mod loading;
@@ -101,6 +102,10 @@ impl Reader<'_> {
         }
     }
 
+    fn could_not_load(&self, library: &Path, why: impl Display) {
+        self.files.link.publish(&Piece::Unread(Unread { is_needed: true, ..unread(library, why) }));
+    }
+
     fn could_not_read(&self, path: &Path, why: impl Display) {
         if self.reports_unread {
             self.files.link.publish(&Piece::Unread(unread(path, why)));
@@ -117,7 +122,7 @@ fn unread(path: &Path, why: impl Display) -> Unread {
     let message = message.split(" (os error").next().unwrap_or_default();
     let mut letters = message.chars();
     let message = letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect();
-    Unread { path: text_of(path), message }
+    Unread { path: text_of(path), message, is_needed: false }
 }
 
 pub fn observe(link: &Link, root: &Root, name: Option<&OsStr>, resolves_libraries: bool) {

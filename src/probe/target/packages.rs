@@ -68,7 +68,7 @@ pub fn read_all(reader: &Reader, sites: &[Site], only: Option<&str>) {
     }
 }
 
-fn is_from_conda(reader: &Reader, distribution: &Distribution) -> bool {
+pub fn is_from_conda(reader: &Reader, distribution: &Distribution) -> bool {
     let installer = distribution.site.text(reader, &format!("{}/INSTALLER", distribution.folder));
     let in_conda_environment =
         || distribution.site.path.ancestors().nth(3).is_some_and(|it| it.join("conda-meta").exists());

@@ -1,8 +1,11 @@
 //! What to install or rebuild so that a build suits every GPU present, and the driver.
 
 mod other_frameworks;
+mod reinstall;
 mod source;
 mod torch;
+
+pub use reinstall::reinstall;
 
 use super::{Gpu, Judged};
 use crate::checks::{Case, Fix};
@@ -18,8 +21,19 @@ fn replacement(case: &Case, judged: &Judged) -> Option<Fix> {
     }
 }
 
+/// The one thing to do where the driver is older than a GPU.
+pub fn newer_driver(case: &Case) -> Option<Fix> {
+    let (gpu, needed) = case.hardware.gpu_newer_than_driver()?;
+    let lead = format!("No build helps, since {} cannot drive {}", case.hardware.driver_label(), gpu.label());
+    Some(if can_upgrade_to(case, &needed) {
+        Fix::by_admin(format!("{lead}. Upgrade the driver to {needed} or newer, then check again."))
+    } else {
+        Fix::by_admin(format!("{lead}. It takes driver {needed} or newer, which has dropped another of these GPUs."))
+    })
+}
+
 pub fn for_architecture(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Fix {
-    replacement(case, judged).unwrap_or_else(|| source::rebuild(case, judged, gpus))
+    newer_driver(case).or_else(|| replacement(case, judged)).unwrap_or_else(|| source::rebuild(case, judged, gpus))
 }
 
 /// For a package that was built for another torch or CUDA than the one installed.
@@ -28,13 +42,14 @@ pub fn for_mismatch(case: &Case, package: &Judged) -> Fix {
 }
 
 pub fn for_cpu_build(case: &Case, judged: &Judged) -> Fix {
-    replacement(case, judged)
+    newer_driver(case)
+        .or_else(|| replacement(case, judged))
         .unwrap_or_else(|| source::rebuild(case, judged, &case.hardware.gpus.iter().collect::<Vec<_>>()))
 }
 
 pub fn for_driver(case: &Case, judged: &Judged) -> Fix {
     let for_companion = || Some(judged).filter(|it| it.is_torch_companion()).and_then(|it| torch::companion(case, it));
-    replacement(case, judged).or_else(for_companion).unwrap_or_else(|| {
+    newer_driver(case).or_else(|| replacement(case, judged)).or_else(for_companion).unwrap_or_else(|| {
         let level = case.hardware.driver.as_ref().and_then(|driver| driver.cuda);
         let older =
             level.map(|it| if it.major < 11 { it.to_string() } else { it.major.to_string() }).unwrap_or_default();

@@ -71,8 +71,10 @@ fn removal(judged: &Judged, wheel: &Wheel) -> Option<String> {
     let (build, commands) = (judged.build, Commands(judged.target.python.as_ref()));
     let mut names: Vec<String> =
         build.distribution.iter().chain(build.plugins.iter().map(|it| &it.name)).cloned().collect();
+    names.extend((build.from_conda && judged.is(Framework::Jax)).then(|| "jaxlib".to_owned()));
+    names.sort();
+    names.dedup();
     if build.from_conda {
-        names.extend(judged.is(Framework::Jax).then(|| "jaxlib".to_owned()));
         return Some(commands.conda("remove", &[owned(["--force"]), names].concat()));
     }
     if judged.is(Framework::OnnxRuntime) && build.backend == Backend::Cpu {

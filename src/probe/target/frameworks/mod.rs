@@ -1,7 +1,7 @@
 //! The frameworks, each of which records its build in a way of its own.
 
 mod others;
-mod torch;
+pub mod torch;
 
 use super::site::Site;
 use super::{Reader, text_of};

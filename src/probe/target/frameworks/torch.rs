@@ -2,6 +2,7 @@
 //! its library: statically linked code there adds architectures that torch itself lacks.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 
 use memchr::memmem;
 
@@ -9,12 +10,16 @@ use super::{assigned, framework_build};
 use crate::binary::elf::Elf;
 use crate::cuda::fit::Fatbins;
 use crate::cuda::{Code, releases};
-use crate::facts::{Backend, Build, CodeFile, Framework};
+use crate::facts::{Backend, Build, CodeFile, Framework, Unread};
+use crate::probe::target::packages::is_from_conda;
 use crate::probe::target::site::Site;
-use crate::probe::target::{Reader, text_of};
+use crate::probe::target::{Reader, text_of, unread};
 
 const CONFIG_HEADER: &str = "torch/include/ATen/cuda/CUDAConfig.h";
 const BINDINGS: &str = "torch/lib/libtorch_python.so";
+/// No CUDA build can be imported without these.
+const ESSENTIAL: &[&str] =
+    &["torch/lib/libtorch_cuda.so", "torch/lib/libtorch_cpu.so", "torch/lib/libtorch_global_deps.so", BINDINGS];
 
 pub fn read(reader: &Reader, site: &Site, _: &[Site]) -> Option<Build> {
     let source = site.text(reader, "torch/version.py")?;
@@ -27,6 +32,11 @@ pub fn read(reader: &Reader, site: &Site, _: &[Site]) -> Option<Build> {
     build.cuda = assigned(&source, "cuda").and_then(|cuda| cuda.parse().ok());
     if build.cuda.is_none() {
         build.backend = if assigned(&source, "hip").is_some() { Backend::Rocm } else { Backend::Cpu };
+        return Some(build);
+    }
+    // What it declares is true only of a library that is still there.
+    build.damage = damage(reader, site);
+    if build.damage.is_some() {
         return Some(build);
     }
     let from_header = site.text(reader, CONFIG_HEADER).and_then(|header| targets_in_header(&header));
@@ -52,6 +62,24 @@ pub fn read(reader: &Reader, site: &Site, _: &[Site]) -> Option<Build> {
         ),
     }
     Some(build)
+}
+
+fn damage(reader: &Reader, site: &Site) -> Option<Unread> {
+    // Conda and distributions move the libraries elsewhere, so one is gone only if pip or uv put it here.
+    let was_installed = |library: &str| {
+        let Some(torch) = site.distribution(|name| name == "torch") else { return false };
+        let record = site.text(reader, &format!("{}/RECORD", torch.folder)).unwrap_or_default();
+        record.lines().any(|line| line.split(',').next() == Some(library)) && !is_from_conda(reader, &torch)
+    };
+    // A wheel's members would have to be inflated.
+    ESSENTIAL.iter().filter(|_| site.members().is_none()).find_map(|library| {
+        let error = site.open(reader, library).and_then(|file| Elf::parse(file.as_ref())?.dynamic()).err()?;
+        let path = site.path.join(library);
+        match error.kind() {
+            ErrorKind::NotFound => was_installed(library).then(|| unread(&path, "it was installed, but is gone")),
+            _ => Some(unread(&path, error)),
+        }
+    })
 }
 
 /// From `#define NVCC_FLAGS_EXTRA "-gencode;arch=compute_75,code=sm_75;…"`.

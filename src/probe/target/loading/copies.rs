@@ -24,12 +24,18 @@ pub struct Copies<'a> {
     reader: Reader<'a>,
     /// Where the program or its environment keeps libraries, best first.
     own_folders: Vec<PathBuf>,
+    torch_cuda_major: Option<u32>,
     listings: RefCell<HashMap<PathBuf, Rc<BTreeSet<String>>>>,
 }
 
 impl<'a> Copies<'a> {
     pub fn new(reader: &'a Reader, subject: &Subject) -> Self {
-        let mut copies = Self { reader: reader.quiet(), own_folders: Vec::new(), listings: RefCell::default() };
+        let mut copies = Self {
+            reader: reader.quiet(),
+            own_folders: Vec::new(),
+            torch_cuda_major: subject.torch_cuda_major(),
+            listings: RefCell::default(),
+        };
         copies.own_folders = match subject {
             Subject::File { path, .. } => {
                 let real = path.canonicalize().unwrap_or_else(|_| path.to_path_buf());
@@ -62,20 +68,35 @@ impl<'a> Copies<'a> {
         Rc::clone(self.listings.borrow_mut().entry(folder.to_owned()).or_insert_with(read))
     }
 
-    /// The program's own files of this name. A driver is never its own.
-    pub fn own(&self, name: &str) -> Vec<PathBuf> {
+    /// The files of this name that a build for `cuda_major` may call its own. A driver is never among them.
+    pub fn own(&self, name: &str, cuda_major: Option<u32>) -> Vec<PathBuf> {
+        // Some sonames, such as cuSPARSE's and cuDNN's, stay the same from one CUDA release to the next.
+        let suits = |folder: &&PathBuf| {
+            let majors = self.cuda_majors_of(folder, name);
+            majors.is_empty() || cuda_major.is_none_or(|wanted| majors.contains(&wanted))
+        };
         let folders =
             self.own_folders.iter().filter(|folder| !libraries::is_driver(name) && self.list(folder).contains(name));
-        folders.map(|folder| folder.join(name)).collect()
+        folders.filter(suits).map(|folder| folder.join(name)).collect()
+    }
+
+    /// The CUDA releases of the wheels that may have put `name` in `folder`. Empty if that cannot be told.
+    fn cuda_majors_of(&self, folder: &Path, name: &str) -> Vec<u32> {
+        if folder.ends_with("torch/lib") {
+            return Vec::from_iter(self.torch_cuda_major.filter(|_| libraries::is_nvidias(name)));
+        }
+        let site = folder.ancestors().nth(2).filter(|it| it.ends_with("nvidia")).and_then(Path::parent);
+        let Some((site, wheel)) = site.zip(libraries::wheel_name(name)) else { return Vec::new() };
+        let start = format!("nvidia_{wheel}_cu");
+        let in_record = |record: &String| record.strip_prefix(&start)?.split('-').next()?.parse().ok();
+        major_in_name(folder)
+            .map_or_else(|| self.list(site).iter().filter_map(in_record).collect(), |major| vec![major])
     }
 
     /// The library with this stem in NVIDIA's wheels, as the frameworks look for it.
     pub fn in_wheels(&self, stem: &str, cuda_major: Option<u32>) -> Option<PathBuf> {
-        let is_for_other_cuda = |folder: &Path| {
-            let component =
-                folder.parent().and_then(|it| it.file_name()?.to_str()?.strip_prefix("cu")?.parse::<u32>().ok());
-            component.zip(cuda_major).is_some_and(|(its, wanted)| its != wanted)
-        };
+        let is_for_other_cuda =
+            |folder: &Path| major_in_name(folder).zip(cuda_major).is_some_and(|(its, wanted)| its != wanted);
         let wheels = self
             .own_folders
             .iter()
@@ -87,9 +108,14 @@ impl<'a> Copies<'a> {
     }
 
     /// The winner, and each of `others` that is another file.
-    pub fn describe(&self, winner: &Object, others: impl Iterator<Item = PathBuf>) -> (LibraryCopy, Vec<LibraryCopy>) {
+    pub fn describe(
+        &self,
+        winner: &Object,
+        others: impl Iterator<Item = PathBuf>,
+        cuda_major: Option<u32>,
+    ) -> (LibraryCopy, Vec<LibraryCopy>) {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let own: Vec<_> = self.own(winner.name()).iter().filter_map(|path| identity(path)).collect();
+        let own: Vec<_> = self.own(winner.name(), cuda_major).iter().filter_map(|path| identity(path)).collect();
         let mut seen = vec![winner.id];
         let describe = |path: &Path, id, is_winner: bool| {
             let library = libraries::is_driver(winner.name()).then(|| driver_files::describe(path));
@@ -138,6 +164,11 @@ impl<'a> Copies<'a> {
         };
         in_name.map(str::to_owned).or_else(in_record).or_else(|| may_scan.then(|| version_in_text(real, soname))?)
     }
+}
+
+/// 13 for `nvidia/cu13/lib`.
+fn major_in_name(folder: &Path) -> Option<u32> {
+    folder.parent()?.file_name()?.to_str()?.strip_prefix("cu")?.parse().ok()
 }
 
 /// Without the `..` steps that `$ORIGIN` leaves, where that means the same file.

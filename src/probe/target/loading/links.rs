@@ -6,6 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::copies::tidied;
+use super::scenario::Scenario;
 use crate::binary::elf::Elf;
 use crate::binary::loader::{Object, Process};
 use crate::binary::source::DiskFile;
@@ -73,21 +75,13 @@ impl<'a> Links<'a> {
             && self.exports(path).is_some_and(|exports| fault.imports.iter().all(|import| import.is_in(&exports)))
     }
 
-    /// The faults of the objects from `first` on. Only CUDA libraries count, unless `of_any_library`.
-    /// `own_copies` gives the program's own files of a name.
-    pub fn faults(
-        &self,
-        process: &Process,
-        first: usize,
-        of_any_library: bool,
-        own_copies: &dyn Fn(&str) -> Vec<PathBuf>,
-    ) -> Vec<Fault> {
-        // A missing driver is the machine's fault, and has checks of its own.
-        let counts = |name: &str| (of_any_library || libraries::is_nvidias(name)) && !libraries::is_driver(name);
-        let unresolved = process.unresolved.iter().filter(|it| it.requester >= first && counts(&it.name));
+    /// The faults of the objects that `scenario` adds. `own_copies` gives the program's own files of a name.
+    pub fn faults(&self, scenario: &Scenario, own_copies: &dyn Fn(&str) -> Vec<PathBuf>) -> Vec<Fault> {
+        let (process, first) = (&scenario.process, scenario.first_new);
+        let unresolved = process.unresolved.iter().filter(|it| it.requester >= first && scenario.counts(it));
         let mut faults: Vec<Fault> = unresolved
             .map(|missing| Fault {
-                soname: missing.name.clone(),
+                soname: missing.name.rsplit('/').next().unwrap_or_default().to_owned(),
                 requester: missing.requester,
                 provider: None,
                 path: missing.obstacle.as_ref().map(|(candidate, _)| text_of(&candidate.path)),
@@ -98,9 +92,14 @@ impl<'a> Links<'a> {
                 imports: Vec::new(),
             })
             .collect();
-        let is_complete = faults.is_empty();
+        let is_complete = faults.iter().all(|fault| libraries::is_driver(&fault.soname));
         for (requester, object) in process.objects.iter().enumerate().skip(first) {
-            for name in object.dynamic.needed.iter().filter(|name| counts(name)) {
+            for name in object
+                .dynamic
+                .needed
+                .iter()
+                .filter(|name| scenario.counts_flaws_of(name) && !libraries::is_driver(name))
+            {
                 let Some(provider) = process.answering(name) else { continue };
                 let path = &process.objects[provider].found.path;
                 let needed = self.read(&self.needed_versions, &object.found.path, |symbols| symbols.needed_versions());
@@ -122,7 +121,7 @@ impl<'a> Links<'a> {
                     soname: name.clone(),
                     requester,
                     provider: Some(provider),
-                    path: Some(text_of(path)),
+                    path: Some(text_of(&tidied(path))),
                     lack,
                     imports,
                 });

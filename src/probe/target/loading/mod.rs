@@ -7,12 +7,14 @@ mod modules;
 mod remedy;
 mod scenario;
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 pub use scenario::Subject;
 
 use super::{Reader, text_of};
 use crate::binary::loader::{Object, System};
+use crate::binary::source::FileId;
 use crate::cuda::libraries::{self, Rule};
 use crate::facts::{Breakage, CUDA_LIBRARY, Lack, LoadedLibrary, Loading};
 use crate::probe::host::driver_files;
@@ -29,12 +31,30 @@ struct Resolver<'a> {
     modules: Modules,
 }
 
+/// The outcome of the search in one environment.
+#[derive(Default)]
+struct Search {
+    loading: Loading,
+    /// Every name that did not load, whether or not that counts as a breakage.
+    unresolved: BTreeSet<String>,
+    /// The interpreter's own library. The system may have one of the same name, which is another Python.
+    libpython: Option<FileId>,
+}
+
 pub fn resolve(reader: &Reader, subject: &Subject) -> Loading {
     let announce = |path: &Path| reader.touching(path);
     let system = driver_files::loader(&reader.files, &announce);
     let resolver = Resolver::new(reader, subject);
-    let mut loading = resolver.under(&system);
-    loading.remedy = remedy::find(&resolver, &system, &loading);
+    let search = resolver.under(&system);
+    let cure = remedy::find(&resolver, &system, &search);
+    let mut loading = search.loading;
+    if let Some((remedy, remaining)) = cure {
+        for breakage in &mut loading.breakages {
+            breakage.outlasts_remedy =
+                remaining.iter().any(|it| it.soname == breakage.soname && it.build_path == breakage.build_path);
+        }
+        loading.remedy = Some(remedy);
+    }
     if let Subject::Python { sites, .. } = subject {
         loading.collisions = collisions::find(reader, sites);
     }
@@ -61,51 +81,83 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn under(&self, system: &System) -> Loading {
-        let mut loading = Loading::default();
+    fn under(&self, system: &System) -> Search {
+        let mut search = Search::default();
         for scenario in scenario::all(self, system) {
-            let faults = self.links.faults(&scenario.process, scenario.first_new, self.subject.is_program(), &|name| {
-                self.copies.own(name)
-            });
-            for (index, object) in scenario.process.objects.iter().enumerate().skip(1) {
-                let lacks: Vec<&links::Fault> = faults.iter().filter(|fault| fault.provider == Some(index)).collect();
-                let is_winner = scenario.process.answering(object.name()) == Some(index);
-                if !is_winner || !libraries::is_nvidias(object.name()) {
-                    continue;
-                }
-                let known =
-                    loading.libraries.iter().position(|it| it.winner.path == text_of(&tidied(&object.found.path)));
-                match known {
-                    None => loading.libraries.push(self.describe(&scenario, index, &lacks)),
-                    Some(known) if !lacks.is_empty() => {
-                        loading.libraries[known] = self.describe(&scenario, index, &lacks)
-                    }
-                    Some(_) => {}
+            let faults = self.links.faults(&scenario, &|name| self.copies.own(name, scenario.cuda_major));
+            self.add_libraries(&scenario, &faults, &mut search.loading.libraries);
+            for fault in faults {
+                let breakage = self.breakage(&scenario, fault);
+                // What stops torch stops its extensions too, and is said once.
+                let is_repeat = |it: &Breakage| {
+                    (&it.soname, &it.path) == (&breakage.soname, &breakage.path)
+                        && (it.build_path == breakage.build_path || it.build_path == scenario.earlier_build_path)
+                };
+                if !search.loading.breakages.iter().any(is_repeat) {
+                    search.loading.breakages.push(breakage);
                 }
             }
-            for fault in faults {
-                let is_repeat = |it: &Breakage| it.soname == fault.soname && it.path == fault.path;
-                if !loading.breakages.iter().any(is_repeat) {
-                    loading.breakages.push(Breakage {
-                        is_avoidable: scenario.is_optional && fault.lack == Lack::File,
-                        soname: fault.soname,
-                        needed_by_path: text_of(&tidied(&scenario.process.objects[fault.requester].found.path)),
-                        path: fault.path,
-                        lack: fault.lack,
-                        build_path: scenario.build_path.clone(),
-                    });
+            let libpython = scenario.process.objects.iter().find(|it| it.name().starts_with("libpython"));
+            search.libpython = search.libpython.or(libpython.map(|it| it.id));
+            search.unresolved.extend(scenario.process.unresolved.iter().map(|it| it.name.clone()));
+        }
+        search
+    }
+
+    /// NVIDIA's libraries, and any other that wins over a copy that has what it lacks.
+    fn add_libraries(&self, scenario: &Scenario, faults: &[links::Fault], listed: &mut Vec<LoadedLibrary>) {
+        for (index, object) in scenario.process.objects.iter().enumerate().skip(1) {
+            let lacks: Vec<&links::Fault> = faults
+                .iter()
+                .filter(|fault| fault.provider == Some(index) && self.has_better_copy(scenario, fault))
+                .collect();
+            let is_winner = scenario.process.answering(object.name()) == Some(index);
+            if !is_winner || (!libraries::is_nvidias(object.name()) && lacks.is_empty()) {
+                continue;
+            }
+            let path = text_of(&tidied(&object.found.path));
+            match listed.iter_mut().find(|it| it.winner.path == path) {
+                None => listed.push(self.describe(scenario, index, &lacks)),
+                Some(known) if !lacks.is_empty() && !known.is_curable() => {
+                    *known = self.describe(scenario, index, &lacks)
                 }
+                Some(_) => {}
             }
         }
-        loading
+    }
+
+    fn breakage(&self, scenario: &Scenario, fault: links::Fault) -> Breakage {
+        let needed = &scenario.process.objects[fault.requester].dynamic.needed;
+        let stops_interpreter = fault.requester < scenario.first_imported && needed.contains(&fault.soname);
+        Breakage {
+            is_avoidable: scenario.is_optional && fault.lack == Lack::File && !stops_interpreter,
+            needed_by_path: requester_path(scenario, fault.requester, &fault.soname),
+            build_path: scenario.build_path.clone().filter(|_| !stops_interpreter),
+            no_copy_would_do: !self.has_better_copy(scenario, &fault),
+            outlasts_remedy: false,
+            soname: fault.soname,
+            path: fault.path,
+            lack: fault.lack,
+        }
+    }
+
+    fn other_copies(&self, scenario: &Scenario, index: usize) -> impl Iterator<Item = PathBuf> {
+        let own = self.copies.own(scenario.process.objects[index].name(), scenario.cuda_major);
+        scenario.process.rivals(index).into_iter().chain(own)
+    }
+
+    fn has_better_copy(&self, scenario: &Scenario, fault: &links::Fault) -> bool {
+        fault
+            .provider
+            .is_some_and(|index| self.other_copies(scenario, index).any(|path| self.links.provides(&path, fault)))
     }
 
     fn describe(&self, scenario: &Scenario, index: usize, lacks: &[&links::Fault]) -> LoadedLibrary {
         let (process, object) = (&scenario.process, &scenario.process.objects[index]);
-        let needs_it = |other: &&Object| other.dynamic.needed.iter().any(|name| name == object.name());
-        let requester = process.objects.iter().find(needs_it).unwrap_or(&process.objects[object.requester]);
-        let others = process.rivals(index).into_iter().chain(self.copies.own(object.name()));
-        let (winner, mut passed_over) = self.copies.describe(object, others);
+        let needs_it = |other: &Object| other.dynamic.needed.iter().any(|name| name == object.name());
+        let requester = process.objects.iter().position(needs_it).unwrap_or(object.requester);
+        let (winner, mut passed_over) =
+            self.copies.describe(object, self.other_copies(scenario, index), scenario.cuda_major);
         for copy in &mut passed_over {
             copy.would_do =
                 !lacks.is_empty() && lacks.iter().all(|fault| self.links.provides(Path::new(&copy.path), fault));
@@ -118,7 +170,7 @@ impl<'a> Resolver<'a> {
         LoadedLibrary {
             soname: object.name().to_owned(),
             winner,
-            needed_by_path: text_of(&tidied(&requester.found.path)),
+            needed_by_path: requester_path(scenario, requester, object.name()),
             rule: object.found.rule,
             entry_path: object.found.entry.clone(),
             environment_module: source.and_then(|entry| self.modules.that_added(&entry)),
@@ -126,4 +178,11 @@ impl<'a> Resolver<'a> {
             passed_over,
         }
     }
+}
+
+/// An interpreter opens a library only on behalf of the package that it imports.
+fn requester_path(scenario: &Scenario, requester: usize, name: &str) -> String {
+    let object = &scenario.process.objects[requester];
+    let is_on_behalf = requester == 0 && object.dynamic.needed.iter().all(|needed| needed != name);
+    scenario.build_path.clone().filter(|_| is_on_behalf).unwrap_or_else(|| text_of(&tidied(&object.found.path)))
 }

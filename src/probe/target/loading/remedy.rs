@@ -2,18 +2,27 @@
 
 use std::path::Path;
 
-use super::Resolver;
+use super::{Resolver, Search};
 use crate::binary::loader::System;
 use crate::cuda::libraries::{self, Rule};
-use crate::facts::{Lack, LoadedLibrary, Loading, Remedy};
+use crate::facts::{Breakage, Lack, LoadedLibrary, Loading, Remedy};
 use crate::probe::target::text_of;
 
-pub(super) fn find(resolver: &Resolver, system: &System, before: &Loading) -> Option<Remedy> {
+/// The change, and the breakages that remain after it.
+pub(super) fn find(resolver: &Resolver, system: &System, search: &Search) -> Option<(Remedy, Vec<Breakage>)> {
+    let before = &search.loading;
     let displaced: Vec<&LoadedLibrary> = before.libraries.iter().filter(|it| it.displaced().is_some()).collect();
     // A library that the search misses, or gives up on, may be among the program's own.
     let unfound = before.breakages.iter().filter(|it| matches!(it.lack, Lack::File | Lack::Unloadable { .. }));
-    let overlooked: Vec<String> =
-        unfound.clone().filter_map(|it| Some(text_of(resolver.copies.own(&it.soname).first()?))).collect();
+    let own_copy = |breakage: &Breakage| {
+        let cuda_major = resolver.subject.cuda_major_of(breakage.build_path.as_deref());
+        let mut copies = resolver.copies.own(&breakage.soname, cuda_major).into_iter();
+        // A damaged file is no cure for itself.
+        copies.find(|copy| {
+            breakage.path.as_ref().is_none_or(|path| Path::new(path).canonicalize().ok() != copy.canonicalize().ok())
+        })
+    };
+    let overlooked = distinct(unfound.clone().filter_map(own_copy).map(|path| text_of(&path)));
     let wanted: Vec<&str> = displaced
         .iter()
         .filter_map(|it| Some(it.displaced()?.path.as_str()))
@@ -70,8 +79,11 @@ pub(super) fn find(resolver: &Resolver, system: &System, before: &Loading) -> Op
             environment_module,
         };
         let is_change = remedy.library_path.is_some() || remedy.preload_path.is_some();
-        (is_change && is_cured(before, &resolver.under(&system.with(&path.join(":"), &preload.join(":"))), &wanted))
-            .then_some(remedy)
+        let after = is_change.then(|| resolver.under(&system.with(&path.join(":"), &preload.join(":"))))?;
+        // A folder that was taken off may also have held what the interpreter or a package needs.
+        let loses_nothing = after.unresolved.is_subset(&search.unresolved)
+            && (search.libpython.is_none() || after.libpython == search.libpython);
+        (loses_nothing && is_cured(before, &after.loading, &wanted)).then_some((remedy, after.loading.breakages))
     })
 }
 
@@ -86,16 +98,19 @@ fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 
 /// Nothing is displaced any more, nothing new is broken, and the driver is still there.
 fn is_cured(before: &Loading, after: &Loading, wanted: &[&str]) -> bool {
-    let is_beyond_help = |soname: &str| {
-        let was_missing =
-            |it: &&crate::facts::Breakage| it.soname == soname && !matches!(it.lack, Lack::Unloadable { .. });
-        before.breakages.iter().any(|it| was_missing(&it))
-            && wanted.iter().all(|path| !path.ends_with(&format!("/{soname}")))
+    let is_beyond_help = |remaining: &Breakage| {
+        let is_same = |it: &Breakage| {
+            (&it.soname, &it.build_path) == (&remaining.soname, &remaining.build_path)
+                && !matches!(it.lack, Lack::Unloadable { .. })
+                && (it.lack == Lack::File) == (remaining.lack == Lack::File)
+        };
+        before.breakages.iter().any(is_same)
+            && wanted.iter().all(|path| !path.ends_with(&format!("/{}", remaining.soname)))
     };
     let drivers = |loading: &Loading| {
         loading.libraries.iter().filter(|it| libraries::is_driver(&it.soname) && !it.winner.is_stub).count()
     };
     after.libraries.iter().all(|it| it.displaced().is_none() || wanted.contains(&it.winner.path.as_str()))
-        && after.breakages.iter().all(|it| is_beyond_help(&it.soname))
+        && after.breakages.iter().all(is_beyond_help)
         && drivers(after) >= drivers(before)
 }
