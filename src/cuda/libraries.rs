@@ -70,7 +70,8 @@ pub fn sonames_in(cuda_major: u32, stem: &str) -> Vec<String> {
         ("cudart" | "nvrtc" | "cublas" | "cusparse", 12) | ("cufft" | "cusolver" | "cusparse", 13) => &["12"],
         ("cudart" | "nvrtc" | "cublas", 13) => &["13"],
         ("cudnn", 11) => &["8", "9"],
-        ("cudnn", 12 | 13) => &["9", "8"],
+        ("cudnn", 12) => &["9", "8"],
+        ("cudnn", 13) => &["9"],
         _ => &[],
     };
     numbers.iter().map(|number| format!("lib{stem}.so.{number}")).collect()

@@ -59,7 +59,7 @@ fn packages_from_another_release_are_found() {
     let pinned = |site: &Site, folder: &str, torch: &str| {
         site.file(&format!("{folder}.dist-info/METADATA"), &format!("Requires-Dist: torch (=={torch})\n"));
     };
-    let cases: [(&str, &str, &[&str], &str, Option<&str>); 8] = [
+    let cases = [
         ("torchvision", "0.17.1+cu121", TORCH, "2.2.1", None),
         ("torchvision", "0.17.2+cu124", TORCH, "2.2.2", None),
         ("torchvision", "0.17.1+cu118", TORCH, "2.2.1", Some("error")),

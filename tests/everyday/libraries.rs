@@ -472,8 +472,11 @@ fn jax_needs_the_libraries_that_it_opens_by_name() {
     for name in ["cudart.so.12", "cublas.so.12", "cufft.so.11", "cusolver.so.11", "cusparse.so.12"] {
         library(&sandbox.path(&format!("toolkit/lib{name}")), &[], &[]);
     }
+    let sandbox = sandbox.library_path("toolkit");
+    library(&site.0.join("nvidia/cudnn/lib/libcudnn.so.8"), &[], &[]);
+    assert_eq!(of_each(&sandbox.json("libs"), "/summary"), ["jax cannot find libcudnn.so.9"]);
     library(&site.0.join("nvidia/cudnn/lib/libcudnn.so.9"), &[], &[]);
-    assert_eq!(sandbox.library_path("toolkit").json("doctor").findings(), NONE);
+    assert_eq!(sandbox.json("doctor").findings(), NONE);
 }
 
 #[test]

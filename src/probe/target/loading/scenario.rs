@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Resolver;
 use crate::binary::loader::{Process, System, Unresolved};
-use crate::cuda::libraries;
+use crate::cuda::{Release, libraries};
 use crate::facts::{Backend, Build, BuildKind, CUDA_LIBRARY, Framework};
 use crate::probe::host::read_text;
 use crate::probe::target::site::Site;
@@ -69,6 +69,7 @@ const JAX_PRELOADS: &[&str] =
 
 /// What it asks the version of, and gives up the GPU without.
 const JAX_OPENS: &[&str] = &["cudart", "cublas", "cufft", "cusolver", "cusparse", "cudnn"];
+const JAX_CUDNN_9_FROM: Release = Release(0, 4, 30);
 
 /// What TensorFlow must be able to open before it uses a GPU, and its header's name for each version.
 const TENSORFLOW_OPENS: &[&str] = &["cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn"];
@@ -165,11 +166,14 @@ impl Scenario<'_> {
         }
     }
 
-    /// A library that the object `opener` opens by name, and that the framework also looks for in
-    /// its environment and in `folders`.
-    fn require_toolkit_part(&mut self, resolver: &Resolver, stem: &str, opener: usize, folders: &[PathBuf]) {
-        let sonames = self.cuda_major.map(|major| libraries::sonames_in(major, stem)).unwrap_or_default();
-        for soname in &sonames {
+    fn sonames_of(&self, stem: &str) -> Vec<String> {
+        self.cuda_major.map(|major| libraries::sonames_in(major, stem)).unwrap_or_default()
+    }
+
+    /// A library that the object `opener` opens by one of `sonames`, and that the framework also
+    /// looks for in its environment and in `folders`.
+    fn require_toolkit_part(&mut self, resolver: &Resolver, sonames: &[String], opener: usize, folders: &[PathBuf]) {
+        for soname in sonames {
             self.process.open_name(soname, opener);
             let in_folders = folders.iter().map(|folder| folder.join(soname));
             let mut elsewhere = resolver.copies.own(soname, self.cuda_major).into_iter().chain(in_folders);
@@ -256,8 +260,12 @@ impl Scenario<'_> {
         let Some(kernels) = build.files.first().map(|file| Path::new(&file.path)) else { return };
         let version_check = kernels.with_file_name("_versions.so");
         let opener = self.process.open_path(&version_check).or_else(|| self.process.open_path(kernels)).unwrap_or(0);
+        let release = build.version.as_deref().and_then(Release::leading);
+        let takes_cudnn_8 = build.from_conda || release.is_none_or(|release| release < JAX_CUDNN_9_FROM);
         for stem in JAX_OPENS {
-            self.require_toolkit_part(resolver, stem, opener, &[]);
+            let mut sonames = self.sonames_of(stem);
+            sonames.retain(|soname| takes_cudnn_8 || soname != "libcudnn.so.8");
+            self.require_toolkit_part(resolver, &sonames, opener, &[]);
         }
     }
 
@@ -268,7 +276,7 @@ impl Scenario<'_> {
         let toolkits = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
         let folders: Vec<PathBuf> = toolkits.flat_map(|home| ["lib64", "lib"].map(|lib| home.join(lib))).collect();
         self.first_on_demand = self.process.objects.len();
-        self.require_toolkit_part(resolver, "nvrtc", opener, &folders);
+        self.require_toolkit_part(resolver, &self.sonames_of("nvrtc"), opener, &folders);
     }
 
     fn import_tensorflow(&mut self, build: &Build) {
