@@ -1,11 +1,13 @@
 //! Everything that a check may look at, with the questions that many checks ask of it.
 
+use std::sync::LazyLock;
+
 use super::builds::Hardware;
 use super::devices::absence::{self, Absence};
 use super::{Question, Severity, Skip, not_applicable, words};
 use crate::cuda::{errors, mask};
 use crate::facts::devices::{Device, Devices};
-use crate::facts::{Change, CudaView, Facts, Gap, Host, Interruption, Nvml, Platform, Probe};
+use crate::facts::{Change, CudaView, Fact, Facts, Gap, Host, Interruption, Library, Nvml, Platform, Probe};
 
 pub struct Case<'a> {
     pub facts: &'a Facts,
@@ -15,6 +17,9 @@ pub struct Case<'a> {
     /// What the model makes of the mask, if one is set.
     pub mask: Option<mask::Reading>,
 }
+
+/// `health` makes no CUDA call, so every answer is missing.
+static UNASKED: LazyLock<CudaView> = LazyLock::new(CudaView::default);
 
 /// The three sources that exist whenever the driver was asked.
 #[derive(Clone, Copy)]
@@ -35,7 +40,7 @@ impl<'a> Case<'a> {
 
     pub(super) fn machine(&self) -> Result<Machine<'a>, Skip> {
         match (&self.facts.host, &self.facts.nvml, &self.facts.cuda) {
-            (Some(host), Some(nvml), Some(cuda)) => Ok(Machine { host, nvml, cuda }),
+            (Some(host), Some(nvml), cuda) => Ok(Machine { host, nvml, cuda: cuda.as_ref().unwrap_or(&UNASKED) }),
             _ => not_applicable("the driver was not asked"),
         }
     }
@@ -48,6 +53,11 @@ impl<'a> Case<'a> {
             Platform::Wsl => not_applicable("on WSL2 the driver belongs to Windows"),
             Platform::Jetson => not_applicable("Jetson has a driver of its own kind"),
         }
+    }
+
+    /// libcuda, or NVML where CUDA was not asked.
+    pub(super) fn leading_library(&self) -> Option<&'a Fact<Library>> {
+        self.facts.cuda.as_ref().map(|view| &view.library).or(self.facts.nvml.as_ref().map(|nvml| &nvml.library))
     }
 
     /// Whether anything at all points to an NVIDIA GPU here.
@@ -96,7 +106,16 @@ impl<'a> Case<'a> {
     pub(super) fn severity_for(&self, devices: &[&Device], usual: Severity) -> Severity {
         let matters =
             |device: &&Device| self.is_wanted(device) && (!device.is_visible() || self.devices.is_granted(device));
-        if devices.iter().any(matters) { usual } else { Severity::Note }
+        // A GPU in MIG mode matters through its instances.
+        let through_instance = |parent: &&Device| {
+            parent.is_mig_parent()
+                && self.devices.visible().any(|it| it.nvml_index() == parent.nvml_index() && matters(&it))
+        };
+        if self.question.is_of_node() || devices.iter().any(|it| matters(it) || through_instance(it)) {
+            usual
+        } else {
+            Severity::Note
+        }
     }
 
     /// Whether CUDA sees `device` and no probe found it unable to work.

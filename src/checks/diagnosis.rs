@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::devices::absence::Absence;
-use super::{ALL, Case, Check, Finding, OF_ANY_TARGET, Severity, Skip, Topic, by_id};
+use super::{ALL, Case, Check, Finding, OF_ANY_TARGET, OF_THE_NODE, Question, Severity, Skip, Topic, by_id};
 use crate::facts::devices::Device;
 
 pub struct Diagnosis {
@@ -31,17 +31,34 @@ pub enum Status {
 }
 
 pub fn diagnose(case: &Case) -> Diagnosis {
-    let (mut asked, mut all, mut checks) = (Vec::new(), Vec::new(), Vec::new());
-    for check in ALL {
-        let (status, reason, found) = run(check, case);
-        all.extend(found.iter().cloned());
-        let has_targets = case.question.covers(Topic::Libraries) || case.question.covers(Topic::Builds);
-        if case.question.covers(check.topic) || (has_targets && OF_ANY_TARGET.contains(&check.id)) {
-            asked.extend(found);
-            checks.push(CheckStatus { id: check.id, status, reason });
-        }
+    let results: Vec<_> = ALL.iter().map(|check| (*check, run(check, case))).collect();
+    let found = |of: &dyn Fn(&Check) -> bool| -> Vec<Finding> {
+        results.iter().filter(|(check, _)| of(check)).flat_map(|(_, (.., found))| found.clone()).collect()
+    };
+    let mut shown: Vec<&str> =
+        ALL.iter().filter(|check| is_asked(check, case.question)).map(|check| check.id).collect();
+    let causes = fold(case, found(&|_| true));
+    // A cause is named even if its topic was not asked about, as when `devices` finds a GPU off the bus.
+    let is_behind_one =
+        |cause: &&Finding| !case.question.is_of_node() && cause.explains.iter().any(|id| shown.contains(id));
+    let of_machine = |cause: &&Finding| cause.severity < Severity::Note && case.question.covers(Topic::Devices);
+    let promoted: Vec<&Finding> = causes.iter().filter(is_behind_one).filter(of_machine).collect();
+    shown.extend(promoted.iter().flat_map(|cause| cause.explains.iter().copied().chain([cause.check])));
+    let checks = results.iter().filter(|(check, _)| shown.contains(&check.id));
+    Diagnosis {
+        findings: fold(case, found(&|check| shown.contains(&check.id))),
+        checks: checks
+            .map(|(check, (status, reason, _))| CheckStatus { id: check.id, status: *status, reason: reason.clone() })
+            .collect(),
+        causes,
     }
-    Diagnosis { findings: fold(asked), checks, causes: fold(all) }
+}
+
+fn is_asked(check: &Check, question: &Question) -> bool {
+    let has_targets = question.covers(Topic::Libraries) || question.covers(Topic::Builds);
+    question.covers(check.topic)
+        || (has_targets && OF_ANY_TARGET.contains(&check.id))
+        || (question.is_of_node() && OF_THE_NODE.contains(&check.id))
 }
 
 fn run(check: &Check, case: &Case) -> (Status, Option<String>, Vec<Finding>) {
@@ -57,9 +74,15 @@ fn run(check: &Check, case: &Case) -> (Status, Option<String>, Vec<Finding>) {
     }
 }
 
-fn explains(cause: &Finding, symptom: &Finding) -> bool {
-    let covers_devices = cause.devices.is_empty()
-        || (!symptom.devices.is_empty() && symptom.devices.iter().all(|id| cause.devices.contains(id)));
+fn explains(case: &Case, cause: &Finding, symptom: &Finding) -> bool {
+    // A symptom of the whole machine needs a cause on every GPU, unless one GPU alone can bring it about.
+    let is_everywhere = case.devices.iter().all(|it| it.instance.is_some() || cause.devices.contains(&it.id));
+    let spreads = cause.check == super::health::lost::CHECK.id && symptom.check != "xid-logged";
+    let covers_devices = match (&cause.devices[..], &symptom.devices[..]) {
+        ([], _) => true,
+        (_, []) => is_everywhere || spreads,
+        (of_cause, of_symptom) => of_symptom.iter().all(|id| of_cause.contains(id)),
+    };
     by_id(cause.check).is_some_and(|check| check.explains.contains(&symptom.check))
         && covers_devices
         && cause.severity <= symptom.severity
@@ -67,9 +90,9 @@ fn explains(cause: &Finding, symptom: &Finding) -> bool {
         && (cause.is_expectation || !symptom.is_expectation)
 }
 
-fn fold(mut findings: Vec<Finding>) -> Vec<Finding> {
+fn fold(case: &Case, mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|finding| finding.severity);
-    let cause_of = |index: &usize| findings.iter().position(|cause| explains(cause, &findings[*index]));
+    let cause_of = |index: &usize| findings.iter().position(|cause| explains(case, cause, &findings[*index]));
     let root_of = |index| std::iter::successors(Some(index), cause_of).take(ALL.len()).last().unwrap_or(index);
     let roots: Vec<usize> = (0..findings.len()).map(root_of).collect();
     for (index, &root) in roots.iter().enumerate() {
@@ -77,8 +100,14 @@ fn fold(mut findings: Vec<Finding>) -> Vec<Finding> {
         if root != index && !findings[root].explains.contains(&symptom) {
             findings[root].explains.push(symptom);
         }
+        if let Some(workaround) = findings[index].workaround.take() {
+            findings[root].workaround.get_or_insert(workaround);
+            let effect = (root != index).then(|| findings[index].summary.clone());
+            findings[root] = findings[root].clone().evidence_of("Effect", effect, "");
+        }
     }
-    findings.into_iter().enumerate().filter(|(index, _)| roots[*index] == *index).map(|(_, finding)| finding).collect()
+    let is_root = |(index, _): &(usize, Finding)| roots[*index] == *index;
+    findings.into_iter().enumerate().filter(is_root).map(|(_, finding)| finding.with_workaround_as_fix()).collect()
 }
 
 impl Diagnosis {
@@ -99,7 +128,9 @@ impl Diagnosis {
         };
         let stops_cuda = |it: &&Finding| {
             let topic = by_id(it.check).map(|check| check.topic);
-            matches!(topic, Some(Topic::Driver | Topic::Devices | Topic::Probes)) && it.severity < Severity::Note
+            (matches!(topic, Some(Topic::Driver | Topic::Devices | Topic::Containers | Topic::Probes))
+                || it.explains.contains(&"cuda-init-failed"))
+                && it.severity < Severity::Note
         };
         let cause = self.causes.iter().find(is_direct).map(|finding| finding.check);
         cause.or(candidates.first().copied()).or_else(|| Some(self.causes.iter().find(stops_cuda)?.check))

@@ -29,6 +29,8 @@ pub enum Certainty {
 pub enum Who {
     User,
     Admin,
+    /// Whoever runs the host beneath a virtual machine.
+    Provider,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -46,6 +48,11 @@ pub struct Finding {
     pub symptom: Option<String>,
     pub evidence: Vec<Evidence>,
     pub fix: Option<Fix>,
+    /// The cure, where `fix` only works around the fault.
+    pub lasting_fix: Option<Fix>,
+    /// What the user can do until `fix` is applied. It passes to the finding that this one folds beneath.
+    #[serde(skip)]
+    pub workaround: Option<Fix>,
     /// A short clause for the report's first line, where the summary is too long.
     #[serde(skip)]
     pub gist: Option<String>,
@@ -90,6 +97,8 @@ impl Finding {
             symptom: None,
             evidence: Vec::new(),
             fix: None,
+            lasting_fix: None,
+            workaround: None,
             gist: None,
             is_expectation: false,
             leaves_incomplete: false,
@@ -143,6 +152,19 @@ impl Finding {
         self
     }
 
+    /// The fix is the one that the reader can apply now.
+    pub(super) fn with_workaround_as_fix(mut self) -> Self {
+        if let Some(workaround) = self.workaround.take() {
+            self.lasting_fix = self.fix.replace(workaround);
+        }
+        self
+    }
+
+    /// In the order in which to read them.
+    pub fn fixes(&self) -> impl Iterator<Item = &Fix> {
+        self.fix.iter().chain(&self.lasting_fix)
+    }
+
     pub fn fix(self, fix: impl Into<Option<Fix>>) -> Self {
         Self { fix: fix.into(), ..self }
     }
@@ -155,6 +177,10 @@ impl Fix {
 
     pub fn by_admin(summary: impl Into<String>) -> Self {
         Self { who: Who::Admin, ..Self::by_user(summary) }
+    }
+
+    pub fn by_provider(summary: impl Into<String>) -> Self {
+        Self { who: Who::Provider, ..Self::by_user(summary) }
     }
 
     pub fn run(mut self, command: impl Into<String>) -> Self {

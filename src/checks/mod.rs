@@ -4,10 +4,14 @@
 pub mod builds;
 mod case;
 mod compiling;
+mod containers;
 mod devices;
 mod diagnosis;
 mod driver;
+mod features;
 mod finding;
+mod health;
+mod host;
 mod libraries;
 mod question;
 mod smoke;
@@ -17,16 +21,35 @@ pub use case::Case;
 pub use devices::absence::Absence;
 pub use diagnosis::{CheckStatus, Diagnosis, Status, diagnose};
 pub use finding::{Certainty, Evidence, Finding, Fix, Severity, Who};
-pub use question::{Assumed, AssumedGpu, ExpectedFit, Question, Topic};
+pub use question::{Assumed, AssumedGpu, ExpectedFit, Feature, Question, Topic};
 
 /// Causes come before their effects: findings of equal severity are reported in this order.
 pub const ALL: &[&Check] = &[
+    &health::lost::CHECK,
+    &driver::daemons::MPS,
+    &driver::wrong_library::WSL,
     &driver::interrupted::HANGS,
     &driver::interrupted::CRASHES,
+    &containers::inside::REVOKED,
+    &containers::inside::WITHOUT_GPU,
+    &containers::inside::WITHOUT_COMPUTE,
     &driver::stub::CHECK,
+    &driver::unsupported::DROPPED,
+    &driver::unsupported::FLAVOUR,
+    &driver::module_blocked::MISSING_FOR_KERNEL,
+    &driver::module_blocked::NOUVEAU,
+    &driver::module_blocked::SECURE_BOOT,
     &driver::not_loaded::CHECK,
+    &driver::wrong_library::COMPAT,
     &driver::version_mismatch::CHECK,
     &driver::library_missing::CHECK,
+    &driver::nodes::DENIED,
+    &driver::daemons::FABRIC,
+    &features::virtual_gpu::UNLICENSED,
+    &health::memory::REMAP_FAILED,
+    &health::memory::ECC,
+    &health::memory::RESET,
+    &driver::nodes::UVM,
     &devices::no_gpu::CHECK,
     &devices::mig::NO_INSTANCES,
     &devices::missing::FROM_DRIVER,
@@ -38,6 +61,8 @@ pub const ALL: &[&Check] = &[
     &smoke::occupancy::BUSY,
     &smoke::results::WRONG_RESULT,
     &smoke::results::FAILED,
+    &smoke::peers::CHECK,
+    &health::xids::CHECK,
     &builds::cpu_only::CHECK,
     &builds::architecture::UNSUPPORTED,
     &builds::driver_age::TOO_OLD,
@@ -55,10 +80,24 @@ pub const ALL: &[&Check] = &[
     &builds::unreadable::FOREIGN,
     &smoke::occupancy::MEMORY_HELD,
     &smoke::results::HOST_MAPPING,
+    &health::throttled::CHECK,
+    &health::links::PCIE,
+    &health::links::NVLINK,
+    &host::hardware::MEMORY,
+    &host::hardware::PROCESSOR,
+    &features::required::CHECK,
+    &features::virtual_gpu::GUEST,
+    &features::profiling::CHECK,
     &driver::nvml_failed::CHECK,
     &devices::mask::HIDDEN,
     &devices::mig::LIMITS_VISIBILITY,
     &devices::order::DIFFERS,
+    &host::limits::SHM_SMALL,
+    &host::limits::MEMORY_LIMIT,
+    &host::limits::OPEN_FILES,
+    &host::limits::MEMLOCK,
+    &host::limits::REMOVED_ON_LOGOUT,
+    &containers::host_runtime::CHECK,
     &builds::packages::OTHER_PYTHON,
     &compiling::toolkit::MISSING,
     &compiling::toolkit::MISMATCH,
@@ -73,6 +112,38 @@ pub const ALL: &[&Check] = &[
 /// Checks of other topics that a target's libraries bear on, and that `libs` and `compat` therefore run too.
 const OF_ANY_TARGET: &[&str] =
     &[driver::stub::CHECK.id, driver::version_mismatch::CHECK.id, builds::unreadable::FILE.id];
+
+/// Checks of other topics that need no CUDA call and find faults of the node, which `health` therefore runs too.
+const OF_THE_NODE: &[&str] = &[
+    containers::inside::REVOKED.id,
+    containers::inside::WITHOUT_GPU.id,
+    driver::stub::CHECK.id,
+    driver::unsupported::DROPPED.id,
+    driver::unsupported::FLAVOUR.id,
+    driver::module_blocked::MISSING_FOR_KERNEL.id,
+    driver::module_blocked::NOUVEAU.id,
+    driver::module_blocked::SECURE_BOOT.id,
+    driver::not_loaded::CHECK.id,
+    driver::version_mismatch::CHECK.id,
+    driver::library_missing::CHECK.id,
+    driver::nodes::DENIED.id,
+    driver::daemons::FABRIC.id,
+    driver::nvml_failed::CHECK.id,
+    features::virtual_gpu::UNLICENSED.id,
+    devices::no_gpu::CHECK.id,
+    devices::mig::NO_INSTANCES.id,
+    devices::missing::FROM_DRIVER.id,
+    devices::count::CHECK.id,
+    host::hardware::MEMORY.id,
+];
+
+/// Checks whose notes are the default on most healthy machines.
+pub const COMMONPLACE: &[&str] = &[
+    host::limits::OPEN_FILES.id,
+    host::limits::REMOVED_ON_LOGOUT.id,
+    features::profiling::CHECK.id,
+    containers::host_runtime::CHECK.id,
+];
 
 pub struct Check {
     /// Part of the interface: never renamed.

@@ -13,10 +13,17 @@ pub struct Question {
     pub expect_gpus: Option<u32>,
     pub expect_fit: Option<ExpectedFit>,
     pub require_build: bool,
+    /// The rest of `--require`.
+    pub features: Vec<Feature>,
     pub ignore: Vec<String>,
 }
 
 impl Question {
+    /// Whether it is about the node alone, as in `health`, and so about no user's mask or job.
+    pub fn is_of_node(&self) -> bool {
+        self.topics == [Topic::Health]
+    }
+
     pub fn covers(&self, topic: Topic) -> bool {
         topic == Topic::Probes || self.topics.contains(&topic)
     }
@@ -27,10 +34,14 @@ impl Question {
 pub enum Topic {
     Devices,
     Driver,
+    Containers,
     Builds,
     Compiling,
     Libraries,
     Smoke,
+    Features,
+    Health,
+    Host,
     /// Probes that did not finish, which every command reports.
     Probes,
 }
@@ -55,4 +66,26 @@ pub struct AssumedGpu {
 pub enum ExpectedFit {
     Native,
     Jit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Feature {
+    Profiling,
+    GpuMetrics,
+    PeerAccess,
+    ManagedMemory,
+    HostMapping,
+}
+
+impl Feature {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Profiling => "profiling",
+            Self::GpuMetrics => "GPU metrics sampling",
+            Self::PeerAccess => "peer access",
+            Self::ManagedMemory => "managed memory",
+            Self::HostMapping => "host memory mapping",
+        }
+    }
 }

@@ -88,6 +88,14 @@ pub fn size(bytes: u64) -> String {
     if bytes < 1 << 30 { format!("{} MiB", bytes >> 20) } else { format!("{} GiB", gibibytes(bytes)) }
 }
 
+pub fn duration(seconds: u64) -> String {
+    let (unit, length) = [("day", 86_400), ("hour", 3600), ("minute", 60)]
+        .into_iter()
+        .find(|(_, length)| seconds >= 2 * length)
+        .unwrap_or(("second", 1));
+    count(usize::try_from(seconds / length).unwrap_or(usize::MAX), unit)
+}
+
 /// One word for a POSIX shell. Control characters use `$'…'`, so that a command stays one line of plain text.
 pub fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,=+@%".contains(c);

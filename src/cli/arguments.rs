@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, ColorChoice, CommandFactory, Parser, ValueEnum};
 
 use super::commands::Command;
-use crate::checks::{self, AssumedGpu, ExpectedFit};
+use crate::checks::{self, AssumedGpu, ExpectedFit, Feature};
 use crate::cuda::{DriverVersion, gpu_models};
 
 const AFTER_HELP: &str = "\
@@ -74,6 +74,7 @@ pub enum Format {
     Markdown,
     Json,
     Line,
+    Prometheus,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -87,6 +88,29 @@ pub enum FailOn {
 pub enum Ability {
     /// Compiling CUDA extensions
     Build,
+    /// Reading the performance counters, as Nsight Compute does
+    Profiling,
+    /// Sampling GPU metrics, as Nsight Systems does
+    GpuMetrics,
+    /// Direct copies between every two visible GPUs
+    PeerAccess,
+    /// cudaMallocManaged
+    ManagedMemory,
+    /// Mapping host memory for the GPU
+    HostMapping,
+}
+
+impl Ability {
+    pub fn feature(self) -> Option<Feature> {
+        match self {
+            Self::Build => None,
+            Self::Profiling => Some(Feature::Profiling),
+            Self::GpuMetrics => Some(Feature::GpuMetrics),
+            Self::PeerAccess => Some(Feature::PeerAccess),
+            Self::ManagedMemory => Some(Feature::ManagedMemory),
+            Self::HostMapping => Some(Feature::HostMapping),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -137,7 +161,7 @@ pub struct Common {
     /// The least finding that makes the exit status 1
     #[arg(long, value_enum, value_name = "LEVEL", default_value = "error")]
     pub fail_on: FailOn,
-    /// Limit on the whole diagnosis; a report is still printed [default: 90, or 300 with --import]
+    /// Limit on the whole diagnosis; a report is still printed [default: 90; 300 with --import; 24 for health]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
     /// Read /proc, /sys, /dev and /etc under this folder
@@ -152,6 +176,9 @@ pub struct Machine {
     /// Fewer usable GPUs than this is an error
     #[arg(long, value_name = "N")]
     pub expect_gpus: Option<u32>,
+    /// Lacking this is an error
+    #[arg(long, value_enum, value_name = "ABILITY", value_delimiter = ',')]
+    pub require: Vec<Ability>,
     /// Create no CUDA context
     #[arg(long)]
     pub passive: bool,
@@ -175,9 +202,6 @@ pub struct Builds {
     /// A worse fit, or one that cannot be told, is an error
     #[arg(long, value_enum, value_name = "FIT")]
     pub expect_fit: Option<ExpectedFit>,
-    /// Lacking this is an error
-    #[arg(long, value_enum, value_name = "ABILITY", value_delimiter = ',')]
-    pub require: Vec<Ability>,
     /// Also import each framework in its interpreter, and compute on each GPU
     #[arg(long, conflicts_with_all = ["from", "passive"])]
     pub import: bool,

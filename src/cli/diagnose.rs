@@ -6,13 +6,15 @@ use anyhow::{Result, bail};
 
 use super::arguments::{Ability, Builds, Common, FailOn, Machine};
 use super::{Status, output, progress};
-use crate::checks::{Assumed, Case, Question, Severity, Topic};
+use crate::checks::{Assumed, Case, Feature, Question, Severity, Topic};
 use crate::facts::{Chosen, Facts};
-use crate::probe::{self, Plan, SmokePolicy};
+use crate::probe::{self, Plan, Scope, SmokePolicy};
 use crate::report::render::Layout;
 use crate::report::{Report, Verdict, redact, saved};
 
 const TIMEOUT_WITH_IMPORT: Duration = Duration::from_secs(300);
+/// NHC gives all of its checks 30 s together.
+const TIMEOUT_OF_HEALTH: Duration = Duration::from_secs(24);
 
 pub struct Diagnose {
     pub layout: Layout,
@@ -43,32 +45,47 @@ impl Diagnose {
 
     /// A saved report is asked what it was asked before, except where an option says otherwise.
     fn question(&self, saved: Option<Question>) -> Result<Question> {
-        let earlier = saved.unwrap_or_else(|| Question { topics: self.topics.clone(), ..Question::default() });
+        let mut features: Vec<Feature> = self.machine.require.iter().filter_map(|it| it.feature()).collect();
+        let require_build = self.machine.require.contains(&Ability::Build);
+        let mut wanted = self.topics.clone();
+        if !features.is_empty() && !wanted.contains(&Topic::Features) {
+            wanted.push(Topic::Features);
+        }
+        let earlier = saved.unwrap_or_else(|| Question { topics: wanted.clone(), ..Question::default() });
         let assumed = self.assumed()?.or(earlier.assumed).filter(|_| self.topics.contains(&Topic::Builds));
         let is_answerable = |topic: &Topic| {
             earlier.topics.contains(topic)
                 && (assumed.is_none() || matches!(topic, Topic::Builds | Topic::Compiling | Topic::Libraries))
         };
-        let topics: Vec<Topic> = self.topics.iter().copied().filter(is_answerable).collect();
+        let topics: Vec<Topic> = wanted.into_iter().filter(is_answerable).collect();
         if topics.is_empty() || (self.layout == Layout::Smoke && !topics.contains(&Topic::Smoke)) {
             bail!("the saved report does not hold what this command needs; save one with `gpucheck doctor --json`");
         }
-        if self.machine.expect_gpus.is_some() && !topics.contains(&Topic::Devices) {
+        if self.machine.expect_gpus.is_some() && !topics.contains(&Topic::Devices) && !topics.contains(&Topic::Health) {
             bail!(
                 "--expect-gpus counts a machine's GPUs, which assumed hardware or a report of builds alone leaves out"
             );
         }
-        let needs =
-            [(self.builds.expect_fit.is_some(), Topic::Builds), (!self.builds.require.is_empty(), Topic::Compiling)];
+        let needs = [
+            (self.builds.expect_fit.is_some(), Topic::Builds),
+            (require_build, Topic::Compiling),
+            (!features.is_empty(), Topic::Features),
+        ];
         if needs.iter().any(|(is_asked, topic)| *is_asked && !topics.contains(topic)) {
-            bail!("the saved report does not hold what --expect-fit or --require needs");
+            bail!(
+                "--expect-fit or --require needs something that this command, saved report or assumed hardware leaves out"
+            );
         }
+        features.extend(earlier.features);
+        features.sort();
+        features.dedup();
         Ok(Question {
             topics,
             assumed,
             expect_gpus: self.machine.expect_gpus.or(earlier.expect_gpus),
             expect_fit: self.builds.expect_fit.or(earlier.expect_fit),
-            require_build: self.builds.require.contains(&Ability::Build) || earlier.require_build,
+            require_build: require_build || earlier.require_build,
+            features,
             ignore: [earlier.ignore, self.common.ignore.clone()].concat(),
         })
     }
@@ -101,17 +118,24 @@ impl Diagnose {
         };
         let plan = Plan {
             sysroot: self.common.sysroot.clone(),
-            timeout: self.common.timeout.unwrap_or(if self.builds.import {
-                TIMEOUT_WITH_IMPORT
-            } else {
-                probe::USUAL_TIMEOUT
+            timeout: self.common.timeout.unwrap_or(match self.layout {
+                Layout::Health => TIMEOUT_OF_HEALTH,
+                _ if self.builds.import => TIMEOUT_WITH_IMPORT,
+                _ => probe::USUAL_TIMEOUT,
             }),
             import: self.builds.import,
-            driver: question.assumed.is_none() && self.layout != Layout::Libs,
+            scope: match self.layout {
+                _ if question.assumed.is_some() => Scope::NoDriver,
+                Layout::Libs => Scope::NoDriver,
+                Layout::Health => Scope::Node,
+                _ if question.covers(Topic::Devices) || question.covers(Topic::Features) => Scope::Diagnosis,
+                _ => Scope::Enumeration,
+            },
+            peers: question.features.contains(&Feature::PeerAccess),
             libraries: question.covers(Topic::Libraries),
             toolchain: question.covers(Topic::Compiling),
             toolchain_required: question.require_build,
-            diagnose_driver: question.covers(Topic::Devices),
+
             smoke: question.covers(Topic::Smoke).then_some(policy),
             targets: (question.covers(Topic::Builds) || question.covers(Topic::Libraries))
                 .then(|| self.builds.targets.clone()),
@@ -139,7 +163,12 @@ impl Diagnose {
             _ if report.standing().any(|finding| finding.is_expectation || counts(finding.severity)) => {
                 Status::ProblemFound
             }
-            _ if report.question.expect_gpus.is_some() && report.usable_gpus.is_none() => Status::CouldNotTell,
+            _ if report.question.expect_gpus.is_some()
+                && report.usable_gpus.is_none()
+                && !report.question.is_of_node() =>
+            {
+                Status::CouldNotTell
+            }
             _ if report.question.require_build && report.facts.toolchain.is_none() => Status::CouldNotTell,
             _ => Status::Clean,
         }

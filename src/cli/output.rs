@@ -20,6 +20,7 @@ pub fn write(report: &Report, layout: Layout, output: &Output) -> Result<()> {
         Format::Markdown => render::markdown(report),
         Format::Json => render::json(report)?,
         Format::Line => render::line(report),
+        Format::Prometheus => render::prometheus(report),
     };
     let file = output.file.as_deref().filter(|path| *path != Path::new("-"));
     let keeps_styles = match output.color {

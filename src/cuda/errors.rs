@@ -5,9 +5,15 @@ pub const CUDA_STUB_LIBRARY: i32 = 34;
 pub const CUDA_DEVICE_UNAVAILABLE: i32 = 46;
 pub const CUDA_NO_DEVICE: i32 = 100;
 pub const CUDA_INVALID_DEVICE: i32 = 101;
+pub const CUDA_NOT_LICENSED: i32 = 102;
 pub const CUDA_JIT_COMPILER_NOT_FOUND: i32 = 221;
+pub const CUDA_TOO_MANY_PEERS: i32 = 711;
 pub const CUDA_DRIVER_MISMATCH: i32 = 803;
 pub const CUDA_COMPAT_NOT_SUPPORTED: i32 = 804;
+pub const CUDA_FABRIC_NOT_READY: [i32; 2] = [802, 919];
+pub const CUDA_MPS_FAILURES: std::ops::RangeInclusive<i32> = 805..=810;
+/// The same number in CUDA and NVML.
+pub const UNKNOWN: i32 = 999;
 
 pub const NVML_NOT_SUPPORTED: i32 = 3;
 pub const NVML_NO_PERMISSION: i32 = 4;
@@ -15,6 +21,9 @@ pub const NVML_NOT_FOUND: i32 = 6;
 pub const NVML_INSUFFICIENT_SIZE: i32 = 7;
 pub const NVML_DRIVER_NOT_LOADED: i32 = 9;
 pub const NVML_FUNCTION_NOT_FOUND: i32 = 13;
+pub const NVML_GPU_IS_LOST: i32 = 15;
+pub const NVML_RESET_REQUIRED: i32 = 16;
+pub const NVML_OPERATING_SYSTEM: i32 = 17;
 pub const NVML_VERSION_MISMATCH: i32 = 18;
 
 const CUDA: &[(i32, &str)] = &[
@@ -49,6 +58,7 @@ const CUDA: &[(i32, &str)] = &[
     (702, "LAUNCH_TIMEOUT"),
     (709, "CONTEXT_IS_DESTROYED"),
     (710, "ASSERT"),
+    (711, "TOO_MANY_PEERS"),
     (714, "HARDWARE_STACK_ERROR"),
     (715, "ILLEGAL_INSTRUCTION"),
     (716, "MISALIGNED_ADDRESS"),

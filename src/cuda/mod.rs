@@ -22,6 +22,7 @@ mod code;
 pub mod errors;
 pub mod fit;
 pub mod framework_wheels;
+pub mod generation;
 pub mod gpu_models;
 mod identity;
 pub mod libraries;
@@ -29,6 +30,7 @@ pub mod mask;
 pub mod releases;
 pub mod torch_wheels;
 mod version;
+pub mod xid;
 
 pub use code::{Arch, Code, Suffix};
 pub use identity::{PciAddress, Uuid};

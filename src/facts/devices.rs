@@ -1,8 +1,8 @@
 //! The join of every list of GPUs into one, by UUID or PCI address and never by index.
 
 use super::{
-    ComputeMode, CudaDevice, CudaView, Facts, KernelGpu, Memory, MigInstance, NvmlGpu, PciDevice, Platform, Probe,
-    Process, Scheduler, SmokeRun,
+    Change, ComputeMode, Condition, CudaDevice, CudaView, Facts, KernelGpu, Memory, MigInstance, NvmlGpu, PciDevice,
+    Platform, Probe, Process, Scheduler, SmokeRun, Virtualisation,
 };
 use crate::cuda::mask::{self, Candidate};
 use crate::cuda::{Capability, PciAddress, Uuid};
@@ -96,6 +96,31 @@ impl<'a> Device<'a> {
     pub fn exclusive_owner(&self) -> Option<&'a Process> {
         let is_exclusive = self.compute_mode() == Some(ComputeMode::Exclusive);
         self.processes().filter(|_| is_exclusive)?.iter().find(|process| process.compute)
+    }
+
+    /// Of a whole GPU that NVML could open.
+    pub fn condition(&self) -> Option<&'a Condition> {
+        self.in_nvml.filter(|_| self.instance.is_none() && self.is_open_to_nvml()).map(|gpu| &gpu.condition)
+    }
+
+    /// A slice of a GPU that a hypervisor shares out. Where NVML does not say, the profile in the name does: `A10-24Q`.
+    pub fn is_virtual(&self) -> bool {
+        let is_profile = |name: &str| {
+            let size = name.rsplit_once('-').and_then(|(_, last)| last.strip_suffix(['Q', 'C', 'B', 'A']));
+            size.is_some_and(|size| size.parse::<u8>().is_ok())
+        };
+        match self.in_nvml.and_then(|gpu| gpu.condition.virtualisation.get()) {
+            Some(mode) => mode == Virtualisation::Guest,
+            None => self.name().is_some_and(is_profile),
+        }
+    }
+
+    /// Whether NVML answered some question about it with this error.
+    pub fn nvml_refused_with(&self, code: i32) -> bool {
+        self.in_nvml.is_some_and(|gpu| {
+            let basic = [gpu.reachable.gap(), gpu.uuid.gap(), gpu.name.gap(), gpu.memory.gap()];
+            basic.into_iter().flatten().chain(gpu.condition.gaps()).any(|gap| gap.code() == Some(code))
+        })
     }
 
     /// Whether NVML could open it. One that it only counts is lost or closed to this user.
@@ -226,6 +251,20 @@ impl<'a> Devices<'a> {
             Some(job) => job.granted_mask(self.within_reach()).map(Some),
             None => Some(mask::repair(self.facts.mask()?, &self.candidates())),
         }
+    }
+
+    /// The GPUs that the user asks for, each with whether CUDA started when it was tried alone.
+    pub fn tried_alone(&self) -> Vec<(&Device<'a>, bool)> {
+        let outcome =
+            |device: &Device| self.facts.trial(&Change::Mask(Some(device.uuid_name()?))).map(CudaView::has_devices);
+        self.selectable().filter_map(|device| Some((device, outcome(device)?))).collect()
+    }
+
+    /// The mask of those that started.
+    pub fn mask_of_survivors(&self) -> Option<String> {
+        let names: Vec<String> =
+            self.tried_alone().iter().filter(|(_, started)| *started).filter_map(|(it, _)| it.uuid_name()).collect();
+        (!names.is_empty()).then(|| names.join(","))
     }
 
     /// Whether `device` is this job's to use. Outside a job, every device is.

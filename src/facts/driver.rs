@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Fact;
+use super::{Condition, Fact};
 use crate::cuda::{Capability, CudaVersion, DriverVersion, PciAddress, Uuid, errors};
 
 /// A driver library that the loader opened.
@@ -41,6 +41,7 @@ pub struct NvmlGpu {
     pub instances: Fact<Vec<MigInstance>>,
     pub processes: Fact<Vec<Process>>,
     pub utilisation_percent: Fact<u32>,
+    pub condition: Condition,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -139,6 +140,8 @@ pub struct CudaDevice {
     pub capability: Fact<Capability>,
     pub compute_mode: Fact<ComputeMode>,
     pub total_memory: Fact<u64>,
+    pub has_managed_memory: Fact<bool>,
+    pub can_map_host_memory: Fact<bool>,
 }
 
 /// CUDA enumerated again in a fresh process, with one thing changed.

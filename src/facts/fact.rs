@@ -142,6 +142,7 @@ pub enum Probe {
     CudaDevice { ordinal: u32 },
     Trial,
     Smoke { ordinal: u32 },
+    Peers,
     Toolchain,
     Import,
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fact, Job};
+use super::{Fact, Job, Logged, Resources, Services};
 use crate::cuda::{DriverVersion, PciAddress, Uuid};
 
 pub const NVIDIA_VENDOR: u16 = 0x10de;
@@ -31,6 +31,13 @@ pub struct Host {
     pub control_node: Option<NodeAccess>,
     /// Every copy of the driver's libraries on the loader's path, in search order.
     pub driver_files: Vec<DriverFile>,
+    /// Where Windows mounts its driver's libraries in WSL2.
+    pub wsl_library_path: Option<String>,
+    pub is_laptop: bool,
+    pub uptime_seconds: Option<u64>,
+    pub services: Services,
+    pub resources: Resources,
+    pub kernel_log: Fact<Vec<Logged>>,
 }
 
 /// The allow-listed variables.
@@ -85,6 +92,14 @@ pub struct PciDevice {
     pub device: Option<u16>,
     /// The kernel driver bound to it.
     pub driver: Option<String>,
+    /// Its configuration space reads as all ones, as a card's does that has left the bus.
+    #[serde(default)]
+    pub is_silent: bool,
+    /// The most lanes that the port above it has.
+    pub slot_width: Option<u32>,
+    /// Whether an IOMMU translates its transfers.
+    #[serde(default)]
+    pub is_translated: bool,
 }
 
 impl PciDevice {
@@ -100,11 +115,20 @@ pub struct KernelModule {
     pub running_version: Fact<DriverVersion>,
     /// Whether a module exists for the running kernel. Looked up only after a failure.
     pub installed: Fact<InstalledModule>,
+    /// Whether the running module is of the open flavour.
+    pub is_open: Option<bool>,
+    /// The other kernels that have a module. This and the rest are looked up only if it is not loaded.
+    pub other_kernels: Vec<String>,
+    pub has_dkms: bool,
+    pub secure_boot: bool,
+    /// Lockdown or `module.sig_enforce`.
+    pub demands_signatures: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct InstalledModule {
     pub path: String,
+    pub is_open: Option<bool>,
     pub version: Option<DriverVersion>,
 }
 
@@ -144,6 +168,18 @@ pub struct DriverFile {
 }
 
 impl Host {
+    pub fn logged(&self) -> impl Iterator<Item = &Logged> {
+        self.kernel_log.known().into_iter().flatten()
+    }
+
+    /// `LD_LIBRARY_PATH` led by `folder`.
+    pub fn path_led_by(&self, folder: &str) -> String {
+        match self.environment.get("LD_LIBRARY_PATH").filter(|path| !path.is_empty()) {
+            Some(path) => format!("{folder}:{path}"),
+            None => folder.to_owned(),
+        }
+    }
+
     pub fn nvidia_pci(&self) -> impl Iterator<Item = &PciDevice> {
         self.pci.known().into_iter().flatten().filter(|device| device.vendor == NVIDIA_VENDOR)
     }
@@ -169,9 +205,6 @@ impl Host {
             (place > 0).then_some(file)
         })?;
         let (folder, _) = matching.path.rsplit_once('/')?;
-        Some(match self.environment.get("LD_LIBRARY_PATH").filter(|path| !path.is_empty()) {
-            Some(path) => format!("{folder}:{path}"),
-            None => folder.to_owned(),
-        })
+        Some(self.path_led_by(folder))
     }
 }

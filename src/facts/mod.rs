@@ -5,25 +5,33 @@
 //! holds paths, and one called `message` or `output` holds free text from outside.
 
 mod build;
+mod condition;
 pub mod devices;
 mod driver;
 mod fact;
 mod host;
 mod import;
 mod job;
+mod kernel_log;
 mod loading;
+mod resources;
+mod services;
 mod smoke;
 mod toolchain;
 
 use serde::{Deserialize, Serialize};
 
 pub use build::*;
+pub use condition::*;
 pub use driver::*;
 pub use fact::*;
 pub use host::*;
 pub use import::*;
 pub use job::*;
+pub use kernel_log::*;
 pub use loading::*;
+pub use resources::*;
+pub use services::*;
 pub use smoke::*;
 pub use toolchain::*;
 
@@ -47,6 +55,8 @@ pub struct Facts {
     #[serde(default)]
     pub trials: Vec<Trial>,
     pub smoke: Option<Vec<SmokeRun>>,
+    /// Gathered where there are two GPUs to copy between.
+    pub peers: Option<Peers>,
     pub targets: Option<Vec<Target>>,
     pub toolchain: Option<Toolchain>,
     pub imports: Option<Vec<ImportRun>>,

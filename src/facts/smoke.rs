@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Gap;
+use super::{Fact, Gap};
 use crate::cuda::errors::CUDA_JIT_COMPILER_NOT_FOUND;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -139,4 +139,24 @@ impl SmokeFailure {
             SmokeCause::WrongData { .. } => None,
         }
     }
+}
+
+/// Copies between GPUs. Every number is an ordinal under the user's mask.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Peers {
+    /// The GPUs that were asked.
+    pub ordinals: Vec<u32>,
+    /// The pairs that claim access to each other, lower ordinal first.
+    pub claims: Fact<Vec<(u32, u32)>>,
+    /// The last has no outcome if the worker stopped during it.
+    pub copies: Vec<PeerCopy>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PeerCopy {
+    pub from: u32,
+    pub to: u32,
+    pub finished: bool,
+    pub failure: Option<SmokeCause>,
 }

@@ -18,6 +18,8 @@ use std::path::PathBuf;
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 pub use smoke::SmokePolicy;
 pub use worker::{USUAL_TIMEOUT, WORKER_ARGUMENT, serve};
 
@@ -26,14 +28,26 @@ use crate::facts::{FORMAT_VERSION, Facts, Probe, Target, Toolchain};
 use host::Root;
 use worker::{Patience, Request, Session, Worker};
 
+/// How much to ask of the driver.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Scope {
+    NoDriver,
+    /// Which GPUs there are.
+    Enumeration,
+    /// That, and whatever could explain the answer: trials, logs, health and Slurm's records.
+    Diagnosis,
+    /// Only NVML and the host's own files, so nothing that depends on the user.
+    Node,
+}
+
 /// What to look at.
 pub struct Plan {
     pub sysroot: PathBuf,
     pub timeout: Duration,
-    pub driver: bool,
-    /// Whether to explain the driver's answers, with trials and Slurm's records.
-    pub diagnose_driver: bool,
+    pub scope: Scope,
     pub smoke: Option<SmokePolicy>,
+    /// Whether to ask which GPUs can reach each other even if there is no smoke test.
+    pub peers: bool,
     /// An empty list means the user's Python environment.
     pub targets: Option<Vec<OsString>>,
     /// Whether to work out which libraries the targets load.
@@ -59,7 +73,7 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
         let targets = plan.targets.as_ref().map(|named| scope.spawn(|| read_targets(&session, &root, plan, named)));
         // Host files come first, since loading an NVIDIA library can create device nodes.
         facts.host = Some(host::survey(&session, &root, plan));
-        let _keeps_gpus_up = plan.driver.then(|| probe_driver(&session, &root, plan, &mut facts));
+        let _keeps_gpus_up = (plan.scope != Scope::NoDriver).then(|| probe_driver(&session, &root, plan, &mut facts));
         if let Some((targets, toolchain)) = targets.map(joined) {
             (facts.targets, facts.toolchain) = (Some(targets), toolchain);
         }
@@ -93,8 +107,14 @@ fn read_targets(session: &Session, root: &Root, plan: &Plan, named: &[OsString])
 fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut Facts) -> Worker<'a> {
     // A container's process numbers are not the ones that NVML reports.
     let names_from = facts.host.as_ref().is_some_and(|host| host.container.is_none()).then_some(root);
+    let ask_nvml = || nvml::survey(session, names_from, plan.scope != Scope::Enumeration);
+    if plan.scope == Scope::Node {
+        let (nvml, worker) = ask_nvml();
+        facts.nvml = Some(nvml);
+        return worker;
+    }
     let ((nvml, nvml_worker), (view, cuda_worker)) = thread::scope(|scope| {
-        let nvml = scope.spawn(|| nvml::survey(session, names_from));
+        let nvml = scope.spawn(ask_nvml);
         let cuda = cuda::survey(session);
         (joined(nvml), cuda)
     });
@@ -104,11 +124,15 @@ fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut 
     let observed = facts.clone();
     let devices = Devices::join(&observed);
     thread::scope(|scope| {
-        let trials = plan.diagnose_driver.then(|| scope.spawn(|| trials::run(session, observed.clone())));
-        facts.smoke = plan.smoke.map(|policy| {
-            let subject = smoke::Subject { facts: &observed, devices: &devices, interruptions: &interruptions };
-            smoke::run(session, policy, &subject, cuda_worker)
-        });
+        let trials = (plan.scope == Scope::Diagnosis).then(|| scope.spawn(|| trials::run(session, observed.clone())));
+        let subject = smoke::Subject { facts: &observed, devices: &devices, interruptions: &interruptions };
+        if let Some(policy) = plan.smoke {
+            let (runs, peers) = smoke::run_with_peers(session, policy, &subject, cuda_worker);
+            (facts.smoke, facts.peers) = (Some(runs), peers);
+        }
+        if plan.peers && facts.peers.is_none() {
+            facts.peers = smoke::peer_claims(session, &subject);
+        }
         facts.trials = trials.map(joined).unwrap_or_default();
     });
     nvml_worker

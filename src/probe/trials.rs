@@ -4,11 +4,13 @@ use super::worker::Session;
 use super::{cuda, in_parallel};
 use crate::cuda::mask;
 use crate::facts::devices::Devices;
-use crate::facts::{Change, Facts, Interruption, Probe, Trial};
+use crate::facts::{Change, CudaView, Facts, Interruption, Probe, Trial};
 
-/// The second round tries the fixes that the first round's results suggest.
+const MOST_TRIED_ALONE: usize = 32;
+
+/// Each round tries the fixes that the earlier ones' results suggest.
 pub fn run(session: &Session, mut facts: Facts) -> Vec<Trial> {
-    for round in [first_round, second_round] {
+    for round in [first_round, second_round, each_gpu_alone, without_the_bad_gpus] {
         if !may_run(session, &facts) {
             break;
         }
@@ -46,6 +48,7 @@ fn first_round(facts: &Facts) -> Vec<Change> {
     changes.extend(host.path_without_stubs().map(Change::LibraryPath));
     if !view.has_devices() {
         changes.extend(host.path_to_matching_driver().map(Change::LibraryPath));
+        changes.extend(host.wsl_library_path.as_ref().map(|folder| Change::LibraryPath(host.path_led_by(folder))));
     }
     changes
 }
@@ -65,6 +68,28 @@ fn second_round(facts: &Facts) -> Vec<Change> {
         changes.push(Change::PciOrder);
     }
     changes
+}
+
+/// One GPU that fails to start can make `cuInit` fail for all. In a job the mask is not ours to change.
+fn each_gpu_alone(facts: &Facts) -> Vec<Change> {
+    let blames_no_gpu = |code: i32| matches!(code, 2 | 34 | 304 | 802..=810 | 919);
+    let fails =
+        |view: Option<&CudaView>| view.and_then(|view| view.count.code()).is_some_and(|code| !blames_no_gpu(code));
+    let devices = Devices::join(facts);
+    if facts.job().is_some() || !fails(facts.cuda.as_ref()) || !fails(facts.unmasked()) || devices.all.len() < 2 {
+        return Vec::new();
+    }
+    let selected = facts.mask().map(|value| mask::read(value, &devices.candidates()).selected);
+    let is_wanted = |position: &usize| selected.as_ref().is_none_or(|it| it.is_empty() || it.contains(position));
+    let wanted = devices
+        .iter()
+        .enumerate()
+        .filter(|(position, it)| is_wanted(position) && it.is_open_to_nvml() && !it.is_mig_parent());
+    wanted.filter_map(|(_, device)| Some(Change::Mask(Some(device.uuid_name()?)))).take(MOST_TRIED_ALONE).collect()
+}
+
+fn without_the_bad_gpus(facts: &Facts) -> Vec<Change> {
+    Vec::from_iter(Devices::join(facts).mask_of_survivors().map(|mask| Change::Mask(Some(mask))))
 }
 
 fn attempt(session: &Session, change: Change) -> Trial {

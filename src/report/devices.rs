@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::checks::{Absence, Case, Diagnosis, Topic};
 use crate::cuda::{Capability, PciAddress};
 use crate::facts::devices::Device;
-use crate::facts::{Process, SmokeStep, TimedStep};
+use crate::facts::{ComputeMode, NodeAccess, Process, SmokeStep, TimedStep};
 
 #[derive(Serialize)]
 pub struct DeviceEntry<'a> {
@@ -32,6 +32,16 @@ pub struct DeviceEntry<'a> {
     pub smoke_stopped_at: Option<SmokeStep>,
     pub smoke_not_run_because: Option<&'static str>,
     pub smoke_steps: &'a [TimedStep],
+    pub is_virtual: bool,
+    pub temperature_celsius: Option<u32>,
+    pub power_watts: Option<u32>,
+    pub pcie_width: Option<u32>,
+    pub pcie_max_width: Option<u32>,
+    pub nvlinks_up: Option<usize>,
+    /// Since the GPU's last reset.
+    pub uncorrectable_errors: Option<u64>,
+    /// The usual suspects that were looked at and found in order.
+    pub cleared: Vec<&'static str>,
     #[serde(skip)]
     pub absence: Option<Absence>,
 }
@@ -53,6 +63,7 @@ pub enum Smoke {
 pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a>> {
     let entry = |device: &Device<'a>| {
         let run = case.devices.smoke_run(device).filter(|_| case.question.covers(Topic::Smoke));
+        let condition = device.condition();
         let was_started = run.filter(|run| run.withheld.is_none());
         let is_parent = |other: &&Device| other.instance.is_none() && other.nvml_index() == device.nvml_index();
         DeviceEntry {
@@ -91,8 +102,30 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
                 .filter(|run| !run.complete && (run.withheld.is_some() || case.is_usable(device)))
                 .map(|run| run.withheld.map_or("it was interrupted", |why| why.reason())),
             smoke_steps: run.map_or(&[], |run| &run.steps),
+            is_virtual: device.is_virtual(),
+            temperature_celsius: condition.and_then(|it| it.temperature_celsius.get()),
+            power_watts: condition.and_then(|it| it.power_milliwatts.get()).map(|milliwatts| milliwatts / 1000),
+            pcie_width: condition.and_then(|it| it.link_width.get()),
+            pcie_max_width: condition.and_then(|it| it.widest_link.get()),
+            nvlinks_up: condition.and_then(|it| Some(it.nvlinks.known()?.iter().filter(|&&up| up).count())),
+            uncorrectable_errors: condition.and_then(|it| it.uncorrected_since_reset.get()),
+            cleared: cleared(case, diagnosis, device),
             absence: case.absence(device),
         }
     };
     case.devices.iter().map(entry).collect()
+}
+
+fn cleared(case: &Case, diagnosis: &Diagnosis, device: &Device) -> Vec<&'static str> {
+    let is_blamed = |id| diagnosis.findings.iter().any(|it| it.check == id && it.devices.contains(&device.id));
+    let has_link = device.condition().is_some_and(|it| it.link_width.known().is_some());
+    let steps = case.devices.smoke_run(device).map_or(&[][..], |run| &run.steps);
+    let suspects = [
+        ("permissions", device.in_kernel.is_some_and(|gpu| gpu.node == Some(NodeAccess::Granted))),
+        ("compute mode", device.compute_mode() == Some(ComputeMode::Shared)),
+        ("PCIe link", has_link && !is_blamed("pcie-link-degraded")),
+        ("host mapping", steps.iter().any(|it| it.step == SmokeStep::MapHostMemory)),
+    ];
+    let is_judged = case.question.covers(Topic::Health) && device.is_visible();
+    suspects.into_iter().filter(|(_, is_clear)| *is_clear && is_judged).map(|(name, _)| name).collect()
 }

@@ -35,8 +35,10 @@ pub fn of(report: &Report, case: &Case) -> String {
 
 /// Only plain English is capitalised: `torch` and `nvidia-smi` are names.
 fn capitalised(sentence: &str) -> String {
-    const OPENERS: &[&str] =
-        &["a", "all", "driver", "no", "one", "only", "other", "programs", "the", "there", "this", "time", "with"];
+    const OPENERS: &[&str] = &[
+        "a", "all", "copies", "it", "nothing", "driver", "no", "one", "only", "other", "programs", "the", "there",
+        "this", "time", "with",
+    ];
     match sentence.split_once(' ') {
         Some((first, rest)) if OPENERS.contains(&first) => {
             format!("{}{} {rest}", first[..1].to_uppercase(), &first[1..])
@@ -48,6 +50,10 @@ fn capitalised(sentence: &str) -> String {
 fn good_news(report: &Report, case: &Case) -> String {
     if report.findings.iter().any(|finding| finding.ignored && finding.severity < Severity::Note) {
         return "no problem was found besides those ignored".to_owned();
+    }
+    if report.question.is_of_node() {
+        let gpus = report.devices.iter().flatten().filter(|it| it.mig_index.is_none() && it.absence.is_none()).count();
+        return format!("no fault was found on {}", words::count(gpus, "GPU"));
     }
     if let (None, Some(libraries)) = (&report.builds, &report.libraries) {
         let left_open =

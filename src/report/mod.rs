@@ -55,6 +55,17 @@ pub enum Verdict {
     Incomplete,
 }
 
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Error => "error",
+            Self::Incomplete => "incomplete",
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct DriverEntry {
     pub version: Option<DriverVersion>,
@@ -67,7 +78,7 @@ impl<'a> Report<'a> {
     pub fn new(facts: &'a Facts, question: &'a Question) -> Self {
         let case = Case::new(facts, question);
         let diagnosis = checks::diagnose(&case);
-        let asked_driver = facts.cuda.is_some() && question.assumed.is_none();
+        let asked_driver = facts.nvml.is_some() && question.assumed.is_none();
         let targets =
             facts.targets.as_ref().filter(|_| question.covers(Topic::Builds) || question.covers(Topic::Libraries));
         let mut report = Self {
@@ -78,11 +89,25 @@ impl<'a> Report<'a> {
             verdict: verdict(&diagnosis.findings),
             summary: String::new(),
             usable_gpus: case.usable_gpus().filter(|_| asked_driver),
-            driver: case.hardware.driver.as_ref().map(|driver| DriverEntry {
-                version: driver.version.clone().or_else(|| facts.driver_version().filter(|_| asked_driver).cloned()),
-                cuda_version: driver.cuda,
-                assumed: case.hardware.is_assumed,
-            }),
+            driver: case
+                .hardware
+                .driver
+                .as_ref()
+                .map(|driver| DriverEntry {
+                    version: driver
+                        .version
+                        .clone()
+                        .or_else(|| facts.driver_version().filter(|_| asked_driver).cloned()),
+                    cuda_version: driver.cuda,
+                    assumed: case.hardware.is_assumed,
+                })
+                .or_else(|| {
+                    Some(DriverEntry {
+                        version: Some(facts.driver_version().filter(|_| asked_driver)?.clone()),
+                        cuda_version: None,
+                        assumed: false,
+                    })
+                }),
             devices: asked_driver.then(|| devices::entries(&case, &diagnosis)),
             targets: targets.map(|targets| targets.iter().map(TargetEntry::new).collect()),
             builds: targets.filter(|_| question.covers(Topic::Builds)).map(|_| builds::entries(&case)),

@@ -60,10 +60,11 @@ fn a_field_that_the_driver_lacks_is_not_zero() {
 fn each_absence_has_its_own_reason_and_severity() {
     let cases = [
         ("missing-from-cuda", "error gpu-missing-from-cuda", "CUDA does not"),
-        ("lost", "error gpu-missing-from-driver", "cannot open"),
+        ("lost", "error gpu-lost", "off the bus"),
+        ("unknown-error", "error gpu-missing-from-driver", "cannot open"),
         ("failed-to-start", "error gpu-missing-from-driver", "cannot open"),
         ("unbound", "error gpu-missing-from-driver", "has not taken"),
-        ("nouveau", "error gpu-missing-from-driver", "nouveau"),
+        ("nouveau", "error nouveau-holds-gpu", "nouveau"),
         ("vfio", "note gpu-missing-from-driver", "virtual machine"),
         ("excluded", "note gpu-missing-from-driver", "excluded"),
         ("confined", "note gpu-missing-from-driver", "not given"),

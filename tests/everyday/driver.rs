@@ -4,10 +4,9 @@ use std::fs;
 
 use insta::assert_snapshot;
 
+use crate::situations::NO_LIBRARIES;
 use crate::support::builds::compile;
 use crate::support::{Sandbox, write};
-
-const NO_LIBRARIES: &str = "missing_libraries = ['libcuda', 'libnvidia-ml']";
 
 #[test]
 fn an_unloaded_module_is_the_one_finding() {
@@ -31,12 +30,6 @@ fn a_missing_libcuda_is_an_error_and_a_missing_nvml_a_note() {
     let no_nvml = Sandbox::new("four-l40s", "missing_libraries = ['libnvidia-ml']").mask("1,2").json("doctor");
     assert_eq!(no_nvml.findings(), ["note driver-library-missing", "note gpus-hidden"]);
     assert_eq!(no_nvml.devices("smoke"), "not-run passed passed not-run");
-}
-
-#[test]
-fn a_container_is_not_told_to_install_packages() {
-    let outcome = Sandbox::new("rtx-4090", &format!("{NO_LIBRARIES}\nfiles.'/.dockerenv' = ''")).json("doctor");
-    assert!(outcome.advice("driver-library-missing").contains("docker run --gpus all"));
 }
 
 #[test]
@@ -124,16 +117,16 @@ fn a_mismatch_says_whether_a_reboot_cures_it() {
 
 #[test]
 fn a_matching_library_further_down_the_path_is_tried() {
-    let sandbox = Sandbox::new("rtx-4090", "").library_path("compat");
-    sandbox.install_library("compat", "libcuda", "570.26");
+    let sandbox = Sandbox::new("rtx-4090", "").library_path("old");
+    sandbox.install_library("old", "libcuda", "570.26");
     let outcome = sandbox.json("doctor");
-    assert_eq!(outcome.commands("driver-version-mismatch"), "export LD_LIBRARY_PATH=/driver:/compat:/driver");
+    assert_eq!(outcome.commands("driver-version-mismatch"), "export LD_LIBRARY_PATH=/driver:/old:/driver");
     assert_eq!(outcome.finding("driver-version-mismatch")["fix"]["tried"], "CUDA then sees the GPU");
 }
 
 #[test]
 fn any_other_failure_gives_the_code_and_the_suspects() {
-    assert_snapshot!(Sandbox::new("four-l40s", "faults = [{ call = 'cuInit', action.error = 802 }]").run("").screen());
+    assert_snapshot!(Sandbox::new("four-l40s", "faults = [{ call = 'cuInit', action.error = 3 }]").run("").screen());
     for code in [3, 100, 101, 999, 4242] {
         let outcome = Sandbox::new("rtx-4090", &format!("faults = [{{ call = 'cuInit', action.error = {code} }}]"))
             .json("doctor");
@@ -143,7 +136,7 @@ fn any_other_failure_gives_the_code_and_the_suspects() {
 
 #[test]
 fn a_compatibility_library_is_not_blamed_for_what_the_matching_one_does_too() {
-    let sandbox = Sandbox::new("rtx-4090", "faults = [{ call = 'cuInit', action.error = 802 }]").library_path("compat");
+    let sandbox = Sandbox::new("rtx-4090", "faults = [{ call = 'cuInit', action.error = 3 }]").library_path("compat");
     sandbox.install_library("compat", "libcuda", "570.26");
     assert_eq!(sandbox.json("doctor").findings(), ["error cuda-init-failed"]);
 }

@@ -1,13 +1,18 @@
 //! The real binary against simulated machines. Needs no GPU, root or network.
 
 mod builds;
+mod causes;
 mod compiling;
 mod devices;
 mod driver;
 mod environments;
 mod faults;
+mod features;
 mod founding;
 mod hardware_script;
+mod health;
+mod healthy;
+mod host;
 mod importing;
 mod interface;
 mod libraries;
@@ -15,6 +20,7 @@ mod loader_differential;
 mod mask;
 mod recommendations;
 mod redaction;
+mod situations;
 mod smoke;
 #[path = "../support/mod.rs"]
 mod support;

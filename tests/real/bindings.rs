@@ -70,7 +70,7 @@ fn cuda_signatures_and_constants_match_cuda_h() {
     let constants = equal_in_c!(
         CU_DEVICE_ATTRIBUTE_PCI_BUS_ID CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
-        CU_DEVICE_ATTRIBUTE_COMPUTE_MODE CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY
+        CU_DEVICE_ATTRIBUTE_COMPUTE_MODE CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
         CU_JIT_ERROR_LOG_BUFFER CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES CU_MEMHOSTALLOC_DEVICEMAP
     );
     let users = read(&["src/probe/cuda/mod.rs", "src/probe/cuda/context.rs", "src/probe/smoke/steps.rs"]);
@@ -126,6 +126,22 @@ const NVML_CALLS: &[(&str, &str)] = &[
     ("nvmlDeviceGetGraphicsRunningProcesses", "unsigned *, nvmlProcessInfo_v1_t *"),
     ("nvmlDeviceGetGraphicsRunningProcesses_v2", "unsigned *, nvmlProcessInfo_v2_t *"),
     ("nvmlDeviceGetGraphicsRunningProcesses_v3", "unsigned *, nvmlProcessInfo_t *"),
+    ("nvmlDeviceGetVirtualizationMode", "nvmlGpuVirtualizationMode_t *"),
+    ("nvmlDeviceGetGridLicensableFeatures_v4", "nvmlGridLicensableFeatures_t *"),
+    ("nvmlGpmQueryDeviceSupport", "nvmlGpmSupport_t *"),
+    ("nvmlDeviceGetCurrPcieLinkWidth", "unsigned *"),
+    ("nvmlDeviceGetMaxPcieLinkWidth", "unsigned *"),
+    ("nvmlDeviceGetNvLinkState", "unsigned, nvmlEnableState_t *"),
+    ("nvmlDeviceGetGpuFabricInfo", "nvmlGpuFabricInfo_t *"),
+    ("nvmlDeviceGetTemperature", "nvmlTemperatureSensors_t, unsigned *"),
+    ("nvmlDeviceGetPowerUsage", "unsigned *"),
+    ("nvmlDeviceGetPerformanceState", "nvmlPstates_t *"),
+    ("nvmlDeviceGetCurrentClocksEventReasons", "unsigned long long *"),
+    ("nvmlDeviceGetCurrentClocksThrottleReasons", "unsigned long long *"),
+    ("nvmlDeviceGetTotalEccErrors", "nvmlMemoryErrorType_t, nvmlEccCounterType_t, unsigned long long *"),
+    ("nvmlDeviceGetRemappedRows", "unsigned *, unsigned *, unsigned *, unsigned *"),
+    ("nvmlDeviceGetRetiredPagesPendingStatus", "nvmlEnableState_t *"),
+    ("nvmlDeviceGetFieldValues", "int, nvmlFieldValue_t *"),
 ];
 
 fn nvml_signatures() -> Vec<(&'static str, String)> {
@@ -153,6 +169,24 @@ fn nvml_signatures_and_layouts_match_nvml_h() {
     assertions.extend(layout!(nvmlMemory_v2_t: version total reserved free used));
     assertions.extend(layout!(nvmlPciInfo_t: busId));
     assertions.extend(layout!(nvmlUtilization_t: gpu));
+    assertions.extend(layout!(nvmlGpuFabricInfo_t: status state));
+    assertions.extend(layout!(nvmlGpmSupport_t: version isSupportedDevice));
+    assertions.extend(layout!(nvmlFieldValue_t: fieldId nvmlReturn value));
+    assertions.extend(layout!(nvmlGridLicensableFeatures_t: licensableFeaturesCount gridLicensableFeatures));
+    assertions.extend(layout!(nvmlGridLicensableFeature_t: featureState licenseInfo));
+    assertions.extend(
+        [
+            "sizeof(nvmlGpuVirtualizationMode_t) == 4 && sizeof(nvmlPstates_t) == 4 && sizeof(nvmlEnableState_t) == 4",
+            "NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH == 1 && NVML_GPU_VIRTUALIZATION_MODE_VGPU == 2",
+            "NVML_GPU_FABRIC_STATE_IN_PROGRESS == 2 && NVML_GPU_FABRIC_STATE_COMPLETED == 3",
+            "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION == 230 && NVML_GPM_SUPPORT_VERSION == 1",
+            "NVML_GPU_RECOVERY_ACTION_GPU_RESET == 1 && NVML_GPU_RECOVERY_ACTION_NODE_REBOOT == 2",
+            "nvmlClocksEventReasonGpuIdle == 1 && nvmlClocksThrottleReasonHwSlowdown == 8",
+            "nvmlClocksEventReasonSwThermalSlowdown == 0x20 && nvmlClocksThrottleReasonHwThermalSlowdown == 0x40",
+            "nvmlClocksThrottleReasonHwPowerBrakeSlowdown == 0x80",
+        ]
+        .map(str::to_owned),
+    );
     for (entry, words) in [("nvmlProcessInfo_v1_t", 2), ("nvmlProcessInfo_v2_t", 3), ("nvmlProcessInfo_t", 3)] {
         assertions.push(format!(
             "sizeof({entry}) == {words} * 8 && offsetof({entry}, pid) == 0 && offsetof({entry}, usedGpuMemory) == 8"
@@ -178,11 +212,14 @@ fn the_real_libraries_export_what_we_call() {
     }
     let names = || nvml_signatures().into_iter().map(|(name, _)| name.to_owned());
     assert_eq!(missing_from("driver-535/libnvidia-ml.so.1", names()), [""; 0]);
-    // Each of these has an older version to fall back on.
+    // Each of these has an older version to fall back on, or asks about hardware that 470 cannot drive.
     let newer = [
         "nvmlDeviceGetMemoryInfo_v2",
         "nvmlDeviceGetComputeRunningProcesses_v3",
         "nvmlDeviceGetGraphicsRunningProcesses_v3",
+        "nvmlGpmQueryDeviceSupport",
+        "nvmlDeviceGetGpuFabricInfo",
+        "nvmlDeviceGetCurrentClocksEventReasons",
     ];
     assert_eq!(missing_from("driver-470/libnvidia-ml.so.1", names()), newer);
 }

@@ -1,5 +1,6 @@
 //! The CUDA driver API. Device memory is host memory, and kernels are interpreted.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 use std::sync::{Mutex, OnceLock};
@@ -10,7 +11,9 @@ use crate::machine::{Action, Unit};
 use crate::{MACHINE, enter, has_fault, log, put, put_text, visibility};
 
 static VISIBLE: OnceLock<Vec<Unit>> = OnceLock::new();
-static CURRENT: Mutex<Option<Unit>> = Mutex::new(None);
+thread_local!(static CURRENT: Cell<Option<Unit>> = const { Cell::new(None) });
+/// Which GPU has enabled access to which.
+static REACHES: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
 /// Address and size.
 static ALLOCATIONS: Mutex<Vec<(u64, usize)>> = Mutex::new(Vec::new());
 /// The loaded PTX, and the name of the function asked for.
@@ -22,7 +25,7 @@ fn on_device(call: &str, device: i32, work: impl FnOnce(Unit) -> Result<(), i32>
 }
 
 fn in_context(call: &str, work: impl FnOnce(Unit) -> Result<(), i32>) -> i32 {
-    let unit = *CURRENT.lock().unwrap();
+    let unit = CURRENT.get();
     enter(call, unit.map(|unit| unit.gpu), || work(unit.ok_or(201)?))
 }
 
@@ -54,7 +57,9 @@ pub extern "C" fn cuInit(_flags: u32) -> i32 {
         } else if !own_file.contains(&format!("libcuda.so.{}", MACHINE.driver)) {
             return Err(803);
         }
-        let _ = VISIBLE.set(visibility::visible()?);
+        let visible = visibility::visible()?;
+        visible.iter().find_map(|unit| MACHINE.gpus[unit.gpu].breaks_init).map_or(Ok(()), Err)?;
+        let _ = VISIBLE.set(visible);
         Ok(())
     })
 }
@@ -95,6 +100,7 @@ pub extern "C" fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: 
             34 | 50 => 0,
             75 => gpu.capability.0,
             76 => gpu.capability.1,
+            83 => i32::from(!gpu.lacks_managed_memory),
             _ => return Err(1),
         };
         put(value, answer)
@@ -123,7 +129,7 @@ pub extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> i32 {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuCtxSetCurrent(context: usize) -> i32 {
     on_device("cuCtxSetCurrent", context as i32 - 1, |unit| {
-        *CURRENT.lock().unwrap() = Some(unit);
+        CURRENT.set(Some(unit));
         Ok(())
     })
 }
@@ -181,6 +187,43 @@ pub extern "C" fn cuMemcpyDtoH_v2(to: *mut u8, from: u64, size: usize) -> i32 {
     in_context("cuMemcpyDtoH_v2", |_| {
         // SAFETY: the caller passes `size` writable bytes.
         unsafe { slice::from_raw_parts_mut(to, size) }.copy_from_slice(&allocation(from)?[..size]);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuDeviceCanAccessPeer(answer: *mut i32, device: i32, _peer: i32) -> i32 {
+    on_device("cuDeviceCanAccessPeer", device, |_| put(answer, MACHINE.peer_access.into()))
+}
+
+fn gpu_of(context: usize) -> usize {
+    VISIBLE.get().unwrap()[context - 1].gpu
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuCtxEnablePeerAccess(peer: usize, _flags: u32) -> i32 {
+    in_context("cuCtxEnablePeerAccess", |unit| {
+        MACHINE.peer_access.then(|| REACHES.lock().unwrap().push((unit.gpu, gpu_of(peer)))).ok_or(217)
+    })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuCtxDisablePeerAccess(peer: usize) -> i32 {
+    in_context("cuCtxDisablePeerAccess", |unit| {
+        REACHES.lock().unwrap().retain(|&pair| pair != (unit.gpu, gpu_of(peer)));
+        Ok(())
+    })
+}
+
+/// Without peer access the copy goes through the host, where nothing corrupts it.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuMemcpyPeer(to: u64, receiver: usize, from: u64, sender: usize, size: usize) -> i32 {
+    in_context("cuMemcpyPeer", |unit| {
+        let to = &mut allocation(to)?[..size];
+        to.copy_from_slice(&allocation(from)?[..size]);
+        if REACHES.lock().unwrap().contains(&(gpu_of(sender), gpu_of(receiver))) {
+            corrupt_if_asked("cuMemcpyPeer", unit, to);
+        }
         Ok(())
     })
 }

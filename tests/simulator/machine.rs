@@ -17,11 +17,17 @@ pub struct Machine {
     pub libraries: Option<String>,
     pub missing_libraries: Vec<String>,
     pub module_unloaded: bool,
+    /// Whether every two GPUs claim peer access.
+    pub peer_access: bool,
+    /// Lines of the kernel log, each with its age in seconds. Without any, the log cannot be read.
+    pub kernel_log: Vec<(u64, String)>,
     pub gpus: Vec<Gpu>,
     pub faults: Vec<Fault>,
     pub env: BTreeMap<String, String>,
     /// More files under the sysroot.
     pub files: BTreeMap<String, String>,
+    /// Files that the machine would otherwise have.
+    pub absent: Vec<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -41,6 +47,31 @@ pub struct Gpu {
     /// With MIG on: each instance's profile, GPU instance and compute instance.
     pub mig: Option<Vec<(String, u32, u32)>>,
     pub cannot_map_host_memory: bool,
+    pub lacks_managed_memory: bool,
+    /// `cuInit` gives this error whenever the mask includes the GPU.
+    pub breaks_init: Option<i32>,
+    pub device_id: Option<u16>,
+    /// The lanes of the port above it.
+    pub slot_width: Option<u32>,
+    /// What NVML reports, in its own numbers. A reading that is `None` is not supported.
+    pub virtualisation: Option<u32>,
+    pub temperature: Option<u32>,
+    pub watts: Option<u32>,
+    pub pstate: Option<u32>,
+    pub clock_reasons: Option<u64>,
+    /// Uncorrected errors since the last reset, and in its life.
+    pub ecc: Option<[u64; 2]>,
+    /// Corrected rows, uncorrected rows, pending, failed.
+    pub remapped: Option<[u32; 4]>,
+    pub retirement_pending: Option<u32>,
+    pub recovery_action: Option<u32>,
+    /// Lanes in use, and the most.
+    pub lanes: Option<[u32; 2]>,
+    /// Links that are up, and all links.
+    pub nvlinks: Option<[u32; 2]>,
+    /// State and status.
+    pub fabric: Option<(u8, u32)>,
+    pub licensed: Option<bool>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +82,8 @@ pub enum State {
     MissingFromCuda,
     /// NVML counts it, but gives no handle.
     Lost,
+    /// The same, with the "unknown error" that many drivers give for it.
+    UnknownError,
     Denied,
     /// Only the kernel lists it.
     Confined,

@@ -2,7 +2,9 @@
 
 use std::ffi::c_char;
 
-use nvml_wrapper_sys::bindings::{nvmlMemory_t, nvmlMemory_v2_t, nvmlPciInfo_t};
+use nvml_wrapper_sys::bindings::{
+    nvmlFieldValue_t, nvmlGpuFabricInfo_t, nvmlGridLicensableFeatures_t, nvmlMemory_t, nvmlMemory_v2_t, nvmlPciInfo_t,
+};
 
 use crate::machine::{Gpu, State, Unit};
 use crate::{MACHINE, enter, put, put_text};
@@ -15,7 +17,9 @@ const FUNCTION_NOT_FOUND: i32 = 13;
 const GPU_IS_LOST: i32 = 15;
 
 fn counted() -> Vec<usize> {
-    let is_counted = |state| matches!(state, State::Working | State::MissingFromCuda | State::Lost | State::Denied);
+    let is_counted = |state| {
+        matches!(state, State::Working | State::MissingFromCuda | State::Lost | State::UnknownError | State::Denied)
+    };
     (0..MACHINE.gpus.len()).filter(|&gpu| is_counted(MACHINE.gpus[gpu].state)).collect()
 }
 
@@ -61,6 +65,7 @@ pub extern "C" fn nvmlDeviceGetHandleByIndex_v2(index: u32, handle: *mut usize) 
     let gpu = counted()[index as usize];
     enter("nvmlDeviceGetHandleByIndex_v2", Some(gpu), || match MACHINE.gpus[gpu].state {
         State::Lost => Err(GPU_IS_LOST),
+        State::UnknownError => Err(999),
         State::Denied => Err(NO_PERMISSION),
         _ => put(handle, handle_of(Unit { gpu, instance: None })),
     })
@@ -115,6 +120,50 @@ device_calls! {
         since(510).and_then(|()| processes(gpu, if has_enlarged_entries { 4 } else { 3 }, count, list))
     };
     nvmlDeviceGetGraphicsRunningProcesses_v3(count: *mut u32, _list: *mut u64) => |_, _| since(510).and_then(|()| put(count, 0));
+}
+
+device_calls! {
+    nvmlDeviceGetVirtualizationMode(mode: *mut u32) => |_, gpu| reading(mode, gpu.virtualisation);
+    nvmlDeviceGetTemperature(_sensor: u32, degrees: *mut u32) => |_, gpu| reading(degrees, gpu.temperature);
+    nvmlDeviceGetPowerUsage(milliwatts: *mut u32) => |_, gpu| reading(milliwatts, gpu.watts.map(|watts| watts * 1000));
+    nvmlDeviceGetPerformanceState(state: *mut u32) => |_, gpu| reading(state, gpu.pstate);
+    nvmlDeviceGetCurrentClocksThrottleReasons(bits: *mut u64) => |_, gpu| reading(bits, gpu.clock_reasons);
+    nvmlDeviceGetCurrentClocksEventReasons(bits: *mut u64) => |_, gpu| since(535).and_then(|()| reading(bits, gpu.clock_reasons));
+    nvmlDeviceGetTotalEccErrors(kind: u32, counter: u32, count: *mut u64) =>
+        |_, gpu| reading(count, gpu.ecc.map(|counts| if kind == 1 { counts[counter as usize] } else { 0 }));
+    nvmlDeviceGetRemappedRows(corrected: *mut u32, uncorrected: *mut u32, pending: *mut u32, failed: *mut u32) => |_, gpu| {
+        let values = gpu.remapped.ok_or(NOT_SUPPORTED)?;
+        [corrected, uncorrected, pending, failed].into_iter().zip(values).try_for_each(|(out, value)| put(out, value))
+    };
+    nvmlDeviceGetRetiredPagesPendingStatus(pending: *mut u32) => |_, gpu| reading(pending, gpu.retirement_pending);
+    nvmlDeviceGetCurrPcieLinkWidth(lanes: *mut u32) => |_, gpu| reading(lanes, gpu.lanes.map(|[now, _]| now));
+    nvmlDeviceGetMaxPcieLinkWidth(lanes: *mut u32) => |_, gpu| reading(lanes, gpu.lanes.map(|[_, most]| most));
+    nvmlDeviceGetNvLinkState(link: u32, state: *mut u32) =>
+        |_, gpu| reading(state, gpu.nvlinks.filter(|[_, all]| link < *all).map(|[up, _]| (link < up).into()));
+    nvmlDeviceGetGpuFabricInfo(info: *mut nvmlGpuFabricInfo_t) => |_, gpu| {
+        let (state, status) = since(525).map(|()| gpu.fabric.unwrap_or_default())?;
+        put(info, nvmlGpuFabricInfo_t { clusterUuid: [0; 16], status, cliqueId: 0, state })
+    };
+    nvmlDeviceGetFieldValues(_count: i32, fields: *mut nvmlFieldValue_t) => |_, gpu| {
+        // SAFETY: the caller passes at least one entry.
+        let field = unsafe { &mut *fields };
+        match gpu.recovery_action.filter(|_| field.fieldId == 230) {
+            Some(action) => field.value.uiVal = action,
+            None => field.nvmlReturn = NOT_SUPPORTED as u32,
+        }
+        Ok(())
+    };
+    nvmlDeviceGetGridLicensableFeatures_v4(features: *mut nvmlGridLicensableFeatures_t) => |_, gpu| {
+        // SAFETY: the caller passes one initialised struct.
+        let features = unsafe { &mut *features };
+        (features.isGridLicenseSupported, features.licensableFeaturesCount) = (1, 1);
+        features.gridLicensableFeatures[0].featureState = gpu.licensed.ok_or(NOT_SUPPORTED)?.into();
+        Ok(())
+    };
+}
+
+fn reading<T>(out: *mut T, value: Option<T>) -> Result<(), i32> {
+    put(out, value.ok_or(NOT_SUPPORTED)?)
 }
 
 fn memory_of(unit: Unit, gpu: &Gpu) -> nvmlMemory_t {

@@ -4,6 +4,7 @@
 
 pub mod builds;
 pub mod fatbin;
+mod host_files;
 #[path = "../simulator/machine.rs"]
 pub mod machine;
 mod outcome;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
@@ -10,7 +11,7 @@ use tempfile::TempDir;
 use toml::{Table, Value};
 
 use super::Outcome;
-use super::machine::{self, Machine, State, Unit};
+use super::machine::{self, Machine};
 
 pub const GPUCHECK: &str = env!("CARGO_BIN_EXE_gpucheck");
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
@@ -88,7 +89,7 @@ impl Sandbox {
                 sandbox.install_library("driver", library, version);
             }
         }
-        sandbox.lay_out_host();
+        super::host_files::lay_out(&sandbox.machine, &sandbox.path("root"));
         sandbox
     }
 
@@ -122,61 +123,6 @@ impl Sandbox {
         symlink(file, self.path(folder).join(format!("{library}.so.1"))).unwrap();
     }
 
-    fn lay_out_host(&self) {
-        let machine = &self.machine;
-        let put = |path: &str, contents: &str| write(&self.path(&format!("root{path}")), contents);
-        let pci = |address: &str, class: &str, vendor: &str| {
-            put(&format!("/sys/bus/pci/devices/{address}/class"), class);
-            put(&format!("/sys/bus/pci/devices/{address}/vendor"), vendor);
-        };
-        put("/proc/sys/kernel/osrelease", "6.8.0-45-generic\n");
-        pci("0000:00:00.0", "0x060000\n", "0x8086\n");
-        if !machine.module_unloaded {
-            put(
-                "/proc/driver/nvidia/version",
-                &format!("NVRM version: NVIDIA UNIX x86_64 Kernel Module  {}  Mon Jan 24 2022\n", machine.driver),
-            );
-            put("/dev/nvidiactl", "");
-        }
-        for (index, gpu) in machine.gpus.iter().enumerate() {
-            let address = format!("0000:{:02x}:00.0", gpu.bus);
-            pci(&address, "0x030200\n", "0x10de\n");
-            pci(&format!("0000:{:02x}:00.1", gpu.bus), "0x040300\n", "0x10de\n");
-            let driver = match gpu.state {
-                State::Vfio => "vfio-pci",
-                State::Nouveau => "nouveau",
-                _ if gpu.state == State::Unbound || machine.module_unloaded => continue,
-                _ => "nvidia",
-            };
-            symlink(
-                format!("../../drivers/{driver}"),
-                self.path(&format!("root/sys/bus/pci/devices/{address}/driver")),
-            )
-            .unwrap();
-            if driver != "nvidia" {
-                continue;
-            }
-            let uuid = if gpu.state == State::FailedToStart {
-                "GPU-????????".to_owned()
-            } else {
-                Unit { gpu: index, instance: None }.uuid_text()
-            };
-            let (minor, excluded) = (machine.minor(index), if gpu.state == State::Excluded { "Yes" } else { "No" });
-            let information = format!(
-                "Model: \t\t {}\nGPU UUID: \t {uuid}\nDevice Minor: \t {minor}\nGPU Excluded:\t {excluded}\n",
-                gpu.name
-            );
-            put(&format!("/proc/driver/nvidia/gpus/{address}/information"), &information);
-            if gpu.state != State::Confined {
-                put(&format!("/dev/nvidia{minor}"), "");
-            }
-            for (pid, name, _) in &gpu.processes {
-                put(&format!("/proc/{pid}/comm"), &format!("{name}\n"));
-            }
-        }
-        machine.files.iter().for_each(|(path, contents)| put(path, contents));
-    }
-
     /// `program`, with nothing of the real environment.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
@@ -194,6 +140,22 @@ impl Sandbox {
     pub fn run(&self, arguments: &str) -> Outcome {
         let mut command = self.command(GPUCHECK);
         self.outcome(command.args(shlex::split(arguments).unwrap()).arg("--sysroot").arg(self.path("root")))
+    }
+
+    /// As `json`, but bound by file modes even when the tests run as root.
+    pub fn json_unprivileged(&self, arguments: &str) -> Outcome {
+        const OVERRIDES_OF_FILE_MODES: [libc::c_ulong; 2] = [1, 2];
+        let mut command = self.command(GPUCHECK);
+        // SAFETY: prctl is async-signal-safe. It fails harmlessly for a user who has no capability to drop.
+        unsafe {
+            command.pre_exec(|| {
+                for capability in OVERRIDES_OF_FILE_MODES {
+                    libc::prctl(libc::PR_CAPBSET_DROP, capability);
+                }
+                Ok(())
+            })
+        };
+        self.outcome(command.args(arguments.split(' ')).args(["--json", "--sysroot"]).arg(self.path("root")))
     }
 
     pub fn json(&self, arguments: &str) -> Outcome {
@@ -221,6 +183,8 @@ impl Sandbox {
 
     /// The GPUs on which a context was ever asked for.
     pub fn contexts(&self) -> Vec<String> {
-        self.logged("cuDevicePrimaryCtxRetain")
+        let mut gpus = self.logged("cuDevicePrimaryCtxRetain");
+        gpus.dedup();
+        gpus
     }
 }

@@ -9,7 +9,7 @@ use crate::cuda::releases::{self, Driver};
 pub const TOO_OLD: Check = Check {
     id: "driver-too-old",
     topic: Topic::Builds,
-    about: "Error: the driver is too old for the build's CUDA, allowing for minor-version and forward compatibility",
+    about: "Error: the driver is too old for the build's CUDA, allowing for minor-version and forward compatibility; or an assumed driver is older than the GPU",
     explains: &["import-failed"],
     always_shown: false,
     run: too_old,

@@ -8,7 +8,7 @@ use crate::facts::{Chosen, Target, Unread};
 pub const FILE: Check = Check {
     id: "file-unreadable",
     topic: Topic::Builds,
-    about: "Warning: a file in a named target is damaged or unreadable, and so was not judged. Note if the target was not named",
+    about: "Warning: a file in a named target is damaged or unreadable, and so was not judged; or `libs` was given something that loads nothing. Error if a framework needs the file, note if the target was not named",
     explains: &[],
     always_shown: true,
     run: file,

@@ -29,7 +29,7 @@ pub const MISMATCH: Check = Check {
 pub const LACKS_ARCH: Check = Check {
     id: "toolkit-lacks-arch",
     topic: Topic::Compiling,
-    about: "nvcc cannot target a GPU, or `TORCH_CUDA_ARCH_LIST` leaves one out or names a target that nvcc lacks. Gives the right value",
+    about: "nvcc cannot target a GPU, or `TORCH_CUDA_ARCH_LIST` leaves one out, names a target that nvcc lacks or is malformed. Gives the right value",
     explains: &[],
     always_shown: false,
     run: lacks_arch,

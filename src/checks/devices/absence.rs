@@ -37,7 +37,10 @@ impl Absence {
 }
 
 pub fn of(case: &Case, device: &Device) -> Option<Absence> {
-    let own = case.facts.cuda.as_ref().filter(|_| !device.is_visible())?;
+    let Some(own) = &case.facts.cuda else { return from_nvml_alone(case, device) };
+    if device.is_visible() {
+        return None;
+    }
     let unmasked = case.facts.unmasked().filter(|view| view.count.known().is_some() || view.count.code().is_some());
     let nvml_works = case.facts.nvml.as_ref().is_some_and(|nvml| nvml.count.known().is_some());
     let mask_has_effect = case.mask.is_some() && (own.count.known().is_some() || own.found_nothing());
@@ -86,4 +89,17 @@ fn has_strangers(case: &Case) -> bool {
         device.in_nvml.is_some_and(|gpu| gpu.reachable.gap().is_some_and(|it| *it != Gap::NotReached))
     };
     case.devices.iter().any(|device| device.uuid().is_none() && device.pci().is_none() && !is_closed(device))
+}
+
+fn from_nvml_alone(case: &Case, device: &Device) -> Option<Absence> {
+    case.facts.nvml.as_ref()?.count.known()?;
+    match device.in_nvml {
+        Some(gpu) if device.is_mig_parent() && gpu.instances.known().is_some_and(Vec::is_empty) => {
+            Some(Absence::NoInstances)
+        }
+        Some(gpu) if gpu.reachable.gap() == Some(&Gap::NotReached) => Some(Absence::Unanswered),
+        _ if device.is_open_to_nvml() => None,
+        _ if has_strangers(case) => Some(Absence::Unanswered),
+        _ => Some(Absence::UnknownToDriver),
+    }
 }

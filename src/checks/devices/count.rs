@@ -1,5 +1,6 @@
 use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Skip, Topic, not_applicable, not_checked, words};
+use crate::cuda::errors::NVML_GPU_IS_LOST;
 use crate::facts::{Gap, Host};
 
 pub const CHECK: Check = Check {
@@ -13,6 +14,9 @@ pub const CHECK: Check = Check {
 
 fn run(case: &Case) -> Outcome {
     let host = case.machine()?.host;
+    if case.question.is_of_node() {
+        return of_node(case);
+    }
     let Some(usable) = case.usable_gpus() else { return not_checked("CUDA did not answer in time") };
     if let Some(expected) = case.question.expect_gpus.map(|count| count as usize).filter(|&count| usable < count) {
         let finding = Finding::error(format!("{} expected, but {usable} usable", words::count(expected, "GPU")))
@@ -24,6 +28,23 @@ fn run(case: &Case) -> Outcome {
         Err(_) if case.question.expect_gpus.is_some() => PASSED,
         other => other.map(Vec::from_iter),
     }
+}
+
+/// `health` counts the whole GPUs that answer NVML.
+fn of_node(case: &Case) -> Outcome {
+    let Some(expected) = case.question.expect_gpus.map(|count| count as usize) else {
+        return not_applicable("no number of GPUs is expected");
+    };
+    if case.facts.interruptions.iter().any(|it| !crate::checks::driver::interrupted::is_fault(case, it)) {
+        return not_checked("NVML did not answer in time");
+    }
+    let answering =
+        case.devices.iter().filter(|it| it.condition().is_some() && !it.nvml_refused_with(NVML_GPU_IS_LOST)).count();
+    let finding =
+        Finding::error(format!("{} expected, but the driver offers {answering}", words::count(expected, "GPU")));
+    Ok(Vec::from_iter(
+        (answering < expected).then(|| finding.evidence("Expected", expected, "--expect-gpus").unmet_if(true)),
+    ))
 }
 
 fn short_of_scheduler(case: &Case, host: &Host) -> Result<Option<Finding>, Skip> {

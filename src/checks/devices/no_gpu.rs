@@ -1,11 +1,11 @@
 use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked, words};
-use crate::facts::{Gap, Host, Platform};
+use crate::facts::{Fact, Gap, Host, Library, Platform};
 
 pub const CHECK: Check = Check {
     id: "no-gpu",
     topic: Topic::Devices,
     about: "Error: no NVIDIA GPU, and no other check explains it. Names another vendor's GPU if there is one",
-    explains: &["cuda-init-failed"],
+    explains: &["cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run,
 };
@@ -15,10 +15,10 @@ fn run(case: &Case) -> Outcome {
     if case.has_sign_of_gpu() {
         return PASSED;
     }
-    if machine.cuda.library.gap() == Some(&Gap::NotReached)
-        || (machine.cuda.library.known().is_some() && machine.cuda.count.gap() == Some(&Gap::NotReached))
-    {
-        return not_checked("CUDA did not answer");
+    let count = if case.facts.cuda.is_some() { &machine.cuda.count } else { &machine.nvml.count };
+    let is_unanswered = |library: &Fact<Library>| library.gap().or(count.gap()) == Some(&Gap::NotReached);
+    if case.leading_library().is_none_or(is_unanswered) {
+        return not_checked("the driver did not answer");
     }
     let host = machine.host;
     let finding = match (host.platform, host.pci.gap()) {

@@ -1,12 +1,14 @@
 use crate::checks::devices::absence::Absence;
 use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked, words};
-use crate::facts::{Gap, Host, NodeAccess};
+use crate::cuda::mask::VARIABLE;
+use crate::facts::devices::Device;
+use crate::facts::{Change, Gap, Host, NodeAccess};
 
 pub const CHECK: Check = Check {
     id: "cuda-init-failed",
     topic: Topic::Driver,
-    about: "Error: CUDA does not start, and no other check says why. Gives the code and the causes not ruled out",
+    about: "Error: CUDA does not start, and no other check says why. Gives the code and the causes not ruled out, or the GPU that is to blame and a mask without it",
     explains: &[],
     always_shown: false,
     run,
@@ -26,6 +28,9 @@ fn run(case: &Case) -> Outcome {
     // A mask that selects nothing hides the driver's real answer.
     let failure =
         case.facts.unmasked().and_then(|view| view.count.gap()).filter(|gap| gap.code().is_some()).unwrap_or(failure);
+    if let Some(finding) = one_bad_gpu(case) {
+        return Ok(vec![finding.evidence("Error", failure, "")]);
+    }
     let (suspects, fix) = suspects(failure.code(), machine.host);
     let nvml = match machine.nvml.count.get() {
         Some(count) => Some(format!("works, and lists {}", words::count(count as usize, "GPU"))),
@@ -37,14 +42,27 @@ fn run(case: &Case) -> Outcome {
     Ok(vec![finding.fix(fix)])
 }
 
+/// Where CUDA starts once some GPUs are left out, those are the cause.
+fn one_bad_gpu(case: &Case) -> Option<Finding> {
+    let mask = case.devices.mask_of_survivors()?;
+    let change = Change::Mask(Some(mask.clone()));
+    case.facts.trial(&change).filter(|view| view.has_devices())?;
+    let failed = case.devices.tried_alone().into_iter().filter(|(_, started)| !started).map(|(device, _)| device);
+    let bad: Vec<&Device> = failed.chain(case.absent(Absence::UnknownToDriver)).collect();
+    let names = if bad.is_empty() { "a GPU that cannot be named".to_owned() } else { words::gpus(&bad) };
+    let workaround = Fix::by_user("Until it is repaired, leave it out:")
+        .run(words::assignment(VARIABLE, Some(&mask)))
+        .tried(case.tried(&change));
+    let finding = Finding::error(format!("CUDA does not start on any GPU, because of {names}"))
+        .on(&bad)
+        .evidence_of("GPU", bad.iter().take(4).map(|device| words::whereabouts(device)), "")
+        .fix(Fix::by_admin("See what the kernel log says, then reset the GPU or reboot:").run(KERNEL_LOG));
+    Some(Finding { workaround: Some(workaround), ..finding })
+}
+
 fn suspects(code: Option<i32>, host: &Host) -> (&'static str, Fix) {
     let read_log = || Fix::by_admin("See what the kernel log says:").run(KERNEL_LOG);
     match (code, host.control_node) {
-        (Some(100 | 999), Some(NodeAccess::Denied)) => (
-            "this user may not open /dev/nvidiactl",
-            Fix::by_admin("Add the user to the group that owns the device nodes, which this shows:")
-                .run("ls -l /dev/nvidiactl"),
-        ),
         (Some(100 | 999), Some(NodeAccess::Confined)) => (
             "a device cgroup forbids /dev/nvidiactl",
             Fix::by_user("Start the job or container again, asking for a GPU."),
@@ -53,23 +71,19 @@ fn suspects(code: Option<i32>, host: &Host) -> (&'static str, Fix) {
             "a low limit on address space; no free host memory",
             Fix::by_user("Lift the limit:").run("ulimit -v unlimited"),
         ),
-        (Some(3), _) => ("a fault in nvidia-uvm's memory management (HMM); a GPU that failed to start", read_log()),
+        (Some(3), _) => (
+            "a fault in nvidia-uvm's memory management (HMM); a GPU that failed to start",
+            Fix::by_admin("Reload nvidia-uvm without HMM while no program uses a GPU:")
+                .run("sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm uvm_disable_hmm=1"),
+        ),
         (Some(100), _) => ("missing or closed /dev/nvidia* nodes; a GPU that failed to start", read_log()),
         (Some(101), _) => ("a GPU that failed to start", read_log()),
         (Some(304), _) => (
             "a sandbox that blocks a system call, such as memfd_create",
             Fix::by_user("Try it outside the sandbox, or with a wider seccomp profile."),
         ),
-        (Some(802 | 919), _) => (
-            "Fabric Manager is absent, failed, still starting or of another version than the driver",
-            Fix::by_admin("See its state:").run("systemctl status nvidia-fabricmanager"),
-        ),
-        (Some(805..=810), _) => (
-            "the MPS server is down, full or serving another user",
-            Fix::by_admin("Restart or stop nvidia-cuda-mps-control."),
-        ),
         (Some(999), _) => (
-            "nvidia-uvm is not loaded, or broke during a suspend; a GPU that has failed",
+            "nvidia-uvm is in a bad state; a GPU that has failed",
             Fix::by_admin("Reload nvidia-uvm while no program uses a GPU:")
                 .run("sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm"),
         ),

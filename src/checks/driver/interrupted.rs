@@ -46,7 +46,7 @@ pub fn is_fault(case: &Case, interruption: &Interruption) -> bool {
     let waited = Duration::from_millis(*waited_ms);
     let is_clear = |device: &&Device| !case.facts.interruptions.iter().any(|it| device.is_subject_of(it.probe));
     let peer_needed = match interruption.probe {
-        Probe::Smoke { .. } => {
+        Probe::Smoke { .. } | Probe::Peers => {
             let finished = case.facts.smoke.iter().flatten().filter(|run| run.complete);
             finished.flat_map(|run| &run.steps).map(|step| Duration::from_micros(step.microseconds)).max()
         }
@@ -119,8 +119,12 @@ fn groups<'a>(case: &'a Case, belongs: impl Fn(&Interruption) -> bool) -> Vec<Gr
 
 /// Several calls that fail with no GPU to blame are one broken driver.
 fn faults<'a>(case: &'a Case, is_hang: bool) -> Result<Vec<(Group<'a>, Vec<String>)>, crate::checks::Skip> {
-    let all = groups(case, |it| is_fault(case, it) && it.is_driver_hang() == is_hang);
-    if all.is_empty() && case.facts.cuda.is_none() {
+    // A copy between GPUs that never ends has a check of its own.
+    let is_in_copy = |it: &Interruption| {
+        it.probe == Probe::Peers && case.facts.peers.iter().flat_map(|peers| &peers.copies).any(|copy| !copy.finished)
+    };
+    let all = groups(case, |it| is_fault(case, it) && it.is_driver_hang() == is_hang && !is_in_copy(it));
+    if all.is_empty() && case.facts.nvml.is_none() {
         return not_applicable("the driver was not asked");
     }
     let by_subject =
@@ -157,7 +161,7 @@ fn hangs(case: &Case) -> Outcome {
     Ok(faults(case, true)?.into_iter().map(finding).collect())
 }
 
-fn death(ending: &Ending) -> String {
+pub fn death(ending: &Ending) -> String {
     match *ending {
         Ending::Signal(4) => "SIGILL".to_owned(),
         Ending::Signal(6) => "SIGABRT".to_owned(),

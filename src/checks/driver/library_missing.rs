@@ -43,12 +43,19 @@ fn run(case: &Case) -> Outcome {
                 .evidence("Still works", "programs with machine code for this GPU", "")
                 .on(&cannot_compile)
         }
+        (None, Some(gap)) if case.question.is_of_node() => Finding::error(format!(
+            "the driver's {NVML_LIBRARY} {}",
+            state(gap)
+        ))
+        .evidence_of("The loader", loader_said(gap), ""),
         (None, Some(gap)) => Finding::new(
             Severity::Note,
             format!("{NVML_LIBRARY} {}, so memory use and processes are unknown", state(gap)),
         )
         .evidence_of("The loader", loader_said(gap), ""),
-        (None, None) if machine.cuda.library.known().is_none() => return not_checked("loading it did not finish"),
+        (None, None) if case.leading_library().is_none_or(|it| it.known().is_none()) => {
+            return not_checked("loading it did not finish");
+        }
         (None, None) => return Ok(Vec::new()),
     };
     let running = case.facts.driver_version();

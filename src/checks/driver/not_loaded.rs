@@ -1,5 +1,6 @@
 use super::remedies;
-use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_applicable, not_checked, words};
+use crate::checks::case::Machine;
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Skip, Topic, not_applicable, not_checked, words};
 use crate::cuda::errors::NVML_DRIVER_NOT_LOADED;
 use crate::facts::{Gap, Host};
 
@@ -7,38 +8,40 @@ pub const CHECK: Check = Check {
     id: "driver-not-loaded",
     topic: Topic::Driver,
     about: "Error: there is an NVIDIA GPU, but the kernel module is not loaded",
-    explains: &["driver-library-missing", "cuda-init-failed"],
+    explains: &["driver-library-missing", "cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run,
 };
 
-fn run(case: &Case) -> Outcome {
+/// The host, if a GPU there is waiting for a module that is not loaded.
+pub fn host_without_module<'a>(case: &Case<'a>) -> Result<Option<&'a Host>, Skip> {
     let machine = case.ordinary_machine()?;
     let host = machine.host;
     // Any other answer from NVML comes from the kernel module.
     let nvml_reached_it = machine.nvml.count.known().is_some()
         || machine.nvml.count.code().is_some_and(|code| code != NVML_DRIVER_NOT_LOADED);
     let is_bound = host.nvidia_pci().any(|device| device.driver.as_deref() == Some("nvidia"));
-    if host.module.loaded || is_bound || nvml_reached_it || case.devices.selectable().count() > 0 {
-        return PASSED;
+    match () {
+        () if host.module.loaded || is_bound || nvml_reached_it || case.devices.selectable().count() > 0 => Ok(None),
+        () if host.nvidia_pci().any(|device| !device.is_passed_through()) => Ok(Some(host)),
+        () if host.pci.known().is_some() => not_applicable("no GPU is waiting for the module"),
+        () => not_checked("the PCI bus cannot be read"),
     }
+}
+
+pub fn is_installed(machine: Machine) -> bool {
+    machine.host.module.installed.known().is_some() || machine.host.driver_files.iter().any(|file| !file.stub)
+}
+
+fn run(case: &Case) -> Outcome {
+    let Some(host) = host_without_module(case)? else { return PASSED };
     let waiting: Vec<_> = host.nvidia_pci().filter(|device| !device.is_passed_through()).collect();
-    if waiting.is_empty() {
-        return if host.pci.known().is_some() {
-            not_applicable("no GPU is waiting for it")
-        } else {
-            not_checked("the PCI bus cannot be read")
-        };
-    }
     let rival = waiting.iter().find_map(|device| device.driver.as_deref());
-    let is_installed = host.module.installed.known().is_some() || machine.cuda.library.gap() != Some(&Gap::Absent);
+    // A container has none of the host's files to tell by.
+    let is_installed = is_installed(case.machine()?) || host.container.is_some();
     let state = if is_installed { "is not loaded" } else { "is not installed" };
     let finding = Finding::error(format!("CUDA cannot start: the NVIDIA driver {state}"))
-        .you_may_see(if is_installed {
-            "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver"
-        } else {
-            "Found no NVIDIA driver on your system"
-        })
+        .you_may_see(if is_installed { remedies::SMI_FAILED } else { "Found no NVIDIA driver on your system" })
         .evidence(
             "On the bus",
             format!(

@@ -3,7 +3,7 @@ use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Topic,
 pub const CHECK: Check = Check {
     id: "nvml-init-failed",
     topic: Topic::Driver,
-    about: "Note: CUDA works, but NVML, and so nvidia-smi, does not start",
+    about: "Note: CUDA works, but NVML, and so nvidia-smi, does not start. Error in `health`",
     explains: &[],
     always_shown: true,
     run,
@@ -11,14 +11,27 @@ pub const CHECK: Check = Check {
 
 fn run(case: &Case) -> Outcome {
     let machine = case.machine()?;
+    if machine.nvml.library.known().is_some_and(|library| library.stub) {
+        return not_applicable("a stub loads in its place");
+    }
     if machine.nvml.count.known().is_some() {
         return PASSED;
     }
-    let Some(error) = machine.nvml.count.gap().filter(|gap| gap.code().is_some() && machine.cuda.has_devices()) else {
+    let Some(error) = machine
+        .nvml
+        .count
+        .gap()
+        .filter(|gap| gap.code().is_some() && (machine.cuda.has_devices() || case.question.is_of_node()))
+    else {
         return not_applicable("NVML is missing, or CUDA does not work either");
     };
-    let finding = Finding::new(Severity::Note, "NVML does not start, so memory use and processes are unknown")
-        .gist("nvidia-smi does not work")
+    let finding = if case.question.is_of_node() {
+        Finding::error("the driver does not answer: NVML does not start")
+    } else {
+        Finding::new(Severity::Note, "NVML does not start, so memory use and processes are unknown")
+            .gist("nvidia-smi does not work")
+    };
+    let finding = finding
         .you_may_see("Failed to initialize NVML")
         .evidence("Error", error, "")
         .fix(Fix::by_admin("See what the kernel log says:").run(super::remedies::KERNEL_LOG));

@@ -2,25 +2,28 @@
 
 use crate::checks::Fix;
 use crate::cuda::DriverVersion;
+use crate::facts::devices::Device;
 use crate::facts::{Container, Distribution, Host, Platform};
 
 pub const KERNEL_LOG: &str = "sudo dmesg | grep -E 'NVRM|Xid'";
+
+pub const SMI_FAILED: &str = "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver";
 
 pub fn reboot(why: &str) -> Fix {
     Fix::by_admin(format!("{why} It stops every job on this machine:")).run("sudo reboot")
 }
 
 /// A container gets the driver's libraries from its runtime, never from its own packages.
-fn pass_gpus(container: Container) -> Fix {
+pub fn pass_gpus(container: Container) -> Fix {
     Fix::by_user(match container {
-        Container::Docker => {
-            "Start the container with `docker run --gpus all`, and leave NVIDIA_DRIVER_CAPABILITIES unset or with `compute,utility` in it."
+        Container::Docker => "Start it with `docker run --gpus all`. In Compose, give the service `gpus: all`.",
+        Container::Podman => "Start it with `podman run --device nvidia.com/gpu=all`.",
+        Container::Kubernetes => {
+            "Give the container `nvidia.com/gpu: 1` under resources.limits, and the pod `runtimeClassName: nvidia` if the cluster has that class."
         }
-        Container::Podman => "Start the container with `podman run --device nvidia.com/gpu=all`.",
-        Container::Kubernetes => "Give the container `nvidia.com/gpu: 1` under resources.limits.",
-        Container::Apptainer => "Start the container with `apptainer exec --nv`.",
+        Container::Apptainer => "Start it with `apptainer exec --nv`.",
         Container::Enroot => {
-            "Start the container with NVIDIA_VISIBLE_DEVICES=all and NVIDIA_DRIVER_CAPABILITIES=compute,utility."
+            "Start it with NVIDIA_VISIBLE_DEVICES=all and NVIDIA_DRIVER_CAPABILITIES=compute,utility in its environment."
         }
     })
 }
@@ -61,4 +64,66 @@ pub fn install_driver(host: &Host) -> Fix {
     };
     let source = if host.distribution == Some(Distribution::Debian) { " from non-free" } else { "" };
     Fix::by_admin(format!("Install the driver{source}, then reboot:")).run(command)
+}
+
+/// Moves to another branch, or with `None` the newest, in the open or the proprietary flavour.
+pub fn switch_driver(host: &Host, branch: Option<u32>, open: bool) -> Fix {
+    let suffix = if open { "-open" } else { "" };
+    let command = match (host.distribution.filter(|_| host.container.is_none()), branch) {
+        (Some(Distribution::Ubuntu), Some(branch)) => {
+            Some(format!("sudo apt-get install nvidia-driver-{branch}{suffix}"))
+        }
+        (Some(Distribution::Ubuntu), None) => Some("sudo ubuntu-drivers install".to_owned()),
+        (Some(Distribution::Debian), Some(470)) => Some("sudo apt-get install nvidia-tesla-470-driver".to_owned()),
+        (Some(Distribution::Debian), Some(_))
+            if branch == host.module.running_version.known().map(DriverVersion::branch) && open =>
+        {
+            Some("sudo apt-get install nvidia-open-kernel-dkms".to_owned())
+        }
+        (Some(Distribution::Arch), _) if open => Some("sudo pacman -S nvidia-open".to_owned()),
+        _ => None,
+    };
+    let which = branch.map_or_else(|| "a current driver".to_owned(), |branch| format!("driver {branch}"));
+    let flavour = if open { "open" } else { "proprietary" };
+    let end = if command.is_some() { ":" } else { "." };
+    Fix::by_admin(format!("Install {which} with the {flavour} module, then reboot{end}")).run_all(command)
+}
+
+/// Gets the installed driver a module for the running kernel.
+pub fn build_module(host: &Host) -> Fix {
+    let headers = match host.distribution {
+        Some(Distribution::Ubuntu | Distribution::Debian) => Some("sudo apt-get install \"linux-headers-$(uname -r)\""),
+        Some(Distribution::RedHat) => Some("sudo dnf install \"kernel-devel-$(uname -r)\""),
+        Some(Distribution::Suse) => Some("sudo zypper install kernel-default-devel"),
+        Some(Distribution::Arch) => Some("sudo pacman -S linux-headers"),
+        None => None,
+    };
+    let fix = match host.distribution {
+        _ if host.module.has_dkms => Fix::by_admin("Build it against this kernel's headers, and load it:")
+            .run_all(headers)
+            .run("sudo dkms autoinstall"),
+        Some(Distribution::Ubuntu) => {
+            Fix::by_admin("Install the module for this kernel, and load it:").run("sudo ubuntu-drivers install")
+        }
+        _ => return Fix::by_admin("Reinstall the driver under this kernel, or boot one that has the module."),
+    };
+    fix.run("sudo modprobe nvidia")
+}
+
+pub fn rebuild_initramfs(host: &Host) -> Option<&'static str> {
+    Some(match host.distribution? {
+        Distribution::Ubuntu | Distribution::Debian => "sudo update-initramfs -u",
+        Distribution::RedHat | Distribution::Suse => "sudo dracut --force",
+        Distribution::Arch => "sudo mkinitcpio -P",
+    })
+}
+
+/// A virtual GPU's hardware is its provider's.
+pub fn reset(devices: &[&Device]) -> Fix {
+    if devices.iter().any(|device| device.is_virtual()) {
+        return Fix::by_provider("Restart the virtual machine, and report the fault to whoever runs its host.");
+    }
+    let addresses: Vec<String> = devices.iter().filter_map(|device| Some(device.pci()?.to_string())).collect();
+    let choice = if addresses.is_empty() { String::new() } else { format!(" -i {}", addresses.join(",")) };
+    Fix::by_admin("Stop what runs on it and reset it, or reboot:").run(format!("sudo nvidia-smi --gpu-reset{choice}"))
 }

@@ -30,9 +30,15 @@ fn of_this_process(case: &Case) -> Outcome {
         let finding = Finding::error("CUDA cannot start: a stub library loads in place of the driver");
         (finding.you_may_see("CUDA driver is a stub library"), CUDA_LIBRARY, path_of(&cuda.library))
     } else if is_stub(&machine.nvml.library) && machine.nvml.count.known().is_none() {
-        let severity = if cuda.has_devices() { Severity::Warning } else { Severity::Error };
+        // In `health` the caller's library path is at fault, and the node has not been seen.
+        let is_of_node = case.question.is_of_node();
+        let severity = if cuda.has_devices() || is_of_node { Severity::Warning } else { Severity::Error };
         let finding = Finding::new(severity, "nvidia-smi and NCCL cannot start: a stub library loads in place of NVML");
-        (finding.you_may_see("NVML: Driver Not Loaded"), NVML_LIBRARY, path_of(&machine.nvml.library))
+        (
+            Finding { leaves_incomplete: is_of_node, ..finding.you_may_see("NVML: Driver Not Loaded") },
+            NVML_LIBRARY,
+            path_of(&machine.nvml.library),
+        )
     } else if let Some(file) = unversioned {
         let finding = Finding::new(
             Severity::Warning,

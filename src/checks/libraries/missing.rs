@@ -8,7 +8,7 @@ use crate::facts::{Breakage, Build, Lack, Target};
 pub const CHECK: Check = Check {
     id: "library-missing",
     topic: Topic::Libraries,
-    about: "Error: a needed library, symbol or symbol version is nowhere. Warning if the program may supply the library itself",
+    about: "Error: a needed library, symbol or symbol version is nowhere. Warning if the program may supply the library itself, note for a Python extension named without its environment",
     explains: &["import-failed"],
     always_shown: false,
     run,

@@ -53,6 +53,10 @@ entry_points! {
     Device cuDevicePrimaryCtxRelease_v2(device: CUdevice);
     Device cuCtxSetCurrent(context: CUcontext);
     Device cuCtxSynchronize();
+    Device cuDeviceCanAccessPeer(answer: *mut c_int, device: CUdevice, peer: CUdevice);
+    Device cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint);
+    Device cuCtxDisablePeerAccess(peer: CUcontext);
+    Device cuMemcpyPeer(to: CUdeviceptr, receiver: CUcontext, from: CUdeviceptr, sender: CUcontext, bytes: usize);
     Device cuMemAlloc_v2(pointer: *mut CUdeviceptr, bytes: usize);
     Device cuMemFree_v2(pointer: CUdeviceptr);
     Device cuMemcpyHtoD_v2(to: CUdeviceptr, from: *const c_void, bytes: usize);

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::ptr;
 
-use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CUdevice, CUdeviceptr, CUfunction, CUjit_option};
+use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CUcontext, CUdevice, CUdeviceptr, CUfunction, CUjit_option};
 
 use super::bindings::{Cuda, filled};
 use super::queries::text_before_nul;
@@ -16,7 +16,11 @@ const THREADS_PER_BLOCK: u32 = 256;
 pub struct Context<'a> {
     cuda: &'a Cuda<'a>,
     device: CUdevice,
+    handle: CUcontext,
 }
+
+// SAFETY: the driver lets any thread use a context once `enter` has made it current there.
+unsafe impl Send for Context<'_> {}
 
 /// 32-bit values that a kernel can address.
 pub struct Buffer {
@@ -26,6 +30,9 @@ pub struct Buffer {
     on_host: Option<*mut u32>,
 }
 
+// SAFETY: the buffer is the only owner of its memory, which belongs to no thread.
+unsafe impl Send for Buffer {}
+
 /// A kernel that takes an input address, an output address and a 32-bit count of values.
 pub struct Kernel(CUfunction);
 
@@ -33,9 +40,40 @@ impl<'a> Context<'a> {
     pub fn create(cuda: &'a Cuda, device: CUdevice) -> Result<Self, Gap> {
         // SAFETY: `filled` passes a pointer to a live handle.
         let context = filled(ptr::null_mut(), |out| unsafe { cuda.cuDevicePrimaryCtxRetain(out, device) })?;
-        // SAFETY: the driver has just given us this handle.
-        unsafe { cuda.cuCtxSetCurrent(context) }?;
-        Ok(Self { cuda, device })
+        let context = Self { cuda, device, handle: context };
+        context.enter().map(|()| context)
+    }
+
+    /// Makes it the context that this thread's calls use.
+    pub fn enter(&self) -> Result<(), Gap> {
+        // SAFETY: the handle is retained until `release` consumes `self`.
+        unsafe { self.cuda.cuCtxSetCurrent(self.handle) }
+    }
+
+    /// Waits for the work of the current context.
+    pub fn finish(&self) -> Result<(), Gap> {
+        // SAFETY: takes no argument.
+        unsafe { self.cuda.cuCtxSynchronize() }
+    }
+
+    /// Lets this GPU address the memory of `peer`.
+    pub fn reach(&self, peer: &Self) -> Result<(), Gap> {
+        self.enter()?;
+        // SAFETY: the peer's handle is retained.
+        unsafe { self.cuda.cuCtxEnablePeerAccess(peer.handle, 0) }
+    }
+
+    pub fn stop_reaching(&self, peer: &Self) -> Result<(), Gap> {
+        self.enter()?;
+        // SAFETY: the peer's handle is retained.
+        unsafe { self.cuda.cuCtxDisablePeerAccess(peer.handle) }
+    }
+
+    /// Starts a copy into a buffer of `peer`.
+    pub fn send(&self, from: &Buffer, peer: &Self, to: &Buffer) -> Result<(), Gap> {
+        let bytes = from.length.min(to.length) * size_of::<u32>();
+        // SAFETY: both handles are retained, and both buffers hold `bytes`.
+        unsafe { self.cuda.cuMemcpyPeer(to.address, peer.handle, from.address, self.handle, bytes) }
     }
 
     pub fn allocate(&self, length: usize) -> Result<Buffer, Gap> {

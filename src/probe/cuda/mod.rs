@@ -7,7 +7,7 @@ mod queries;
 use cudarc::driver::sys::CUdevice_attribute::*;
 
 pub use bindings::Cuda;
-pub use context::Context;
+pub use context::{Buffer, Context};
 pub use queries::text_before_nul;
 
 use super::each_gpu::{MOST_GPUS, ask_each};
@@ -85,4 +85,8 @@ pub fn describe(cuda: &Cuda, ordinal: u32) {
     learn(&|record| record.name = cuda.name(device).into());
     learn(&|record| record.compute_mode = mode().into());
     learn(&|record| record.total_memory = cuda.total_memory(device).into());
+    learn(&|record| {
+        record.has_managed_memory = attribute(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY).map(|it| it != 0).into();
+        record.can_map_host_memory = attribute(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY).map(|it| it != 0).into();
+    });
 }

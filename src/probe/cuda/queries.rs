@@ -31,6 +31,11 @@ impl Cuda<'_> {
         filled(0, |out| unsafe { self.cuDeviceGetAttribute(out, attribute, device) }).map(i32::cast_unsigned)
     }
 
+    pub fn can_reach(&self, device: CUdevice, peer: CUdevice) -> Result<bool, Gap> {
+        // SAFETY: `filled` passes a pointer to a live integer.
+        filled(0, |out| unsafe { self.cuDeviceCanAccessPeer(out, device, peer) }).map(|answer| answer != 0)
+    }
+
     pub fn name(&self, device: CUdevice) -> Result<String, Gap> {
         // SAFETY: the length given is the buffer's.
         let name = filled([0_u8; 256], |out| unsafe { self.cuDeviceGetName(out.cast(), 256, device) })?;

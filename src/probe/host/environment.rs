@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::path::PathBuf;
 
 use super::Files;
 use crate::cuda::mask;
 use crate::facts::{Container, Distribution, Environment, Platform};
 
 /// Only these are ever recorded: any other variable may hold a secret.
-const SETTINGS: &[&str] = &[mask::VARIABLE, mask::ORDER_VARIABLE, "CUDA_DISABLE_JIT", "CUDA_DISABLE_PTX_JIT"];
+const SETTINGS: &[&str] = &[
+    mask::VARIABLE,
+    mask::ORDER_VARIABLE,
+    "CUDA_DISABLE_JIT",
+    "CUDA_DISABLE_PTX_JIT",
+    "NVIDIA_VISIBLE_DEVICES",
+    "NVIDIA_DRIVER_CAPABILITIES",
+];
 const SEARCH_PATHS: &[&str] = &["LD_LIBRARY_PATH", "LD_PRELOAD"];
 
 pub fn recorded() -> Environment {
@@ -59,13 +67,15 @@ pub fn container(files: &Files) -> Option<Container> {
     }
 }
 
-pub fn has_mps_server(files: &Files) -> bool {
-    match env::var_os("CUDA_MPS_PIPE_DIRECTORY") {
-        Some(folder) => {
-            let control = std::path::Path::new(&folder).join("control");
-            files.link.reading(&control);
-            control.exists()
-        }
-        None => files.exists("/tmp/nvidia-mps/control"),
-    }
+/// The socket on which an MPS daemon would listen.
+pub fn mps_control(files: &Files) -> PathBuf {
+    let Some(folder) = env::var_os("CUDA_MPS_PIPE_DIRECTORY") else { return files.locate("/tmp/nvidia-mps/control") };
+    let control = PathBuf::from(folder).join("control");
+    files.link.reading(&control);
+    control
+}
+
+pub fn wsl_library_folder(files: &Files) -> Option<String> {
+    let folder = files.locate("/usr/lib/wsl/lib");
+    folder.join(crate::facts::CUDA_LIBRARY).exists().then(|| folder.to_string_lossy().into_owned())
 }

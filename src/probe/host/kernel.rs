@@ -1,20 +1,21 @@
 //! The kernel module, its GPUs and their device nodes.
 
-use std::io;
-
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
 use super::Files;
-use crate::binary::elf::Elf;
-use crate::binary::source::{DiskFile, Source};
+use super::root::field;
 use crate::cuda::DriverVersion;
-use crate::facts::{Fact, Gap, InstalledModule, KernelGpu, KernelModule, NodeAccess};
+use crate::facts::{Fact, Gap, KernelGpu, KernelModule, NodeAccess};
 
 const GPUS: &str = "/proc/driver/nvidia/gpus";
 
 pub fn release(files: &Files) -> Option<String> {
     Some(files.text("/proc/sys/kernel/osrelease").ok()?.trim().to_owned())
+}
+
+pub fn uptime(files: &Files) -> Option<u64> {
+    files.text("/proc/uptime").ok()?.split(['.', ' ']).next()?.parse().ok()
 }
 
 pub fn module(files: &Files) -> KernelModule {
@@ -30,53 +31,19 @@ pub fn module(files: &Files) -> KernelModule {
     let is_listed =
         || files.text("/proc/modules").is_ok_and(|list| list.lines().any(|line| line.starts_with("nvidia ")));
     let loaded = running_version.known().is_some() || files.exists("/sys/module/nvidia") || is_listed();
-    KernelModule { loaded, running_version, installed: Fact::default() }
-}
-
-/// The module that the running kernel would load. `Absent` means that it has none.
-pub fn installed_module(files: &Files) -> Result<InstalledModule, Gap> {
-    let release = release(files).ok_or(Gap::Unsupported)?;
-    let folder = format!("/lib/modules/{release}");
-    let index = files.text(&format!("{folder}/modules.dep")).map_err(|_| Gap::Unsupported)?;
-    let is_main_module = |path: &&str| {
-        let stem = path.rsplit('/').next().and_then(|name| name.split_once(".ko")).map_or("", |(stem, _)| stem);
-        // Debian adds the flavour to each module's name.
-        let flavour =
-            |rest: &str| rest.split('-').all(|part| FLAVOUR_WORDS.contains(&part) || part.parse::<u32>().is_ok());
-        stem == "nvidia" || stem.strip_prefix("nvidia-").is_some_and(flavour)
-    };
-    let relative = index.lines().filter_map(|line| line.split(':').next()).find(is_main_module).ok_or(Gap::Absent)?;
-    let path = if relative.starts_with('/') { relative.to_owned() } else { format!("{folder}/{relative}") };
-    let version = modinfo_version(files, &path).ok().flatten().or_else(|| dkms_version(files, &release));
-    Ok(InstalledModule { path, version })
-}
-
-const FLAVOUR_WORDS: &[&str] = &["current", "open", "tesla"];
-
-fn modinfo_version(files: &Files, path: &str) -> io::Result<Option<DriverVersion>> {
-    let file = DiskFile::open(&files.locate(path))?;
-    let Some(span) = Elf::parse(&file)?.sections()?.named(".modinfo").next() else { return Ok(None) };
-    let fields = file.bytes(span.offset, span.size)?;
-    let version = fields.split(|&byte| byte == 0).find_map(|field| field.strip_prefix(b"version="));
-    Ok(version.and_then(|version| str::from_utf8(version).ok()?.parse().ok()))
-}
-
-/// DKMS links `kernel-<release>-<arch>` to `<version>/<release>/<arch>`, which spares
-/// decompressing a module of many megabytes.
-fn dkms_version(files: &Files, release: &str) -> Option<DriverVersion> {
-    files.list("/var/lib/dkms").ok()?.iter().filter(|name| name.starts_with("nvidia")).find_map(|name| {
-        let link = format!("/var/lib/dkms/{name}/kernel-{release}-{}", std::env::consts::ARCH);
-        files.locate(&link).read_link().ok()?.iter().next()?.to_str()?.parse().ok()
-    })
+    let banner = files.text("/proc/driver/nvidia/version").ok().filter(|banner| banner.contains("Kernel Module"));
+    KernelModule {
+        loaded,
+        running_version,
+        is_open: banner.map(|it| it.contains("Open Kernel")),
+        ..KernelModule::default()
+    }
 }
 
 pub fn gpus(files: &Files) -> Vec<KernelGpu> {
     let gpu = |name: &String| {
         let information = files.text(&format!("{GPUS}/{name}/information")).unwrap_or_default();
-        let field = |key: &str| {
-            let mut pairs = information.lines().filter_map(|line| line.split_once(':'));
-            pairs.find(|(found, _)| found.trim() == key).map(|(_, value)| value.trim())
-        };
+        let field = |key: &str| field(&information, key, ':');
         let minor = field("Device Minor").and_then(|minor| minor.parse().ok());
         Some(KernelGpu {
             address: name.parse().ok()?,

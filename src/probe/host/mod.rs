@@ -3,23 +3,26 @@
 pub mod driver_files;
 mod environment;
 mod kernel;
+mod kernel_log;
+mod module_files;
 mod pci;
+mod resources;
 mod root;
 mod scheduler;
+mod services;
 
 use serde::{Deserialize, Serialize};
 
 pub use root::{Files, Root, read_text};
 
-use super::Plan;
 use super::worker::{Link, Patience, Request, Session, Worker};
-use crate::facts::{Host, Probe};
+use super::{Plan, Scope};
+use crate::facts::{Host, NodeAccess, Probe};
 
 #[derive(Serialize, Deserialize)]
 pub struct HostRequest {
     root: Root,
-    driver: bool,
-    slurm_record: bool,
+    scope: Scope,
 }
 
 pub fn host_name() -> String {
@@ -27,7 +30,7 @@ pub fn host_name() -> String {
 }
 
 pub fn survey(session: &Session, root: &Root, plan: &Plan) -> Host {
-    let request = HostRequest { root: root.clone(), driver: plan.driver, slurm_record: plan.diagnose_driver };
+    let request = HostRequest { root: root.clone(), scope: plan.scope };
     let host = Worker::start(session, &[]).ask(Probe::Host, &Request::Host(request), Patience::Shared);
     // These need no file, so they are known even if the worker was interrupted.
     Host { environment: environment::recorded(), job: scheduler::job(), ..host }
@@ -44,11 +47,14 @@ pub fn observe(link: &Link, request: &HostRequest) {
         ..Host::default()
     };
     link.publish(&host);
-    if !request.driver {
+    if request.scope == Scope::NoDriver {
         return;
     }
     host.pci = pci::display_devices(&files).into();
-    host.mps = environment::has_mps_server(&files);
+    host.is_laptop = resources::is_laptop(&files);
+    host.uptime_seconds = kernel::uptime(&files);
+    host.wsl_library_path = environment::wsl_library_folder(&files);
+    host.mps = request.scope != Scope::Node && environment::mps_control(&files).exists();
     host.control_node = Some(kernel::node_access(&files, "/dev/nvidiactl"));
     link.publish(&host);
     host.module = kernel::module(&files);
@@ -57,13 +63,29 @@ pub fn observe(link: &Link, request: &HostRequest) {
     let running = host.module.running_version.known();
     let versions_differ =
         host.driver_files.iter().any(|file| file.version.is_some() && file.version.as_ref() != running);
-    if versions_differ || (!host.module.loaded && host.nvidia_pci().count() > 0) {
-        host.module.installed = kernel::installed_module(&files).into();
+    let is_unclaimed = host.nvidia_pci().any(|gpu| gpu.driver.as_deref() != Some("nvidia") && !gpu.is_passed_through());
+    if versions_differ || is_unclaimed {
+        host.module.installed = module_files::installed(&files).into();
     }
-    if request.slurm_record && scheduler::job().is_none() && host.container.is_none() {
+    if is_unclaimed && !host.module.loaded {
+        host.module = module_files::with_obstacles(&files, host.module);
+    }
+    if request.scope == Scope::Diagnosis && scheduler::job().is_none() && host.container.is_none() {
         host.slurm_node_gpus = scheduler::node_gpus(link).into();
+    }
+    if request.scope != Scope::Enumeration {
+        let is_node = request.scope == Scope::Node;
+        host.resources =
+            if is_node { resources::of_hardware(&files) } else { resources::of_process(&files, "/proc/self") };
+        if host.module.loaded || host.nvidia_pci().count() > 0 {
+            host.kernel_log = kernel_log::events(&files).into();
+        }
     }
     link.publish(&host);
     host.kernel_gpus = kernel::gpus(&files);
     link.publish(&host);
+    if host.module.loaded || host.control_node != Some(NodeAccess::Absent) || host.nvidia_pci().count() > 0 {
+        host.services = services::observe(&files, &host);
+        link.publish(&host);
+    }
 }

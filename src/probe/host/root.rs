@@ -56,6 +56,17 @@ impl Files<'_> {
         read_text(&self.locate(path))
     }
 
+    /// The start of a file that is slow to read whole.
+    pub fn beginning(&self, path: &str, length: usize) -> io::Result<String> {
+        let mut bytes = vec![0; length];
+        let length = open_regular(&self.locate(path))?.read(&mut bytes)?;
+        Ok(bytes[..length].iter().map(|&byte| char::from(byte)).collect())
+    }
+
+    pub fn number<T: std::str::FromStr>(&self, path: &str) -> Option<T> {
+        self.text(path).ok()?.trim().parse().ok()
+    }
+
     pub fn exists(&self, path: &str) -> bool {
         self.locate(path).exists()
     }
@@ -67,4 +78,10 @@ impl Files<'_> {
         names.sort();
         Ok(names)
     }
+}
+
+/// The value of the first line that reads `key`, `separator`, value.
+pub fn field<'a>(text: &'a str, key: &str, separator: char) -> Option<&'a str> {
+    let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
+    pairs.find(|(found, _)| found.trim() == key).map(|(_, value)| value.trim())
 }

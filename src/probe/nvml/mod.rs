@@ -1,6 +1,7 @@
 //! What NVML, the library behind nvidia-smi, says about each GPU.
 
 mod api;
+mod condition;
 mod raw;
 
 use nvml_wrapper::Device;
@@ -16,7 +17,7 @@ use crate::facts::{ComputeMode, Gap, MigInstance, NVML_LIBRARY, Nvml, NvmlGpu, P
 
 /// Also returns the worker, which keeps GPUs without persistence mode initialised while it lives.
 /// Process names are read from `names_from`.
-pub fn survey<'a>(session: &'a Session, names_from: Option<&Root>) -> (Nvml, Worker<'a>) {
+pub fn survey<'a>(session: &'a Session, names_from: Option<&Root>, condition: bool) -> (Nvml, Worker<'a>) {
     let open = |patience| {
         let mut worker = Worker::start(session, &[]);
         (worker.ask::<Nvml>(Probe::Nvml, &Request::StartNvml, patience), worker)
@@ -24,7 +25,7 @@ pub fn survey<'a>(session: &'a Session, names_from: Option<&Root>) -> (Nvml, Wor
     let (mut nvml, mut worker) = open(Patience::Full);
     let reopen = || Some(open(Patience::Shared)).filter(|(again, _)| again.count.known().is_some()).map(|(_, it)| it);
     nvml.gpus = ask_each(nvml.count.get().unwrap_or(0), &mut worker, reopen, |worker, index, patience| {
-        let request = Request::NvmlGpu { index, names_from: names_from.cloned() };
+        let request = Request::NvmlGpu { index, names_from: names_from.cloned(), condition };
         NvmlGpu { index, ..worker.ask(Probe::NvmlGpu { index }, &request, patience) }
     });
     (nvml, worker)
@@ -43,7 +44,7 @@ pub fn start(link: &Link) -> Option<Api<'_>> {
 }
 
 /// Identity comes first and is published as it comes, so that a GPU that hangs can be named.
-pub fn describe(api: &Api, index: u32, names_from: Option<&Root>) {
+pub fn describe(api: &Api, index: u32, names_from: Option<&Root>, with_condition: bool) {
     let mut gpu = NvmlGpu { index, ..NvmlGpu::default() };
     let device = match api.call("nvmlDeviceGetHandleByIndex_v2", Pace::Device, || api.nvml.device_by_index(index)) {
         Ok(device) => device,
@@ -83,6 +84,11 @@ pub fn describe(api: &Api, index: u32, names_from: Option<&Root>) {
         let rates = api.query("nvmlDeviceGetUtilizationRates", || device.utilization_rates());
         gpu.utilisation_percent = rates.map(|rates| rates.gpu).into();
     });
+    if with_condition {
+        learn(&|gpu| condition::read_attachment(api, &device, &mut gpu.condition));
+        learn(&|gpu| condition::read_sensors(api, &device, &mut gpu.condition));
+        learn(&|gpu| condition::read_memory_errors(api, &device, &mut gpu.condition));
+    }
 }
 
 fn parsed<T: std::str::FromStr<Err = String>>(text: &str) -> Result<T, Gap> {

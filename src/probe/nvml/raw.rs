@@ -1,11 +1,11 @@
 //! The NVML calls that nvml-wrapper lacks, or gets wrong on some drivers.
 //! The real-parts tests compile each signature and layout here against `nvml.h`.
 
-use std::ffi::{c_char, c_uint, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 
 use libloading::{Library, Symbol};
 use nvml_wrapper::Device;
-use nvml_wrapper_sys::bindings::{nvmlDevice_t, nvmlMemory_t};
+use nvml_wrapper_sys::bindings::{nvmlDevice_t, nvmlFieldValue_t, nvmlMemory_t};
 
 use super::api::{Api, gap};
 use crate::cuda::{DriverVersion, errors};
@@ -16,6 +16,8 @@ use crate::probe::worker::Link;
 type Initialise = unsafe extern "C" fn() -> c_uint;
 type GetText = unsafe extern "C" fn(*mut c_char, c_uint) -> c_uint;
 type GetValue<T> = unsafe extern "C" fn(nvmlDevice_t, *mut T) -> c_uint;
+type GetFour = unsafe extern "C" fn(nvmlDevice_t, *mut c_uint, *mut c_uint, *mut c_uint, *mut c_uint) -> c_uint;
+type GetFields = unsafe extern "C" fn(nvmlDevice_t, c_int, *mut nvmlFieldValue_t) -> c_uint;
 type GetProcesses = unsafe extern "C" fn(nvmlDevice_t, *mut c_uint, *mut c_void) -> c_uint;
 
 /// Sizes of a process entry, in 8-byte words. Each begins with the process id and its memory.
@@ -59,7 +61,7 @@ pub fn driver_version(library: &Library, link: &Link) -> Result<DriverVersion, G
 impl Api<'_> {
     /// # Safety
     /// `name` must be a function that fills in one `T` for a device.
-    unsafe fn value<T>(&self, name: &str, device: &Device, mut value: T) -> Result<T, Gap> {
+    pub(super) unsafe fn value<T>(&self, name: &str, device: &Device, mut value: T) -> Result<T, Gap> {
         // SAFETY: the caller vouches for the type; the handle and `value` are live.
         unsafe {
             invoke::<GetValue<T>>(self.library, self.link, name, Pace::Query, |call| {
@@ -67,6 +69,31 @@ impl Api<'_> {
             })
         }?;
         Ok(value)
+    }
+
+    /// Rows with corrected errors, rows with uncorrected ones, whether a remap is pending, and whether one failed.
+    pub(super) fn remapped_rows(&self, device: &Device) -> Result<[u32; 4], Gap> {
+        let [mut a, mut b, mut c, mut d] = [0; 4];
+        // SAFETY: this is its type, and the handle and the four integers are live.
+        unsafe {
+            invoke::<GetFour>(self.library, self.link, "nvmlDeviceGetRemappedRows", Pace::Query, |call| {
+                call(device.handle(), &raw mut a, &raw mut b, &raw mut c, &raw mut d)
+            })
+        }?;
+        Ok([a, b, c, d])
+    }
+
+    /// A field whose value is a 32-bit integer.
+    pub(super) fn field(&self, device: &Device, id: u32) -> Result<u32, Gap> {
+        let name = "nvmlDeviceGetFieldValues";
+        // SAFETY: the struct is plain integers, so zero is valid. This is the function's type, and it is given one entry.
+        unsafe {
+            let mut field = nvmlFieldValue_t { fieldId: id, ..std::mem::zeroed() };
+            invoke::<GetFields>(self.library, self.link, name, Pace::Query, |call| {
+                call(device.handle(), 1, &raw mut field)
+            })?;
+            if field.nvmlReturn == 0 { Ok(field.value.uiVal) } else { Err(Gap::Unsupported) }
+        }
     }
 
     /// A MIG instance's GPU instance and compute instance numbers.

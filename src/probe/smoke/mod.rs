@@ -1,14 +1,16 @@
 //! Deciding which devices may be smoke-tested, and testing them all at once.
 
+mod peers;
 mod steps;
 
+pub use peers::exercise_peers;
 pub use steps::exercise;
 
 use super::worker::{Patience, Request, Session, Worker};
-use super::{cuda, in_parallel};
+use super::{cuda, in_parallel, joined};
 use crate::cuda::mask;
 use crate::facts::devices::{Device, Devices};
-use crate::facts::{ComputeMode, CudaView, Facts, Interruption, Probe, SmokeRun, Withheld};
+use crate::facts::{ComputeMode, CudaView, Facts, Interruption, Peers, Probe, SmokeRun, Withheld};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SmokePolicy {
@@ -48,9 +50,54 @@ impl Subject<'_> {
     }
 }
 
+/// The copies between GPUs run beside the single tests, so that they add no time. They run after
+/// them where a GPU takes one context at a time, and again without any GPU that fails by itself.
+pub fn run_with_peers(
+    session: &Session,
+    policy: SmokePolicy,
+    subject: &Subject,
+    started: Worker,
+) -> (Vec<SmokeRun>, Option<Peers>) {
+    let is_eligible = |it: &&Device| it.instance.is_none() && subject.reason_to_withhold(it, policy).is_none();
+    let eligible = || subject.devices.visible().filter(is_eligible);
+    let ordinals: Vec<u32> = eligible().filter_map(Device::ordinal).collect();
+    let is_shared = eligible().all(|device| device.compute_mode() == Some(ComputeMode::Shared));
+    let (runs, early) = std::thread::scope(|scope| {
+        let early = is_shared.then(|| scope.spawn(|| ask_peers(session, ordinals.clone(), true)));
+        (run(session, policy, subject, started), early.map(joined))
+    });
+    let sound: Vec<u32> = runs
+        .iter()
+        .filter(|run| ordinals.contains(&run.ordinal) && run.complete && !run.shows_unusable())
+        .map(|run| run.ordinal)
+        .collect();
+    let peers = early.filter(|_| sound.len() == ordinals.len()).unwrap_or_else(|| {
+        session.withdraw(Probe::Peers);
+        let has_hung = session.interruptions().iter().any(Interruption::is_driver_hang);
+        (!has_hung).then(|| ask_peers(session, sound, true)).flatten()
+    });
+    (runs, peers)
+}
+
+/// Creates no context.
+pub fn peer_claims(session: &Session, subject: &Subject) -> Option<Peers> {
+    ask_peers(session, subject.devices.visible().filter_map(Device::ordinal).collect(), false)
+}
+
+fn ask_peers(session: &Session, mut ordinals: Vec<u32>, copy: bool) -> Option<Peers> {
+    if ordinals.len() < 2 {
+        return None;
+    }
+    ordinals.sort_unstable();
+    let (view, mut worker) = cuda::open(session, Probe::Peers, &[]);
+    let request = Request::Peers { ordinals: ordinals.clone(), copy };
+    let peers = if view.has_devices() { worker.ask(Probe::Peers, &request, Patience::Full) } else { Peers::default() };
+    Some(Peers { ordinals, ..peers })
+}
+
 /// Each device gets a process of its own, so that a crash or a held lock affects no other.
 /// `started` is the worker that enumerated them; reusing it saves a single GPU a second `cuInit`.
-pub fn run(session: &Session, policy: SmokePolicy, subject: &Subject, started: Worker) -> Vec<SmokeRun> {
+fn run(session: &Session, policy: SmokePolicy, subject: &Subject, started: Worker) -> Vec<SmokeRun> {
     let mut started = Some(started).filter(Worker::is_alive);
     let jobs = subject.devices.visible().filter_map(|device| {
         let withheld = subject.reason_to_withhold(device, policy);

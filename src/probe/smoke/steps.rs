@@ -10,10 +10,10 @@ use crate::probe::cuda::{Context, Cuda};
 const KERNEL: &str = include_str!("kernel.ptx");
 /// Three buffers of this many values come to under 200 KiB. It is no multiple of the
 /// block size, so the kernel's bounds check runs too.
-const VALUES: u32 = 16_001;
+pub const VALUES: u32 = 16_001;
 
 /// Well scattered, and below 2^30 so that the kernel's arithmetic never wraps.
-fn input_at(index: u32) -> u32 {
+pub fn input_at(index: u32) -> u32 {
     (index + 1).wrapping_mul(0x9e37_79b9) >> 2
 }
 
@@ -62,7 +62,7 @@ fn all_steps(recorder: &mut Recorder, ordinal: u32) -> Result<(), SmokeFailure> 
     })
 }
 
-fn compare(found: &[u32], expected: &[u32]) -> Result<(), SmokeCause> {
+pub fn compare(found: &[u32], expected: &[u32]) -> Result<(), SmokeCause> {
     let mut wrong = (0..).zip(found.iter().zip(expected)).filter(|(_, (found, expected))| found != expected);
     let Some((first_index, (&found, &expected))) = wrong.next() else { return Ok(()) };
     Err(SmokeCause::WrongData { wrong: wrong.count() as u32 + 1, total: VALUES, first_index, expected, found })

@@ -39,6 +39,7 @@ pub enum Request {
     NvmlGpu {
         index: u32,
         names_from: Option<Root>,
+        condition: bool,
     },
     StartCuda,
     CudaDevice {
@@ -46,6 +47,10 @@ pub enum Request {
     },
     Smoke {
         ordinal: u32,
+    },
+    Peers {
+        ordinals: Vec<u32>,
+        copy: bool,
     },
     Toolchain(Root),
     Import(ImportRequest),

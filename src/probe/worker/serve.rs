@@ -33,10 +33,13 @@ pub fn serve() -> io::Result<()> {
             (Request::Toolchain(root), ..) => toolchain::observe(&link, &root),
             (Request::Import(request), ..) => import::observe(&link, request),
             (Request::StartNvml, ..) => nvml = nvml::start(&link),
-            (Request::NvmlGpu { index, names_from }, Some(nvml), _) => nvml::describe(nvml, index, names_from.as_ref()),
+            (Request::NvmlGpu { index, names_from, condition }, Some(nvml), _) => {
+                nvml::describe(nvml, index, names_from.as_ref(), condition)
+            }
             (Request::StartCuda, ..) => cuda = cuda::start(&link),
             (Request::CudaDevice { ordinal }, _, Some(cuda)) => cuda::describe(cuda, ordinal),
             (Request::Smoke { ordinal }, _, Some(cuda)) => smoke::exercise(cuda, ordinal),
+            (Request::Peers { ordinals, copy }, _, Some(cuda)) => smoke::exercise_peers(cuda, &ordinals, copy),
             _ => return Err(io::Error::other("asked about a library that has not started")),
         }
         link.done();

@@ -50,6 +50,10 @@ impl<'a> Session<'a> {
         self.list().push(interruption);
     }
 
+    pub fn withdraw(&self, probe: Probe) {
+        self.list().retain(|interruption| interruption.probe != probe);
+    }
+
     /// Withdraws `probe`'s interruption if it was a wait of at least a quarter of its allowance.
     pub fn take_if_long(&self, probe: Probe) -> Option<Ending> {
         let is_long = |it: &Interruption| match (&it.ending, &it.step) {

@@ -2,15 +2,10 @@
 
 use super::printable;
 use crate::checks::{Severity, words};
-use crate::report::{Report, Verdict};
+use crate::report::Report;
 
 pub fn line(report: &Report) -> String {
-    let verdict = match report.verdict {
-        Verdict::Ok => "ok",
-        Verdict::Warning => "warning",
-        Verdict::Error => "error",
-        Verdict::Incomplete => "incomplete",
-    };
+    let verdict = report.verdict.name();
     let problems = words::grouped(report.standing().filter(|it| it.severity < Severity::Note), |it| it.check);
     let Some((_, first)) = problems.first() else { return format!("{verdict}: {}\n", printable(&report.summary)) };
     let ids: Vec<&str> = problems.iter().map(|(id, _)| *id).collect();

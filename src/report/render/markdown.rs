@@ -1,14 +1,15 @@
 //! The report for GitHub and Discourse, with its detail folded away.
 
-use super::printable;
 use super::sections::{self, Table};
+use super::{condition, printable};
 use crate::checks::Finding;
 use crate::report::Report;
 
 pub fn markdown(report: &Report) -> String {
     let mut blocks = vec![format!("**{}**", escaped(&report.summary))];
-    blocks.extend(sections::overview(report).as_ref().map(table));
-    blocks.push(bullets(&sections::context(report, false, true)));
+    let overview = if report.question.is_of_node() { condition::readings(report) } else { sections::overview(report) };
+    blocks.extend(overview.as_ref().map(table));
+    blocks.push(bullets(&[sections::context(report, false, true), condition::ruled_out(report)].concat()));
     let (shown, quiet): (Vec<&Finding>, Vec<&Finding>) =
         report.findings.iter().partition(|it| sections::is_prominent(it));
     blocks.extend(shown.into_iter().map(finding));
@@ -18,6 +19,7 @@ pub fn markdown(report: &Report) -> String {
         sections::identities(report),
         sections::processes(report),
         sections::timings(report),
+        condition::readings(report).filter(|_| !report.question.is_of_node()),
     ];
     blocks.extend(folded("Devices", device_tables.iter().flatten().map(table)));
     let builds = sections::builds(report)
@@ -91,11 +93,12 @@ fn finding(finding: &Finding) -> String {
         let at_fault = evidence.mark.clone().and_then(|span| evidence.value.get(span));
         entries.extend(at_fault.map(|entry| ("Bad entry", format!("\"{entry}\""))));
     }
-    entries.extend(finding.fix.iter().map(|fix| (sections::fix_label(fix.who), fix.summary.clone())));
+
     let title =
         format!("#### {}: {} (`{}`)", sections::severity_name(finding), escaped(&finding.summary), finding.check);
     let mut blocks = vec![title, bullets(&entries)];
-    if let Some(fix) = &finding.fix {
+    for fix in finding.fixes() {
+        blocks.push(format!("**{}:** {}", sections::fix_label(fix.who), escaped(&fix.summary)));
         let commands: Vec<String> = fix.commands.iter().map(|command| printable(command)).collect();
         blocks.extend((!commands.is_empty()).then(|| code_block("sh", &commands.join("\n"))));
         blocks.extend(fix.tried.as_ref().map(|result| format!("Tried: {}", escaped(result))));

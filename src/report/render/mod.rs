@@ -1,12 +1,15 @@
 //! The output formats. Everything that came from outside passes through `printable`.
 
+mod condition;
 mod line;
 mod markdown;
+mod prometheus;
 mod sections;
 mod text;
 
 pub use line::line;
 pub use markdown::markdown;
+pub use prometheus::prometheus;
 pub use text::{Layout, text};
 
 use super::Report;

@@ -210,15 +210,14 @@ pub fn libraries(report: &Report) -> Vec<(String, Table)> {
             let rule = it.module.map_or_else(|| it.found_by.clone(), |module| format!("module {module}"));
             let needed_by =
                 format!("{}{}", words::file_name(it.needed_by), if it.on_demand { ", on demand" } else { "" });
-            vec![it.soname.to_owned(), or_dash(it.version), format!("{rule} "), needed_by]
+            vec![it.soname.to_owned(), or_dash(it.version), rule, needed_by]
         };
         (folder.to_owned(), Table { header: LIBRARY_COLUMNS.to_vec(), rows: members.iter().map(row).collect() })
     };
     folders.into_iter().map(describe).collect()
 }
 
-/// A wide table has one space between columns, too little between phrases, so the third brings another.
-pub const LIBRARY_COLUMNS: [&str; 4] = ["Library", "Version", "Found by ", "Needed by"];
+pub const LIBRARY_COLUMNS: [&str; 4] = ["Library", "Version", "Found by", "Needed by"];
 
 pub fn passed_over(report: &Report) -> Vec<(&'static str, String)> {
     let copies = report.libraries.iter().flatten().flat_map(|library| &library.details.passed_over);
@@ -327,6 +326,7 @@ pub fn fix_label(who: Who) -> &'static str {
     match who {
         Who::User => "Fix (you)",
         Who::Admin => "Fix (admin)",
+        Who::Provider => "Fix (provider)",
     }
 }
 

@@ -4,8 +4,8 @@
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, presets};
 
-use super::printable;
 use super::sections::{self, Table};
+use super::{condition, printable};
 use crate::checks::{self, Evidence, Finding, Severity, Status, Topic, words};
 use crate::report::Report;
 
@@ -20,6 +20,7 @@ pub enum Layout {
     Compat,
     Libs,
     Smoke,
+    Health,
 }
 
 pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
@@ -28,7 +29,8 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
     let has_mig = report.devices.iter().flatten().any(|device| device.mig_index.is_some());
     let in_detail = |wanted| layout == wanted || (verbose && layout == Layout::Doctor);
     let tables = [
-        sections::overview(report).filter(|_| layout != Layout::Devices),
+        sections::overview(report).filter(|_| layout != Layout::Devices && !report.question.is_of_node()),
+        condition::readings(report).filter(|_| in_detail(Layout::Health) || report.question.is_of_node()),
         sections::numberings(report).filter(|_| in_detail(Layout::Devices)),
         sections::identities(report).filter(|_| in_detail(Layout::Devices) && (verbose || has_mig)),
         sections::processes(report).filter(|_| in_detail(Layout::Devices)),
@@ -39,7 +41,8 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
     let is_explained = |id: &str| report.findings.iter().any(|it| it.check == id && sections::is_prominent(it));
     let has_quiet_absence =
         report.devices.iter().flatten().any(|device| device.hidden_by.is_some_and(|id| !is_explained(id)));
-    let context = sections::context(report, builds_follow, layout == Layout::Devices || has_quiet_absence);
+    let mut context = sections::context(report, builds_follow, layout == Layout::Devices || has_quiet_absence);
+    context.extend(condition::ruled_out(report));
     let indent = context.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0).max(8);
     blocks.push(labelled(&context, "", indent));
     for (title, lines) in sections::builds(report).iter().filter(|_| builds_follow) {
@@ -66,29 +69,32 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
     textwrap::wrap(text, options).into_iter().map(String::from).collect()
 }
 
+/// A table that is too wide gets one space between its columns.
 fn table(table: &Table, wrap: bool) -> Vec<String> {
-    let draw = |gap: u16| {
-        let mut drawn = comfy_table::Table::new();
-        drawn.load_style(presets::NOTHING).set_header(&table.header);
-        drawn.add_rows(table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
-        for (index, column) in drawn.column_iter_mut().enumerate() {
-            column.set_padding((0, gap));
-            if index + 1 < table.header.len() {
-                column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
-            }
+    let fits = |lines: &Vec<String>| lines.iter().all(|line| line.chars().count() <= WIDTH);
+    Some(draw(table, wrap, 2)).filter(fits).unwrap_or_else(|| draw(table, wrap, 1))
+}
+
+fn draw(table: &Table, wrap: bool, gap: u16) -> Vec<String> {
+    let mut drawn = comfy_table::Table::new();
+    drawn.load_style(presets::NOTHING).set_header(&table.header);
+    drawn.add_rows(table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+    for (index, column) in drawn.column_iter_mut().enumerate() {
+        column.set_padding((0, gap));
+        if index + 1 < table.header.len() {
+            column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
         }
-        if wrap {
-            drawn.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH as u16);
-        }
-        drawn.lines().map(|line| line.trim_end().to_owned()).collect::<Vec<_>>()
-    };
-    Some(draw(2)).filter(|lines| lines.iter().all(|line| line.chars().count() <= WIDTH)).unwrap_or_else(|| draw(1))
+    }
+    if wrap {
+        drawn.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH as u16);
+    }
+    drawn.lines().map(|line| line.trim_end().to_owned()).collect()
 }
 
 /// One table, so that the columns line up, with each folder's name above its rows.
 fn libraries(folders: &[(String, Table)]) -> Vec<String> {
     let rows: Vec<Vec<String>> = folders.iter().flat_map(|(_, table)| table.rows.clone()).collect();
-    let mut drawn = table(&Table { header: sections::LIBRARY_COLUMNS.to_vec(), rows }, false)
+    let mut drawn = draw(&Table { header: sections::LIBRARY_COLUMNS.to_vec(), rows }, false, 2)
         .into_iter()
         .map(|line| format!("  {line}"));
     let mut lines = Vec::from_iter(drawn.next().filter(|_| !folders.is_empty()));
@@ -108,6 +114,10 @@ fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<Stri
         let width = if value.starts_with('/') { usize::MAX } else { WIDTH - margin.len() - indent };
         for line in wrapped(&printable(value), width) {
             let label = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
+            // A label that fills its column stands on a line of its own.
+            let (above, label) =
+                if label.len() >= indent { (Some(format!("{margin}{label}")), "") } else { (None, label) };
+            lines.extend(above);
             lines.push(format!("{margin}{label:indent$}{line}"));
         }
     }
@@ -129,9 +139,9 @@ fn finding(finding: &Finding) -> Vec<String> {
             entries.push((evidence.what, format!("{} ({})", evidence.value, evidence.source)));
         }
     }
-    entries.extend(finding.fix.iter().map(|fix| (sections::fix_label(fix.who), fix.summary.clone())));
     lines.extend(labelled(&entries, "  ", LABEL_WIDTH));
-    if let Some(fix) = &finding.fix {
+    for fix in finding.fixes() {
+        lines.extend(labelled(&[(sections::fix_label(fix.who), fix.summary.clone())], "  ", LABEL_WIDTH));
         lines.extend(fix.commands.iter().map(|command| format!("    {BOLD}{}{BOLD:#}", printable(command))));
         lines.extend(labelled(&Vec::from_iter(fix.tried.clone().map(|result| ("Tried", result))), "  ", LABEL_WIDTH));
     }
@@ -169,8 +179,9 @@ fn title(finding: &Finding) -> Vec<String> {
 
 fn footer(report: &Report, quiet: &[&Finding], verbose: bool) -> Vec<String> {
     // Most people compile nothing, and should not be left wondering about nvcc.
+    let is_in = |id: &str, topic| checks::by_id(id).is_some_and(|it| it.topic == topic);
     let is_optional =
-        |id: &str| !report.question.require_build && checks::by_id(id).is_some_and(|it| it.topic == Topic::Compiling);
+        |id: &str| (!report.question.require_build && is_in(id, Topic::Compiling)) || checks::COMMONPLACE.contains(&id);
     let has_problem = report.standing().any(|finding| finding.severity < Severity::Note);
     let ids = |ignored| {
         words::grouped(quiet.iter().filter(|it| it.ignored == ignored && (ignored || !is_optional(it.check))), |it| {
@@ -184,7 +195,13 @@ fn footer(report: &Report, quiet: &[&Finding], verbose: bool) -> Vec<String> {
     let unchecked = report
         .checks
         .iter()
-        .filter(|it| it.status == Status::NotChecked && !is_optional(it.id) && !verbose && !has_problem)
+        .filter(|it| {
+            it.status == Status::NotChecked
+                && !is_optional(it.id)
+                && !is_in(it.id, Topic::Host)
+                && !verbose
+                && !has_problem
+        })
         .map(|it| it.id);
     let lists = [("Notes", ids(false)), ("Ignored", ids(true)), ("Not checked", unchecked.collect())];
     let mut sentences: Vec<String> = lists

@@ -1,0 +1,120 @@
+//! Why a kernel module that suits the GPU has not taken it.
+
+use super::{not_loaded, remedies};
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_checked};
+use crate::facts::devices::Device;
+use crate::facts::{Distribution, Event, Gap};
+
+pub const MISSING_FOR_KERNEL: Check = Check {
+    id: "module-missing-for-kernel",
+    topic: Topic::Driver,
+    about: "Error: the driver's module is built only for another kernel",
+    explains: &["driver-not-loaded", "nouveau-holds-gpu"],
+    always_shown: false,
+    run: missing_for_kernel,
+};
+
+pub const SECURE_BOOT: Check = Check {
+    id: "secure-boot-blocks-module",
+    topic: Topic::Driver,
+    about: "Error: Secure Boot or kernel lockdown refuses the module",
+    explains: &["driver-not-loaded"],
+    always_shown: false,
+    run: secure_boot,
+};
+
+pub const NOUVEAU: Check = Check {
+    id: "nouveau-holds-gpu",
+    topic: Topic::Driver,
+    about: "Error: the nouveau or nova driver is bound to the GPU",
+    explains: &["driver-not-loaded", "secure-boot-blocks-module", "gpu-missing-from-driver", "cuda-init-failed"],
+    always_shown: false,
+    run: nouveau,
+};
+
+fn missing_for_kernel(case: &Case) -> Outcome {
+    let Some(host) = not_loaded::host_without_module(case)? else { return PASSED };
+    let module = &host.module;
+    let kernel = host.kernel.as_deref().unwrap_or("the running one");
+    let fix = match module.installed.gap() {
+        None => return PASSED,
+        Some(Gap::Absent) if module.other_kernels.is_empty() && !module.has_dkms => return PASSED,
+        Some(Gap::Absent) => remedies::build_module(host),
+        Some(_) if module.other_kernels.is_empty() => {
+            return not_checked("the kernel's list of modules cannot be read");
+        }
+        Some(_) => {
+            remedies::reboot("The running kernel's modules were removed by an upgrade, so reboot into the new one.")
+        }
+    };
+    let finding = Finding::error(format!("CUDA cannot start: the driver has no module for kernel {kernel}"))
+        .you_may_see(remedies::SMI_FAILED)
+        .evidence_of(
+            "Built for",
+            (!module.other_kernels.is_empty()).then(|| words::list(&module.other_kernels)),
+            "/lib/modules",
+        );
+    Ok(vec![finding.fix(fix)])
+}
+
+fn secure_boot(case: &Case) -> Outcome {
+    let Some(host) = not_loaded::host_without_module(case)? else { return PASSED };
+    let is_logged = host.logged().any(|it| it.event == Event::SignatureRefused);
+    let is_enforced = host.module.secure_boot || host.module.demands_signatures;
+    let Some(module) = host.module.installed.known().filter(|_| is_enforced || is_logged) else { return PASSED };
+    let guard = if host.module.secure_boot { "Secure Boot" } else { "kernel lockdown" };
+    let (certainty, verb) =
+        if is_logged { (Certainty::Certain, "refuses") } else { (Certainty::Likely, "probably refuses") };
+    let key = match host.distribution {
+        Some(Distribution::Ubuntu) => "/var/lib/shim-signed/mok/MOK.der",
+        Some(Distribution::RedHat) if !host.module.has_dkms => "/etc/pki/akmods/certs/public_key.der",
+        _ => "/var/lib/dkms/mok.pub",
+    };
+    let fix = if host.module.secure_boot {
+        Fix::by_admin("Enrol the key that signed the module, then reboot and choose \"Enroll MOK\" at the console. Or turn Secure Boot off:")
+            .run(format!("sudo mokutil --import {key}"))
+    } else {
+        Fix::by_admin(
+            "Install a signed module, or take lockdown= and module.sig_enforce off the kernel's command line and reboot.",
+        )
+    };
+    let finding = Finding::error(format!("CUDA cannot start: {guard} {verb} the driver's module"))
+        .certainty(certainty)
+        .you_may_see("could not insert 'nvidia': Key was rejected by service")
+        .evidence("Module", format!("{}, not loaded", module.path), "")
+        .evidence_of("Kernel log", is_logged.then_some("a module's signature was refused"), "")
+        .evidence_of("To confirm", (!is_logged).then_some("`sudo modprobe nvidia` prints that message"), "");
+    Ok(vec![finding.fix(fix)])
+}
+
+fn nouveau(case: &Case) -> Outcome {
+    let machine = case.ordinary_machine()?;
+    let host = machine.host;
+    if host.pci.known().is_none() {
+        return not_checked("the PCI bus cannot be read");
+    }
+    let holder = |device: &Device<'_>| {
+        device.on_bus?.driver.clone().filter(|it| it == "nouveau" || it.to_lowercase().starts_with("nova"))
+    };
+    let finding = |(holder, devices): (Option<String>, Vec<&Device>)| {
+        let holder = holder?;
+        let module = if holder == "nouveau" { "nouveau" } else { "nova_core" };
+        let fix = if host.module.loaded || not_loaded::is_installed(machine) {
+            // A blacklist alone does not stop another module or the initramfs from loading it.
+            Fix::by_admin(format!("Keep {holder} from loading, then reboot:"))
+                .run(format!("printf 'blacklist {module}\\ninstall {module} /bin/true\\n' | sudo tee /etc/modprobe.d/disable-{module}.conf"))
+                .run_all(remedies::rebuild_initramfs(host))
+        } else {
+            remedies::install_driver(host)
+        };
+        let summary = format!(
+            "{} {} held by the {holder} driver, which CUDA cannot use",
+            words::gpus(&devices),
+            agree(&devices, "is", "are")
+        );
+        let finding = Finding::new(case.severity_for(&devices, Severity::Error), summary).on(&devices);
+        Some(finding.evidence("Bound to", holder, "/sys/bus/pci/devices").fix(fix))
+    };
+    Ok(words::grouped(case.devices.iter(), |device| holder(device)).into_iter().filter_map(finding).collect())
+}

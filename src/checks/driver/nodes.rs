@@ -1,0 +1,145 @@
+//! The device nodes through which every CUDA program reaches the driver.
+
+use crate::checks::words::{self, quoted};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_applicable};
+use crate::cuda::errors::{CUDA_NO_DEVICE, NVML_NO_PERMISSION, UNKNOWN};
+use crate::facts::devices::Device;
+use crate::facts::{Container, Host, NodeAccess};
+
+pub const DENIED: Check = Check {
+    id: "device-node-denied",
+    topic: Topic::Driver,
+    about: "Error: the file mode or group of a `/dev/nvidia*` node shuts this user out",
+    explains: &["no-gpu", "uvm-unavailable", "gpu-missing-from-driver", "cuda-init-failed", "nvml-init-failed"],
+    always_shown: false,
+    run: denied,
+};
+
+pub const UVM: Check = Check {
+    id: "uvm-unavailable",
+    topic: Topic::Driver,
+    about: "Error: nvidia-uvm or its device node is missing, or broke during a suspend",
+    explains: &["cuda-init-failed"],
+    always_shown: false,
+    run: uvm,
+};
+
+fn denied(case: &Case) -> Outcome {
+    let machine = case.ordinary_machine()?;
+    let host = machine.host;
+    let is_closed = |it: &&Device| {
+        it.instance.is_none()
+            && !it.is_visible()
+            && it.in_kernel.is_some_and(|gpu| gpu.node == Some(NodeAccess::Denied))
+    };
+    let closed: Vec<&Device> = case.devices.iter().filter(is_closed).collect();
+    let is_uvm_closed = host.services.uvm_node == Some(NodeAccess::Denied) && machine.cuda.count.code().is_some();
+    let is_all_closed =
+        host.control_node == Some(NodeAccess::Denied) || machine.nvml.count.code() == Some(NVML_NO_PERMISSION);
+    let finding = match () {
+        () if (is_all_closed || is_uvm_closed) && !machine.cuda.has_devices() => {
+            Finding::error("CUDA cannot start: this user may not open the driver's device nodes")
+        }
+        // Some schedulers fence off other jobs' GPUs by file mode.
+        () if !closed.is_empty() && host.job.is_none() => {
+            let summary = format!("this user may not open the device node of {}", words::gpus(&closed));
+            Finding::new(case.severity_for(&closed, Severity::Error), summary).on(&closed)
+        }
+        () if host.control_node == Some(NodeAccess::Absent) => return not_applicable("there is no device node"),
+        () => return PASSED,
+    };
+    let node = host.services.closed_node.as_ref().map(|node| {
+        let group = node.group.clone().unwrap_or_else(|| node.group_id.to_string());
+        format!("{} has mode {:03o} and group {group}", node.path, node.mode)
+    });
+    let finding = finding
+        .you_may_see(if is_all_closed {
+            "Failed to initialize NVML: Insufficient Permissions"
+        } else {
+            "no CUDA-capable device is detected"
+        })
+        .evidence_of("Node", node, "")
+        .evidence_of("NVML", machine.nvml.count.gap().filter(|gap| gap.code().is_some()), "");
+    Ok(vec![finding.fix(gain_access(host))])
+}
+
+fn gain_access(host: &Host) -> Fix {
+    let node = host.services.closed_node.as_ref();
+    let by_group = node.filter(|node| node.mode & 0o060 == 0o060 && node.group_id != 0);
+    match (host.container, by_group.map(|node| (node, &node.group))) {
+        (Some(Container::Docker), Some((node, _))) => {
+            Fix::by_user(format!("Start the container with `--group-add {}`.", node.group_id))
+        }
+        (Some(Container::Kubernetes), Some((node, _))) => {
+            Fix::by_user(format!("Add {} to the pod's securityContext.supplementalGroups.", node.group_id))
+        }
+        (Some(Container::Podman), _) => {
+            Fix::by_user("Start the container with `--group-add keep-groups --security-opt label=disable`.")
+        }
+        (_, Some((node, Some(group)))) if node.is_member => {
+            Fix::by_user("You have joined the group since logging in. Log in again, or run:")
+                .run(format!("newgrp {}", quoted(group)))
+        }
+        (_, Some((_, Some(group)))) => Fix::by_admin("Add the user to that group. It takes effect at the next login:")
+            .run(format!("sudo usermod -aG {} \"$USER\"", quoted(group))),
+        _ if node.is_none_or(|node| node.mode & 0o006 == 0o006) => {
+            Fix::by_admin("See whether the nodes' mode, or else SELinux or AppArmor, forbids it:")
+                .run("ls -lZ /dev/nvidia*")
+        }
+        _ => Fix::by_admin(
+            "Open the nodes to all, and remove any NVreg_DeviceFileMode option from /etc/modprobe.d so that it lasts:",
+        )
+        .run("sudo chmod a+rw /dev/nvidiactl /dev/nvidia-uvm* /dev/nvidia[0-9]*"),
+    }
+}
+
+fn uvm(case: &Case) -> Outcome {
+    let machine = case.ordinary_machine()?;
+    let (host, services) = (machine.host, &machine.host.services);
+    // The module loads on first use, so its absence means nothing until CUDA has failed.
+    let failure = case.facts.unmasked().unwrap_or(machine.cuda).count.gap().filter(|gap| gap.code().is_some());
+    let has_gpus = case.devices.iter().any(|it| it.is_open_to_nvml() && !it.is_mig_parent());
+    let Some(failure) =
+        failure.filter(|_| has_gpus && !machine.cuda.has_devices() && case.devices.mask_of_survivors().is_none())
+    else {
+        return if machine.cuda.has_devices() {
+            PASSED
+        } else {
+            not_applicable("CUDA did not get as far as needing it")
+        };
+    };
+    let lacks_node = matches!(services.uvm_node, Some(NodeAccess::Absent | NodeAccess::Confined));
+    let (finding, fix) = match failure.code() {
+        Some(UNKNOWN | CUDA_NO_DEVICE) if lacks_node && services.uvm_loaded && host.container.is_some() => (
+            Finding::error("CUDA cannot start: this container was not given /dev/nvidia-uvm"),
+            Fix::by_user(
+                "Start the container again, with `--device /dev/nvidia-uvm` if you list the devices yourself.",
+            ),
+        ),
+        Some(UNKNOWN | CUDA_NO_DEVICE) if lacks_node => (
+            Finding::error(if services.uvm_loaded {
+                "CUDA cannot start: /dev/nvidia-uvm does not exist"
+            } else {
+                "CUDA cannot start: the nvidia-uvm module is not loaded"
+            }),
+            Fix::by_admin(format!(
+                "Load it and create its node{}, and have that done at each boot:",
+                if host.container.is_some() { " on the host, start the container again" } else { "" }
+            ))
+            .run("sudo nvidia-modprobe -u -c 0 || sudo nvidia-smi"),
+        ),
+        Some(UNKNOWN) if services.has_suspended => (
+            Finding::error("CUDA cannot start: nvidia-uvm probably broke when the machine was suspended")
+                .certainty(Certainty::Likely),
+            Fix::by_admin("Close every CUDA program, then reload the module. If it is still in use, reboot:")
+                .run("sudo modprobe -r nvidia_uvm && sudo modprobe nvidia_uvm"),
+        ),
+        _ => return PASSED,
+    };
+    let finding = finding.you_may_see("CUDA unknown error").evidence("Error", failure, "").evidence(
+        "NVML",
+        "works, since it needs no nvidia-uvm",
+        "",
+    );
+    Ok(vec![finding.fix(fix)])
+}

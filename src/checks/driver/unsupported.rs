@@ -1,0 +1,149 @@
+//! A driver that cannot run this GPU at all: the wrong branch, or the wrong flavour of module.
+
+use super::remedies;
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Skip, Topic, not_checked};
+use crate::cuda::DriverVersion;
+use crate::cuda::generation::{FIRST_OPEN_ONLY_BRANCH, Generation};
+use crate::facts::devices::Device;
+use crate::facts::{Event, Host};
+
+pub const DROPPED: Check = Check {
+    id: "driver-dropped-gpu",
+    topic: Topic::Driver,
+    about: "Error: the driver's branch is too new or too old to support the GPU",
+    explains: &[
+        "module-flavour-wrong",
+        "nouveau-holds-gpu",
+        "secure-boot-blocks-module",
+        "driver-not-loaded",
+        "gpu-missing-from-driver",
+        "cuda-init-failed",
+    ],
+    always_shown: false,
+    run: dropped,
+};
+
+pub const FLAVOUR: Check = Check {
+    id: "module-flavour-wrong",
+    topic: Topic::Driver,
+    about: "Error: the open kernel module on a GPU older than Turing, or the proprietary one on Blackwell",
+    explains: &[
+        "nouveau-holds-gpu",
+        "secure-boot-blocks-module",
+        "driver-not-loaded",
+        "gpu-missing-from-driver",
+        "cuda-init-failed",
+    ],
+    always_shown: false,
+    run: flavour,
+};
+
+/// The GPUs on the bus that the driver should offer and does not. One that works needs no table.
+fn stranded<'a>(case: &'a Case) -> Result<(&'a Host, Vec<&'a Device<'a>>), Skip> {
+    let host = case.ordinary_machine()?.host;
+    if host.pci.known().is_none() {
+        return not_checked("the PCI bus cannot be read");
+    }
+    let has_started = |it: &Device| it.uuid().is_some() || it.in_kernel.is_some_and(|gpu| gpu.excluded);
+    let is_stranded = |it: &&Device| it.on_bus.is_some_and(|pci| !pci.is_passed_through()) && !has_started(it);
+    Ok((host, case.devices.iter().filter(is_stranded).collect()))
+}
+
+fn generation(device: &Device) -> Option<Generation> {
+    Generation::of_device(device.on_bus?.device?)
+}
+
+fn version<'a>(case: &Case<'a>, host: &'a Host) -> Option<&'a DriverVersion> {
+    let on_disk = || host.module.installed.known()?.version.as_ref();
+    case.facts.driver_version().or_else(on_disk).or_else(|| host.driver_files.iter().find_map(|it| it.version.as_ref()))
+}
+
+fn events<'a>(host: &'a Host, device: &'a Device) -> impl Iterator<Item = Event> {
+    host.logged().filter(|it| it.address.is_none_or(|at| Some(at) == device.pci())).map(|it| it.event)
+}
+
+fn described(case: &Case, summary: String, devices: &[&Device]) -> Finding {
+    let id = |device: &&Device| {
+        let generation = generation(device).map(|it| format!(", {it}")).unwrap_or_default();
+        Some(format!("{}, device 10de:{:04x}{generation}", device.pci()?, device.on_bus?.device?))
+    };
+    Finding::new(case.severity_for(devices, Severity::Error), summary)
+        .on(devices)
+        .you_may_see(if case.devices.selectable().count() == 0 { remedies::SMI_FAILED } else { "Invalid device id" })
+        .evidence_of("On the bus", devices.iter().filter_map(id), "")
+}
+
+/// Whether some other card here would lose its driver by the change.
+fn conflict(case: &Case, suits: impl Fn(Generation) -> bool) -> Option<Fix> {
+    let others: Vec<&Device> = case.devices.iter().filter(|it| generation(it).is_some_and(|it| !suits(it))).collect();
+    let advice =
+        format!("No driver runs both this card and {}. Move one of them to another machine.", words::gpus(&others));
+    (!others.is_empty()).then(|| Fix::by_admin(advice))
+}
+
+#[derive(PartialEq)]
+enum Branch {
+    AtMost(u32),
+    AtLeast(u32),
+}
+
+fn dropped(case: &Case) -> Outcome {
+    let (host, stranded) = stranded(case)?;
+    let version = version(case, host);
+    let needs = |device: &Device| {
+        let logged =
+            events(host, device).find_map(|it| if let Event::NeedsLegacyDriver(last) = it { Some(last) } else { None });
+        let by_table = generation(device).zip(version.map(DriverVersion::branch)).and_then(|(generation, branch)| {
+            let too_old = (branch < generation.first_branch()).then(|| Branch::AtLeast(generation.first_branch()));
+            generation.last_branch().filter(|&last| branch > last).map(Branch::AtMost).or(too_old)
+        });
+        logged.map(Branch::AtMost).or(by_table)
+    };
+    let driver = version.map_or_else(|| "the driver".to_owned(), |version| format!("driver {version}"));
+    let finding = |(branch, devices): (Option<Branch>, Vec<&Device>)| {
+        let names = words::gpus(&devices);
+        Some(match branch? {
+            Branch::AtMost(last) => described(case, format!("{driver} no longer supports {names}"), &devices)
+                .evidence("Last branch", last, "")
+                .fix(
+                    conflict(case, |it| it.first_branch() <= last && it.works_with_module(false))
+                        .unwrap_or_else(|| remedies::switch_driver(host, Some(last), false)),
+                ),
+            Branch::AtLeast(_) => described(case, format!("{driver} is older than {names}"), &devices)
+                .fix(remedies::switch_driver(host, None, true)),
+        })
+    };
+    Ok(words::grouped(stranded, |device| needs(device)).into_iter().filter_map(finding).collect())
+}
+
+fn flavour(case: &Case) -> Outcome {
+    let (host, stranded) = stranded(case)?;
+    let branch = version(case, host).map(DriverVersion::branch);
+    let is_open = (host.module.is_open)
+        .or_else(|| host.module.installed.known()?.is_open)
+        .or(branch.is_some_and(|branch| branch >= FIRST_OPEN_ONLY_BRANCH).then_some(true));
+    let needs_open = |device: &Device| {
+        let logged = events(host, device).find_map(|event| match event {
+            Event::NeedsOpenModule => Some(true),
+            Event::NeedsProprietaryModule => Some(false),
+            _ => None,
+        });
+        logged.or_else(|| {
+            is_open.filter(|&it| generation(device).is_some_and(|gpu| !gpu.works_with_module(it))).map(|it| !it)
+        })
+    };
+    let finding = |(needs_open, devices): (Option<bool>, Vec<&Device>)| {
+        let needs_open = needs_open?;
+        let (wanted, present) = if needs_open { ("open", "proprietary") } else { ("proprietary", "open") };
+        let summary = format!(
+            "{} {} the {wanted} kernel module, and the {present} one is installed",
+            words::gpus(&devices),
+            agree(&devices, "needs", "need")
+        );
+        let fix = conflict(case, |it| it.works_with_module(needs_open))
+            .unwrap_or_else(|| remedies::switch_driver(host, branch, needs_open));
+        Some(described(case, summary, &devices).fix(fix))
+    };
+    Ok(words::grouped(stranded, |device| needs_open(device)).into_iter().filter_map(finding).collect())
+}

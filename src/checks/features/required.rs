@@ -1,0 +1,124 @@
+//! `--require`, for what has no check of its own.
+
+use super::profiling::{Counters, counters};
+use super::virtual_gpu::has_metrics;
+use crate::checks::{Case, Certainty, Check, Feature, Finding, Fix, Outcome, Severity, Topic, not_applicable, words};
+use crate::cuda::Capability;
+use crate::facts::devices::Device;
+use crate::facts::{CudaDevice, Fact, Host, SmokeFailure};
+
+pub const CHECK: Check = Check {
+    id: "feature-unavailable",
+    topic: Topic::Features,
+    about: "Error: `--require` names GPU metrics, peer access, managed memory or host mapping, and a visible GPU lacks it",
+    explains: &["host-mapping-unavailable"],
+    always_shown: false,
+    run,
+};
+
+const FIRST_WITH_METRICS: Capability = Capability::new(7, 5);
+
+/// What could not be seen must not pass, nor count as a fault.
+pub fn undecided(feature: Feature, why: &str) -> Finding {
+    let finding = Finding::new(Severity::Warning, format!("it cannot be told whether there is {}", feature.name()))
+        .certainty(Certainty::Possible)
+        .evidence("Why", why, "");
+    Finding { leaves_incomplete: true, is_expectation: true, ..finding }
+}
+
+fn lacking(feature: Feature, devices: &[&Device], why: &str, fix: Fix) -> Finding {
+    let summary = format!("{} {} {}", words::gpus(devices), words::agree(devices, "lacks", "lack"), feature.name());
+    Finding::error(summary).on(devices).evidence("Why", why, "").fix(fix).unmet_if(true)
+}
+
+fn other_hardware(devices: &[&Device]) -> Fix {
+    if devices.iter().any(|device| device.is_virtual()) {
+        Fix::by_provider("Ask for a vGPU profile that has it, or for a whole GPU passed through.")
+    } else {
+        Fix::by_user("Run without it, or use another GPU.")
+    }
+}
+
+fn run(case: &Case) -> Outcome {
+    let host = case.machine()?.host;
+    let features: Vec<Feature> =
+        case.question.features.iter().copied().filter(|it| *it != Feature::Profiling).collect();
+    if features.is_empty() {
+        return not_applicable("--require names none");
+    }
+    let judge = |feature: Feature| match feature {
+        _ if case.devices.visible().count() == 0 => {
+            Some(Finding::error(format!("there is no {}: CUDA sees no GPU", feature.name())).unmet_if(true))
+        }
+        Feature::Profiling => None,
+        Feature::GpuMetrics => metrics(case, host),
+        Feature::PeerAccess => peer_access(case),
+        Feature::ManagedMemory => by_attribute(case, feature, |it| &it.has_managed_memory),
+        Feature::HostMapping => by_attribute(case, feature, |it| &it.can_map_host_memory).or_else(|| {
+            let is_refused = |it: &&Device| {
+                case.devices
+                    .smoke_run(it)
+                    .and_then(|run| run.failure.as_ref())
+                    .is_some_and(SmokeFailure::is_mapping_refused)
+            };
+            let refused: Vec<&Device> = case.devices.visible().filter(is_refused).collect();
+            (!refused.is_empty())
+                .then(|| lacking(feature, &refused, "the smoke test could not map any", other_hardware(&refused)))
+        }),
+    };
+    Ok(features.into_iter().filter_map(judge).collect())
+}
+
+fn by_attribute(case: &Case, feature: Feature, attribute: fn(&CudaDevice) -> &Fact<bool>) -> Option<Finding> {
+    let answer = |device: &Device| attribute(device.in_cuda?).get();
+    let without: Vec<&Device> = case.devices.visible().filter(|it| answer(it) == Some(false)).collect();
+    if without.is_empty() {
+        return case
+            .devices
+            .visible()
+            .any(|it| answer(it).is_none())
+            .then(|| undecided(feature, "the driver did not say"));
+    }
+    Some(lacking(feature, &without, "the driver says so", other_hardware(&without)))
+}
+
+fn metrics(case: &Case, host: &Host) -> Option<Finding> {
+    let such = |is_it: fn(&Device) -> bool| {
+        Some(case.devices.visible().filter(|it| is_it(it)).collect::<Vec<_>>()).filter(|it| !it.is_empty())
+    };
+    let of_hardware = (such(|it| it.is_virtual() && !has_metrics(it))
+        .zip(Some("this vGPU profile does not offer them")))
+    .or_else(|| {
+        such(|it| it.capability().is_some_and(|it| it < FIRST_WITH_METRICS)).zip(Some("they need Turing or newer"))
+    });
+    match (of_hardware, counters(host)) {
+        (Some((devices, why)), _) => Some(lacking(Feature::GpuMetrics, &devices, why, other_hardware(&devices))),
+        (_, Counters::Open) => None,
+        (_, Counters::Closed(fix)) => {
+            Some(lacking(Feature::GpuMetrics, &such(|_| true)?, "only administrators may read the counters", fix))
+        }
+        (_, Counters::Unknown(why)) => Some(undecided(Feature::GpuMetrics, &why)),
+    }
+}
+
+fn peer_access(case: &Case) -> Option<Finding> {
+    let visible: Vec<&Device> = case.devices.visible().collect();
+    if visible.len() < 2 {
+        return Some(Finding::error("there is no peer access: CUDA sees only one GPU").unmet_if(true));
+    }
+    let asked = case.facts.peers.as_ref().filter(|peers| peers.ordinals.len() == visible.len());
+    let Some(claims) = asked.and_then(|peers| peers.claims.known()) else {
+        return Some(undecided(Feature::PeerAccess, "not every GPU could be asked"));
+    };
+
+    let partners = |device: &Device| {
+        claims.iter().filter(|(low, high)| [Some(*low), Some(*high)].contains(&device.ordinal())).count()
+    };
+    let apart: Vec<&Device> = visible.iter().copied().filter(|it| partners(it) + 1 < visible.len()).collect();
+    let all_pairs = visible.len() * (visible.len() - 1) / 2;
+    let why = format!("the driver allows it for {} of {}", claims.len(), words::count(all_pairs, "pair"));
+    let fix = Fix::by_user(
+        "Choose GPUs that `nvidia-smi topo -p2p r` marks OK. GeForce cards, MIG and most virtual machines have none.",
+    );
+    (!apart.is_empty()).then(|| lacking(Feature::PeerAccess, &apart, &why, fix))
+}

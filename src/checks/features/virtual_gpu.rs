@@ -1,0 +1,118 @@
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Skip, Topic, not_applicable, not_checked};
+use crate::cuda::errors::{CUDA_DEVICE_UNAVAILABLE, CUDA_NOT_LICENSED};
+use crate::facts::devices::Device;
+use crate::facts::{Gap, Licence};
+
+pub const GUEST: Check = Check {
+    id: "vgpu-guest",
+    topic: Topic::Features,
+    about: "Note: the GPU is virtual. Lists what its profile lacks",
+    explains: &["profiling-unavailable"],
+    always_shown: true,
+    run: guest,
+};
+
+pub const UNLICENSED: Check = Check {
+    id: "vgpu-unlicensed",
+    topic: Topic::Features,
+    about: "Error: a virtual GPU has no licence. Warning in the first 20 minutes, while it still runs at full speed",
+    explains: &["smoke-failed", "cuda-init-failed"],
+    always_shown: false,
+    run: unlicensed,
+};
+
+const GRACE_SECONDS: u64 = 20 * 60;
+
+fn guests<'a>(case: &'a Case) -> Result<Vec<&'a Device<'a>>, Skip> {
+    case.machine()?;
+    let guests: Vec<&Device> = case.devices.iter().filter(|it| it.instance.is_none() && it.is_virtual()).collect();
+    if guests.is_empty() { not_applicable("no GPU is virtual") } else { Ok(guests) }
+}
+
+pub fn has_metrics(device: &Device) -> bool {
+    device.in_nvml.is_some_and(|gpu| gpu.condition.has_metrics.get() == Some(true))
+}
+
+fn lacks(device: &Device) -> Vec<String> {
+    let is_absent = |gap: Option<&Gap>| gap == Some(&Gap::Unsupported);
+    let readings = device.in_nvml.iter().flat_map(|gpu| {
+        let condition = &gpu.condition;
+        [
+            ("utilisation", gpu.utilisation_percent.gap()),
+            ("power", condition.power_milliwatts.gap()),
+            ("temperature", condition.temperature_celsius.gap()),
+        ]
+    });
+    let readings: Vec<&str> = readings.filter(|(_, gap)| is_absent(*gap)).map(|(name, _)| name).collect();
+    let lacks_managed = device.in_cuda.is_some_and(|it| it.has_managed_memory.get() == Some(false));
+    [
+        (!readings.is_empty()).then(|| format!("{}, which nvidia-smi shows as N/A", words::list(&readings))),
+        (!has_metrics(device)).then(|| "GPU metrics, such as Nsight Systems' --gpu-metrics-device".to_owned()),
+        lacks_managed.then(|| "managed memory (cudaMallocManaged)".to_owned()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+fn guest(case: &Case) -> Outcome {
+    let finding = |((name, lacks), devices): ((Option<&str>, Vec<String>), Vec<&Device>)| {
+        let computes = devices
+            .iter()
+            .all(|it| case.devices.smoke_run(it).is_some_and(|run| run.complete && run.failure.is_none()));
+        let kind = agree(&devices, "is a virtual GPU", "are virtual GPUs");
+        let fix = Fix::by_provider(
+            "Only the host can change this. Ask for a machine with a whole GPU passed through, or for a profile that has these.",
+        );
+        Finding::new(Severity::Note, format!("{} {kind}, which a hypervisor shares out", words::gpus(&devices)))
+            .gist(agree(&devices, "it is a virtual GPU", "they are virtual GPUs"))
+            .on(&devices)
+            .evidence_of("Profile", name.map(words::model), "")
+            .evidence_of("Works", computes.then_some("computing, as the smoke test showed"), "")
+            .fix((!lacks.is_empty()).then_some(fix))
+            .evidence_of("Lacks", lacks, "")
+    };
+    Ok(words::grouped(guests(case)?, |device| (device.name(), lacks(device))).into_iter().map(finding).collect())
+}
+
+fn unlicensed(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    let error_of = |device: &Device| {
+        machine.cuda.count.code().or_else(|| case.devices.smoke_run(device)?.failure.as_ref()?.code())
+    };
+    let is_refused = |device: &Device| error_of(device) == Some(CUDA_NOT_LICENSED);
+    let suspects = if case.devices.iter().any(is_refused) {
+        case.devices.iter().filter(|it| is_refused(it)).collect()
+    } else {
+        guests(case)?
+    };
+    let is_early = machine.host.uptime_seconds.is_some_and(|uptime| uptime < GRACE_SECONDS);
+    let severity = |device: &Device| match device.condition().and_then(|it| it.licence.get()) {
+        _ if is_refused(device) => Some(Severity::Error),
+        None | Some(Licence::Licensed) => None,
+        _ if error_of(device) == Some(CUDA_DEVICE_UNAVAILABLE) => Some(Severity::Error),
+        Some(Licence::Grace) => Some(Severity::Warning),
+        Some(Licence::Unlicensed) if is_early => Some(Severity::Warning),
+        Some(Licence::Restricted | Licence::Unlicensed) => Some(Severity::Error),
+    };
+    if suspects.iter().all(|it| !is_refused(it) && it.condition().is_none_or(|it| it.licence.known().is_none())) {
+        return not_checked("the driver does not give the licence's state");
+    }
+    let finding = |(severity, devices): (Option<Severity>, Vec<&Device>)| {
+        let effect = if severity? == Severity::Error {
+            "is slowed down or refused"
+        } else {
+            "will be slowed down after 20 minutes"
+        };
+        let summary =
+            format!("{} {} no vGPU licence, so CUDA {effect}", words::gpus(&devices), agree(&devices, "has", "have"));
+        let fix = Fix::by_admin(
+            "Start the licensing daemon and see what it says. If it is missing, install the provider's GRID driver:",
+        )
+        .run("sudo systemctl restart nvidia-gridd; systemctl status nvidia-gridd");
+        let finding = Finding::new(case.severity_for(&devices, severity?), summary).on(&devices);
+        Some(finding.you_may_see("CUDA-capable device(s) is/are busy or unavailable").fix(fix))
+    };
+    Ok(words::grouped(suspects, |device| severity(device)).into_iter().filter_map(finding).collect())
+}

@@ -1,0 +1,150 @@
+//! Errors in a GPU's memory, and the resets that they call for.
+
+use super::{EFFECTS, for_each, located, per_gpu};
+use crate::checks::driver::remedies;
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Skip, Topic};
+use crate::cuda::errors::NVML_RESET_REQUIRED;
+use crate::facts::Condition;
+use crate::facts::devices::Device;
+
+pub const REMAP_FAILED: Check = Check {
+    id: "memory-remap-failed",
+    topic: Topic::Health,
+    about: "Error: the GPU could not take a bad row of memory out of use",
+    explains: &[
+        "ecc-uncorrectable",
+        "reset-required",
+        "xid-logged",
+        "smoke-failed",
+        "wrong-result",
+        "cuda-init-failed",
+    ],
+    always_shown: false,
+    run: remap_failed,
+};
+
+pub const ECC: Check = Check {
+    id: "ecc-uncorrectable",
+    topic: Topic::Health,
+    about: "Error: uncorrectable memory errors since the GPU's last reset. Note if they are all from before it",
+    explains: &[
+        "reset-required",
+        "xid-logged",
+        "smoke-failed",
+        "wrong-result",
+        "gpu-missing-from-cuda",
+        "cuda-init-failed",
+    ],
+    always_shown: false,
+    run: ecc,
+};
+
+pub const RESET: Check = Check {
+    id: "reset-required",
+    topic: Topic::Health,
+    about: "Error: the driver asks for a reset or a reboot. Warning if only a row remap or page retirement is waiting for one",
+    explains: EFFECTS,
+    always_shown: false,
+    run: reset,
+};
+
+fn remap_failed(case: &Case) -> Outcome {
+    let judge = |_: &Device, it: &Condition| it.remapping.get()?.failed.then_some((Severity::Error, ()));
+    per_gpu(
+        case,
+        |it| &it.remapping,
+        judge,
+        |severity, (), devices| {
+            let summary = format!(
+                "{} {} bad memory that could not be taken out of use",
+                words::gpus(devices),
+                agree(devices, "has", "have")
+            );
+            located(Finding::new(severity, summary), devices).fix(
+                Fix::by_admin("Take it out of service and have it replaced. The vendor will ask for this log:")
+                    .run("sudo nvidia-bug-report.sh"),
+            )
+        },
+    )
+}
+
+fn ecc(case: &Case) -> Outcome {
+    let judge = |_: &Device, it: &Condition| match (it.uncorrected_since_reset.get(), it.uncorrected_lifetime.get()) {
+        (Some(1..), _) => Some((Severity::Error, true)),
+        (_, Some(1..)) => Some((Severity::Note, false)),
+        _ => None,
+    };
+    per_gpu(
+        case,
+        |it| &it.uncorrected_since_reset,
+        judge,
+        |severity, is_recent, devices| {
+            let (names, has) = (words::gpus(devices), agree(devices, "has", "have"));
+            let lifetime = for_each(devices, |it| Some(it.uncorrected_lifetime.get()?.to_string()));
+            if !is_recent {
+                let summary = format!("{names} {has} had uncorrectable memory errors, but none since the last reset");
+                return Finding::new(severity, summary).evidence_of("In its life", lifetime, "");
+            }
+            located(Finding::new(severity, format!("{names} {has} uncorrectable memory errors")), devices)
+                .you_may_see("uncorrectable ECC error encountered")
+                .evidence_of(
+                    "Since reset",
+                    for_each(devices, |it| Some(it.uncorrected_since_reset.get()?.to_string())),
+                    "",
+                )
+                .evidence_of("In its life", lifetime, "")
+                .fix(remedies::reset(devices))
+        },
+    )
+}
+
+#[derive(PartialEq)]
+enum Need {
+    Remap,
+    Reset,
+    Reboot,
+    Drain,
+}
+
+fn reset(case: &Case) -> Outcome {
+    let judge = |device: &Device, it: &Condition| match it.recovery_action.get() {
+        Some(2 | 7) => Some((Severity::Error, Need::Reboot)),
+        Some(1 | 6) => Some((Severity::Error, Need::Reset)),
+        _ if device.nvml_refused_with(NVML_RESET_REQUIRED) => Some((Severity::Error, Need::Reset)),
+        _ if it.remapping.get().is_some_and(|it| it.pending) || it.retirement_pending.get() == Some(true) => {
+            Some((Severity::Warning, Need::Remap))
+        }
+        Some(3..) => Some((Severity::Warning, Need::Drain)),
+        _ => None,
+    };
+    let describe = |severity, need, devices: &[&Device]| {
+        let (purpose, fix) = match need {
+            Need::Remap => ("a reset to take bad memory out of use", remedies::reset(devices)),
+            Need::Reset => ("a reset, the driver says", remedies::reset(devices)),
+            Need::Drain => ("a reset once the present work is done, the driver says", remedies::reset(devices)),
+            Need::Reboot => ("a reboot of the machine, the driver says", remedies::reboot("Reboot.")),
+        };
+        let rows = for_each(devices, |it| {
+            it.remapping.get().filter(|it| it.pending).map(|it| it.uncorrectable_rows.to_string())
+        });
+        located(
+            Finding::new(severity, format!("{} {} {purpose}", words::gpus(devices), agree(devices, "needs", "need"))),
+            devices,
+        )
+        .evidence_of("Bad rows", rows, "")
+        .fix(fix)
+    };
+    // Such a GPU may not even give a handle.
+    let closed: Vec<&Device> =
+        case.devices.iter().filter(|it| !it.is_open_to_nvml() && it.nvml_refused_with(NVML_RESET_REQUIRED)).collect();
+    let of_open = match per_gpu(case, |it| &it.remapping, judge, describe) {
+        Err(Skip::NotApplicable(_)) => per_gpu(case, |it| &it.retirement_pending, judge, describe),
+        outcome => outcome,
+    };
+    if closed.is_empty() {
+        return of_open;
+    }
+    let of_closed = describe(case.severity_for(&closed, Severity::Error), Need::Reset, &closed).on(&closed);
+    Ok([vec![of_closed], of_open.unwrap_or_default()].concat())
+}

@@ -1,0 +1,67 @@
+use super::{for_each, per_gpu};
+use crate::checks::words::{self, agree};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic};
+use crate::facts::Condition;
+use crate::facts::devices::Device;
+
+pub const CHECK: Check = Check {
+    id: "gpu-throttled",
+    topic: Topic::Health,
+    about: "Warning: a GPU is slowed by heat, a power brake or another hardware slowdown. Never for idling or its power cap",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+const IDLE: u64 = 0x1;
+const HARDWARE_SLOWDOWN: u64 = 0x8;
+const SOFTWARE_THERMAL: u64 = 0x20;
+const HARDWARE_THERMAL: u64 = 0x40;
+const POWER_BRAKE: u64 = 0x80;
+/// Laptops and idle cards raise the software thermal bit when they are not hot.
+const HOT_CELSIUS: u32 = 80;
+
+#[derive(PartialEq)]
+enum Cause {
+    PowerBrake,
+    Heat,
+    Unnamed,
+}
+
+fn judge(_: &Device, condition: &Condition) -> Option<(Severity, Cause)> {
+    let has = |bit| condition.clock_reasons.get().is_some_and(|reasons| reasons & bit != 0);
+    let is_cool = condition.temperature_celsius.get().is_some_and(|it| it < HOT_CELSIUS);
+    let is_resting = has(IDLE) || condition.performance_state.get().is_some_and(|state| (5..16).contains(&state));
+    let cause = match () {
+        () if has(POWER_BRAKE) => Cause::PowerBrake,
+        () if has(HARDWARE_THERMAL) || (has(SOFTWARE_THERMAL) && !(is_cool && is_resting)) => Cause::Heat,
+        () if has(HARDWARE_SLOWDOWN) => Cause::Unnamed,
+        () => return None,
+    };
+    Some((Severity::Warning, cause))
+}
+
+fn run(case: &Case) -> Outcome {
+    per_gpu(
+        case,
+        |it| &it.clock_reasons,
+        judge,
+        |severity, cause, devices| {
+            let (by, advice) = match cause {
+                Cause::PowerBrake => (
+                    "a power brake",
+                    "The machine itself signals this. Check its power supplies, cables and management log.",
+                ),
+                Cause::Heat => ("heat", "Check the fans, the airflow and the dust."),
+                Cause::Unnamed => ("the hardware", "Check the card's cooling and its power cables."),
+            };
+            let temperatures = for_each(devices, |it| Some(format!("{} °C", it.temperature_celsius.get()?)));
+            Finding::new(
+                severity,
+                format!("{} {} slowed down by {by}", words::gpus(devices), agree(devices, "is", "are")),
+            )
+            .evidence_of("Temperature", if cause == Cause::PowerBrake { Vec::new() } else { temperatures }, "")
+            .fix(Fix::by_admin(advice))
+        },
+    )
+}

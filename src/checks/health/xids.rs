@@ -1,0 +1,106 @@
+use super::located;
+use crate::checks::driver::remedies::{self, KERNEL_LOG};
+use crate::checks::{
+    Case, Certainty, Check, Finding, Fix, Outcome, Severity, Topic, not_applicable, not_checked, words,
+};
+use crate::cuda::PciAddress;
+use crate::cuda::xid::{self, Class, OFF_THE_BUS};
+use crate::facts::devices::Device;
+use crate::facts::{Event, Gap, Host, Logged};
+
+pub const CHECK: Check = Check {
+    id: "xid-logged",
+    topic: Topic::Health,
+    about: "Error: the kernel log has an Xid of the hardware or firmware from the last hour. Warning for a week after. Note if it is older, or a program's own fault",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+const HOUR: u64 = 3600;
+const WEEK: u64 = 7 * 24 * HOUR;
+
+struct Xid<'a> {
+    number: u32,
+    class: Class,
+    logged: &'a Logged,
+}
+
+impl Xid<'_> {
+    /// A reset leaves no line in the log, so an Xid proves a present fault only while it is fresh.
+    fn severity(&self) -> Severity {
+        let is_within = |span| self.logged.age_seconds.map(|age| age < span);
+        match self.class {
+            Class::Application | Class::Secondary => Severity::Note,
+            _ if is_within(WEEK) == Some(false) => Severity::Note,
+            Class::Hardware | Class::Stall if is_within(HOUR) == Some(true) && !self.logged.before_reload => {
+                Severity::Error
+            }
+            _ => Severity::Warning,
+        }
+    }
+
+    fn meaning(&self) -> &'static str {
+        xid::event(self.number).map_or("an error that this gpucheck does not know", |(meaning, _)| meaning)
+    }
+
+    fn line(&self) -> String {
+        let times = if self.logged.times > 1 { format!(", {} times", self.logged.times) } else { String::new() };
+        let age = self.logged.age_seconds.map(|age| format!(", {} ago", words::duration(age))).unwrap_or_default();
+        format!("Xid {}: {}{times}{age}", self.number, self.meaning())
+    }
+}
+
+fn run(case: &Case) -> Outcome {
+    let host = case.ordinary_machine()?.host;
+    match host.kernel_log.gap() {
+        Some(Gap::NotReached) if !case.has_sign_of_gpu() => return not_applicable("there is no GPU"),
+        Some(gap) => return not_checked(format!("the kernel log cannot be read: {gap}")),
+        None => {}
+    }
+    let by_gpu = words::grouped(host.logged().filter_map(|logged| as_xid(host, logged)), |it| it.logged.address);
+    Ok(by_gpu.into_iter().filter_map(|(address, xids)| finding(case, address, xids)).collect())
+}
+
+fn as_xid<'a>(host: &Host, logged: &'a Logged) -> Option<Xid<'a>> {
+    let Logged { event, message, .. } = logged;
+    let number = match *event {
+        Event::Xid(number) => number,
+        Event::OffTheBus if host.logged().all(|it| it.event != Event::Xid(OFF_THE_BUS)) => OFF_THE_BUS,
+        _ => return None,
+    };
+    Some(Xid { number, class: xid::class(number, message), logged })
+}
+
+fn finding(case: &Case, address: Option<PciAddress>, mut xids: Vec<Xid>) -> Option<Finding> {
+    xids.sort_by_key(|it| (it.severity(), it.class, it.logged.age_seconds));
+    let worst = xids.first()?;
+    let devices: Vec<&Device> =
+        case.devices.iter().filter(|it| it.instance.is_none() && address.is_some() && it.pci() == address).collect();
+    let name = match address {
+        _ if !devices.is_empty() => words::gpus(&devices),
+        Some(address) => format!("the GPU at {address}"),
+        None => "a GPU".to_owned(),
+    };
+    let is_everyones = devices.is_empty() && case.facts.job().is_none() && case.facts.mask().is_none();
+    let severity = if is_everyones || case.question.is_of_node() {
+        worst.severity()
+    } else {
+        case.severity_for(&devices, worst.severity())
+    };
+    let fix = match worst.class {
+        Class::Application => Some(Fix::by_user(
+            "This is a program's fault, not the GPU's. If the program was yours, run it under compute-sanitizer.",
+        )),
+        _ if worst.severity() == Severity::Note => None,
+        _ if worst.number == OFF_THE_BUS => {
+            Some(remedies::reboot("Reboot, and if it recurs, reseat the card and check its power and cooling."))
+        }
+        Class::Hardware | Class::Stall if !devices.is_empty() => Some(remedies::reset(&devices)),
+        _ => Some(Fix::by_admin("Watch whether it recurs, and if so have the card tested:").run(KERNEL_LOG)),
+    };
+    let finding = Finding::new(severity, format!("{name} logged Xid {}: {}", worst.number, worst.meaning()))
+        .certainty(if worst.class == Class::Suspect { Certainty::Possible } else { Certainty::Certain })
+        .evidence_of("Kernel log", xids.iter().take(5).map(Xid::line), "");
+    Some(located(finding, &devices).on(&devices).fix(fix))
+}

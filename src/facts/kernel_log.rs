@@ -1,0 +1,31 @@
+//! The lines of the kernel log that bear on a GPU. No other line is recorded.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cuda::PciAddress;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Logged {
+    pub event: Event,
+    pub address: Option<PciAddress>,
+    /// Of the latest such line. `None` if the log's clock could not be read.
+    pub age_seconds: Option<u64>,
+    pub times: u32,
+    /// Whether the driver was loaded afresh after it.
+    pub before_reload: bool,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    Xid(u32),
+    OffTheBus,
+    SignatureRefused,
+    NeedsProprietaryModule,
+    NeedsOpenModule,
+    /// The branch that the driver names as the last for this GPU.
+    NeedsLegacyDriver(u32),
+    /// Of the host's processor or memory.
+    MachineCheck,
+}

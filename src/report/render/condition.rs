@@ -1,0 +1,60 @@
+//! The readings of the GPUs and the host, as text and Markdown both show them.
+
+use super::sections::Table;
+use crate::checks::{Topic, words};
+use crate::report::Report;
+use crate::report::devices::DeviceEntry;
+
+/// A dash is a reading that the GPU does not give.
+pub fn readings(report: &Report) -> Option<Table> {
+    let or_dash = |value: Option<String>| value.unwrap_or_else(|| "-".to_owned());
+    let row = |it: &DeviceEntry| {
+        [
+            it.nvml_index.map(|index| index.to_string()),
+            it.name.map(|name| words::model(name).to_owned()),
+            it.temperature_celsius.map(|degrees| format!("{degrees} °C")),
+            it.power_watts.map(|watts| format!("{watts} W")),
+            it.pcie_width.zip(it.pcie_max_width).map(|(width, most)| format!("x{width}/x{most}")),
+            it.nvlinks_up.map(|count| count.to_string()),
+            it.uncorrectable_errors.map(|count| count.to_string()),
+        ]
+        .map(or_dash)
+        .to_vec()
+    };
+    let gpus = report.devices.iter().flatten().filter(|it| it.mig_index.is_none() && it.nvml_index.is_some());
+    let rows: Vec<Vec<String>> = gpus.map(row).collect();
+    let header = vec!["nvidia-smi", "GPU", "Temp", "Power", "PCIe", "NVLinks", "ECC errors"];
+    let has_reading = rows.iter().any(|row| report.question.is_of_node() || row[2..].iter().any(|cell| cell != "-"));
+    (report.question.covers(Topic::Health) && has_reading).then_some(Table { header, rows })
+}
+
+/// What people suspect first, so that they need not.
+pub fn ruled_out(report: &Report) -> Vec<(&'static str, String)> {
+    let devices: Vec<&DeviceEntry> = report.devices.iter().flatten().filter(|it| !it.cleared.is_empty()).collect();
+    let line = |(cleared, devices): (Vec<&str>, Vec<&DeviceEntry>)| {
+        (
+            "Cleared",
+            format!("cuda:{}: {}", words::ranges(devices.iter().filter_map(|it| it.cuda_ordinal)), cleared.join(", ")),
+        )
+    };
+    let host = host(report).filter(|_| !devices.is_empty());
+    words::grouped(devices, |it| it.cleared.clone()).into_iter().map(line).chain(host.map(|it| ("Host", it))).collect()
+}
+
+fn host(report: &Report) -> Option<String> {
+    let resources = &report.facts.host.as_ref().filter(|_| report.question.covers(Topic::Host))?.resources;
+    let is_lead = report.findings.iter().any(|it| it.check == "cpu-instability-risk");
+    let processor = resources.processor.known().filter(|_| is_lead).map(|it| {
+        let name = it.model.split_whitespace().find(|word| word.contains('-')).unwrap_or(&it.model);
+        it.microcode.map_or_else(|| name.to_owned(), |revision| format!("{name} with microcode {revision:#x}"))
+    });
+    let parts = [
+        resources.shared_memory.get().map(|it| format!("/dev/shm {}", words::size(it.total_bytes))),
+        resources.memory_group.get().map(|it| {
+            it.limit_bytes.map_or("no memory limit".to_owned(), |it| format!("memory limit {}", words::size(it)))
+        }),
+        resources.open_files.get().and_then(|it| it.soft).map(|count| format!("{count} open files")),
+        processor,
+    ];
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|line| !line.is_empty())
+}
