@@ -2,6 +2,7 @@
 
 pub mod elf;
 mod fatbin;
+pub mod function;
 pub mod gpu_code;
 pub mod ld_cache;
 pub mod loader;

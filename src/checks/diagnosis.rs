@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::devices::absence::Absence;
+use super::symptoms::{self, Symptom};
 use super::{ALL, Case, Check, Finding, OF_ANY_TARGET, OF_THE_NODE, Question, Severity, Skip, Topic, by_id};
 use crate::facts::devices::Device;
 
@@ -10,6 +11,7 @@ pub struct Diagnosis {
     /// Root causes first.
     pub findings: Vec<Finding>,
     pub checks: Vec<CheckStatus>,
+    pub symptoms: Option<Vec<Symptom>>,
     /// Findings of every topic, asked about or not. They say why a GPU is hidden.
     causes: Vec<Finding>,
 }
@@ -45,13 +47,16 @@ pub fn diagnose(case: &Case) -> Diagnosis {
     let promoted: Vec<&Finding> = causes.iter().filter(is_behind_one).filter(of_machine).collect();
     shown.extend(promoted.iter().flat_map(|cause| cause.explains.iter().copied().chain([cause.check])));
     let checks = results.iter().filter(|(check, _)| shown.contains(&check.id));
-    Diagnosis {
-        findings: fold(case, found(&|check| shown.contains(&check.id))),
-        checks: checks
-            .map(|(check, (status, reason, _))| CheckStatus { id: check.id, status: *status, reason: reason.clone() })
-            .collect(),
-        causes,
-    }
+    let status = |(check, (status, reason, _)): &(&Check, (Status, Option<String>, _))| CheckStatus {
+        id: check.id,
+        status: *status,
+        reason: reason.clone(),
+    };
+    let (mut findings, mut checks): (_, Vec<_>) =
+        (fold(case, found(&|check| shown.contains(&check.id))), checks.map(status).collect());
+    let log = case.facts.log.as_ref().filter(|_| case.question.covers(Topic::Symptoms));
+    let symptoms = log.map(|log| symptoms::weigh(case, log, &mut findings, &mut checks));
+    Diagnosis { findings, checks, symptoms, causes }
 }
 
 fn is_asked(check: &Check, question: &Question) -> bool {
@@ -77,9 +82,9 @@ fn run(check: &Check, case: &Case) -> (Status, Option<String>, Vec<Finding>) {
 fn explains(case: &Case, cause: &Finding, symptom: &Finding) -> bool {
     // A symptom of the whole machine needs a cause on every GPU, unless one GPU alone can bring it about.
     let is_everywhere = case.devices.iter().all(|it| it.instance.is_some() || cause.devices.contains(&it.id));
-    let spreads = cause.check == super::health::lost::CHECK.id && symptom.check != "xid-logged";
+    let spreads = ["gpu-lost", "xid-logged"].contains(&cause.check) && symptom.check != "xid-logged";
     let covers_devices = match (&cause.devices[..], &symptom.devices[..]) {
-        ([], _) => true,
+        ([], _) => cause.check != "xid-logged",
         (_, []) => is_everywhere || spreads,
         (of_cause, of_symptom) => of_symptom.iter().all(|id| of_cause.contains(id)),
     };

@@ -15,6 +15,8 @@ mod host;
 mod libraries;
 mod question;
 mod smoke;
+pub mod symptoms;
+mod watched;
 pub mod words;
 
 pub use case::Case;
@@ -25,6 +27,7 @@ pub use question::{Assumed, AssumedGpu, ExpectedFit, Feature, Question, Topic};
 
 /// Causes come before their effects: findings of equal severity are reported in this order.
 pub const ALL: &[&Check] = &[
+    &watched::CRASHED,
     &health::lost::CHECK,
     &driver::daemons::MPS,
     &driver::wrong_library::WSL,
@@ -49,6 +52,7 @@ pub const ALL: &[&Check] = &[
     &health::memory::REMAP_FAILED,
     &health::memory::ECC,
     &health::memory::RESET,
+    &health::xids::CHECK,
     &driver::nodes::UVM,
     &devices::no_gpu::CHECK,
     &devices::mig::NO_INSTANCES,
@@ -62,7 +66,6 @@ pub const ALL: &[&Check] = &[
     &smoke::results::WRONG_RESULT,
     &smoke::results::FAILED,
     &smoke::peers::CHECK,
-    &health::xids::CHECK,
     &builds::cpu_only::CHECK,
     &builds::architecture::UNSUPPORTED,
     &builds::driver_age::TOO_OLD,
@@ -73,6 +76,13 @@ pub const ALL: &[&Check] = &[
     &libraries::collisions::CHECK,
     &libraries::mixed::CHECK,
     &builds::imported::CHECK,
+    &watched::MASK_CHANGED,
+    &watched::UNUSED,
+    &symptoms::program::BAD_INDEX,
+    &symptoms::program::OUT_OF_MEMORY,
+    &symptoms::program::FORK_UNSAFE,
+    &symptoms::program::BUG,
+    &symptoms::program::UNEXPLAINED,
     &builds::packages::SHADOWED,
     &builds::architecture::PARTIAL,
     &builds::architecture::JIT_ONLY,
@@ -80,6 +90,7 @@ pub const ALL: &[&Check] = &[
     &builds::unreadable::FOREIGN,
     &smoke::occupancy::MEMORY_HELD,
     &smoke::results::HOST_MAPPING,
+    &health::unanswered::CHECK,
     &health::throttled::CHECK,
     &health::links::PCIE,
     &health::links::NVLINK,
@@ -149,14 +160,25 @@ pub struct Check {
     /// Part of the interface: never renamed.
     pub id: &'static str,
     pub topic: Topic,
-    /// When it is found, for the reference page.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the test that writes the page reads it"))]
+    /// When it is found, for `explain` and the reference page. Its first clause names the cause.
     pub about: &'static str,
+    /// What to do about it where the machine cannot be seen.
+    pub advice: &'static str,
     /// Checks whose findings are only symptoms of this one's, and fold beneath it.
     pub explains: &'static [&'static str],
     /// Whether the text report shows its notes without `-v`.
     pub always_shown: bool,
     pub run: fn(&Case) -> Outcome,
+}
+
+impl Check {
+    /// The cause in a few words: `about` without its severity and its later sentences.
+    pub fn cause(&self) -> &'static str {
+        let is_severity = |lead: &str| ["Error", "Warning", "Note"].iter().any(|it| lead.starts_with(it));
+        let condition =
+            self.about.split_once(": ").filter(|(lead, _)| is_severity(lead)).map_or(self.about, |(_, rest)| rest);
+        condition.split(". ").next().unwrap_or(condition)
+    }
 }
 
 /// No finding means that the check passed.

@@ -19,6 +19,11 @@ pub struct Question {
 }
 
 impl Question {
+    /// Whether it is only about the causes of a log's errors, as in `explain`.
+    pub fn is_of_log(&self) -> bool {
+        self.covers(Topic::Symptoms) && !self.covers(Topic::Watched)
+    }
+
     /// Whether it is about the node alone, as in `health`, and so about no user's mask or job.
     pub fn is_of_node(&self) -> bool {
         self.topics == [Topic::Health]
@@ -42,6 +47,10 @@ pub enum Topic {
     Features,
     Health,
     Host,
+    /// A command that `run` watched.
+    Watched,
+    /// The errors in a log, and the causes that are not the machine's.
+    Symptoms,
     /// Probes that did not finish, which every command reports.
     Probes,
 }

@@ -88,6 +88,17 @@ pub fn size(bytes: u64) -> String {
     if bytes < 1 << 30 { format!("{} MiB", bytes >> 20) } else { format!("{} GiB", gibibytes(bytes)) }
 }
 
+pub fn signal(number: i32) -> String {
+    const NAMES: [&str; 15] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE", "ALRM",
+        "TERM",
+    ];
+    (1..)
+        .zip(NAMES)
+        .find(|(known, _)| *known == number)
+        .map_or_else(|| format!("signal {number}"), |(_, name)| format!("SIG{name}"))
+}
+
 pub fn duration(seconds: u64) -> String {
     let (unit, length) = [("day", 86_400), ("hour", 3600), ("minute", 60)]
         .into_iter()

@@ -64,6 +64,7 @@ pub fn with_subcommand(mut arguments: Vec<OsString>) -> Vec<OsString> {
 
 /// Told from the raw arguments, because even bad usage must then be reported as JSON.
 pub fn asks_for_json(arguments: &[OsString]) -> bool {
+    let arguments = arguments.split(|it| it == "--").next().unwrap_or_default();
     arguments.iter().any(|it| it == "--json" || it == "--format=json")
         || arguments.windows(2).any(|it| it[0] == "--format" && it[1] == "json")
 }
@@ -185,6 +186,13 @@ pub struct Machine {
 }
 
 #[derive(Args, Default)]
+pub struct Running {
+    /// Judge this running process: its program, environment and loaded libraries
+    #[arg(long, value_name = "PID", conflicts_with = "from")]
+    pub pid: Option<u32>,
+}
+
+#[derive(Args, Default)]
 pub struct Builds {
     /// A Python interpreter or environment, wheel, program, library, other CUDA binary, folder,
     /// or command on PATH [default: the active environment, ./.venv or the Python on PATH]
@@ -207,12 +215,12 @@ pub struct Builds {
     pub import: bool,
 }
 
-fn check_id(id: &str) -> Result<String, String> {
+pub fn check_id(id: &str) -> Result<String, String> {
     let all = || checks::ALL.iter().map(|check| check.id).collect::<Vec<_>>().join(", ");
     checks::by_id(id).map(|check| check.id.to_owned()).ok_or_else(|| format!("no such check; there are: {}", all()))
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, String> {
     const LONGEST: f64 = 86_400.0;
     let seconds = text.parse::<f64>().ok().filter(|&seconds| seconds > 0.0);
     seconds

@@ -6,17 +6,35 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use super::Status;
-use super::arguments::{Ability, Builds, Common, Machine};
-use super::diagnose::Diagnose;
+use super::arguments::{Ability, Builds, Common, Machine, Running};
+use super::diagnose::{Diagnose, EVERY_TOPIC};
+use super::diff::Diff;
+use super::explain::Explain;
+use super::run::Run;
 use crate::checks::Topic;
 use crate::report::render::Layout;
 
 #[derive(Subcommand)]
 pub enum Command {
+    #[command(flatten)]
+    OfMachine(OfMachine),
+    /// What does this error, code or log mean, and which of its causes holds here?
+    Explain(Explain),
+    /// Run a command, then say what it loaded and used, and why it failed
+    Run(Run),
+    /// What differs between the machine that works and the one that does not?
+    Diff(Diff),
+}
+
+/// Each of these is only a choice of topics.
+#[derive(Subcommand)]
+pub enum OfMachine {
     /// Check everything: driver, GPUs, mask, your build and a smoke test
     Doctor {
         #[command(flatten)]
         builds: Builds,
+        #[command(flatten)]
+        running: Running,
         #[command(flatten)]
         machine: Machine,
         #[command(flatten)]
@@ -24,6 +42,8 @@ pub enum Command {
     },
     /// Which GPU is which in every numbering, why any is hidden, and who is using it
     Devices {
+        #[command(flatten)]
+        running: Running,
         #[command(flatten)]
         machine: Machine,
         #[command(flatten)]
@@ -48,6 +68,8 @@ pub enum Command {
         #[arg(value_name = "TARGET", conflicts_with = "from")]
         targets: Vec<OsString>,
         #[command(flatten)]
+        running: Running,
+        #[command(flatten)]
         common: Common,
     },
     /// Does each visible GPU allocate, compute and copy correctly?
@@ -71,40 +93,51 @@ pub enum Command {
 }
 
 impl Command {
-    pub(super) fn run(self) -> Result<Status> {
-        use Topic::{Compiling, Containers, Devices, Driver, Features, Health, Host, Libraries, Smoke};
-        let (layout, topics, builds, machine, common) = match self {
-            Self::Doctor { builds, machine, common } => (
-                Layout::Doctor,
-                vec![Devices, Driver, Containers, Topic::Builds, Compiling, Libraries, Smoke, Features, Health, Host],
-                builds,
-                machine,
-                common,
-            ),
-            Self::Devices { machine, common } => {
-                (Layout::Devices, vec![Devices, Driver, Containers], Builds::default(), machine, common)
+    /// The exit status.
+    pub(super) fn run(self) -> Result<u8> {
+        let status = match self {
+            Self::OfMachine(command) => command.run(),
+            Self::Explain(explain) => explain.run(),
+            Self::Diff(diff) => diff.run(),
+            Self::Run(run) => return Ok(run.run()),
+        };
+        status.map(|status| status as u8)
+    }
+}
+
+impl OfMachine {
+    fn run(self) -> Result<Status> {
+        use Topic::{Compiling, Containers, Devices, Driver, Health, Libraries, Smoke};
+        let of = |layout, topics: &[Topic], common| Diagnose {
+            layout,
+            topics: topics.to_vec(),
+            builds: Builds::default(),
+            machine: Machine::default(),
+            common,
+        };
+        match self {
+            Self::Doctor { builds, running, machine, common } => {
+                Diagnose { builds, machine, ..of(Layout::Doctor, EVERY_TOPIC, common) }.run_for(running.pid)
             }
-            Self::Compat { builds, require, passive, common } => (
-                Layout::Compat,
-                vec![Topic::Builds, Compiling],
-                builds,
-                Machine { passive, require, expect_gpus: None },
-                common,
-            ),
-            Self::Libs { targets, common } => {
-                (Layout::Libs, vec![Libraries], Builds { targets, ..Builds::default() }, Machine::default(), common)
+            Self::Devices { running, machine, common } => {
+                Diagnose { machine, ..of(Layout::Devices, &[Devices, Driver, Containers], common) }.run_for(running.pid)
+            }
+            Self::Compat { builds, require, passive, common } => {
+                let machine = Machine { passive, require, expect_gpus: None };
+                Diagnose { builds, machine, ..of(Layout::Compat, &[Topic::Builds, Compiling], common) }.run()
+            }
+            Self::Libs { targets, running, common } => {
+                Diagnose { builds: Builds { targets, ..Builds::default() }, ..of(Layout::Libs, &[Libraries], common) }
+                    .run_for(running.pid)
             }
             Self::Smoke { machine, common } => {
-                (Layout::Smoke, vec![Devices, Driver, Containers, Smoke], Builds::default(), machine, common)
+                Diagnose { machine, ..of(Layout::Smoke, &[Devices, Driver, Containers, Smoke], common) }.run()
             }
-            Self::Health { expect_gpus, passive, common } => (
-                Layout::Health,
-                vec![Health],
-                Builds::default(),
-                Machine { expect_gpus, passive, require: Vec::new() },
-                common,
-            ),
-        };
-        Diagnose { layout, topics, builds, machine, common }.run()
+            Self::Health { expect_gpus, passive, common } => Diagnose {
+                machine: Machine { expect_gpus, passive, require: Vec::new() },
+                ..of(Layout::Health, &[Health], common)
+            }
+            .run(),
+        }
     }
 }

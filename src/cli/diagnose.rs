@@ -8,13 +8,26 @@ use super::arguments::{Ability, Builds, Common, FailOn, Machine};
 use super::{Status, output, progress};
 use crate::checks::{Assumed, Case, Feature, Question, Severity, Topic};
 use crate::facts::{Chosen, Facts};
-use crate::probe::{self, Plan, Scope, SmokePolicy};
+use crate::probe::{self, Persona, Plan, Scope, SmokePolicy};
 use crate::report::render::Layout;
 use crate::report::{Report, Verdict, redact, saved};
 
 const TIMEOUT_WITH_IMPORT: Duration = Duration::from_secs(300);
 /// NHC gives all of its checks 30 s together.
 const TIMEOUT_OF_HEALTH: Duration = Duration::from_secs(24);
+
+pub const EVERY_TOPIC: &[Topic] = &[
+    Topic::Devices,
+    Topic::Driver,
+    Topic::Containers,
+    Topic::Builds,
+    Topic::Compiling,
+    Topic::Libraries,
+    Topic::Smoke,
+    Topic::Features,
+    Topic::Health,
+    Topic::Host,
+];
 
 pub struct Diagnose {
     pub layout: Layout,
@@ -37,28 +50,54 @@ impl Diagnose {
                 (self.probe(&question)?, question)
             }
         };
+        self.conclude(facts, &question)
+    }
+
+    /// As `run`, but from the view of a running process if there is one.
+    pub fn run_for(&self, pid: Option<u32>) -> Result<Status> {
+        let Some(pid) = pid else { return self.run() };
+        if !self.builds.targets.is_empty() {
+            bail!("--pid judges the process's own program, so it takes no TARGET");
+        }
+        let (persona, inspected) = probe::inspect(pid)?;
+        let question = self.question(None)?;
+        let mut facts = Facts { inspected: Some(inspected), ..self.gather(&question, Some(persona)) };
+        facts.targets.iter_mut().flatten().for_each(|target| target.chosen = Chosen::Process);
+        self.conclude(facts, &question)
+    }
+
+    pub fn conclude(&self, facts: Facts, question: &Question) -> Result<Status> {
         let facts = if self.common.output.redacts() { redact::redact(&facts)? } else { facts };
-        let report = Report::new(&facts, &question);
+        let report = Report::new(&facts, question);
         output::write(&report, self.layout, &self.common.output)?;
         Ok(self.status(&report))
     }
 
     /// A saved report is asked what it was asked before, except where an option says otherwise.
-    fn question(&self, saved: Option<Question>) -> Result<Question> {
+    pub fn question(&self, saved: Option<Question>) -> Result<Question> {
         let mut features: Vec<Feature> = self.machine.require.iter().filter_map(|it| it.feature()).collect();
         let require_build = self.machine.require.contains(&Ability::Build);
         let mut wanted = self.topics.clone();
         if !features.is_empty() && !wanted.contains(&Topic::Features) {
             wanted.push(Topic::Features);
         }
+        // What `run` or `explain` saved is part of the whole story.
+        if self.layout == Layout::Doctor && saved.is_some() {
+            wanted.extend([Topic::Watched, Topic::Symptoms]);
+        }
         let earlier = saved.unwrap_or_else(|| Question { topics: wanted.clone(), ..Question::default() });
         let assumed = self.assumed()?.or(earlier.assumed).filter(|_| self.topics.contains(&Topic::Builds));
         let is_answerable = |topic: &Topic| {
             earlier.topics.contains(topic)
-                && (assumed.is_none() || matches!(topic, Topic::Builds | Topic::Compiling | Topic::Libraries))
+                && (assumed.is_none()
+                    || matches!(topic, Topic::Builds | Topic::Compiling | Topic::Libraries | Topic::Symptoms))
         };
         let topics: Vec<Topic> = wanted.into_iter().filter(is_answerable).collect();
-        if topics.is_empty() || (self.layout == Layout::Smoke && !topics.contains(&Topic::Smoke)) {
+        if topics.is_empty()
+            || [(Layout::Smoke, Topic::Smoke), (Layout::Explain, Topic::Symptoms)]
+                .iter()
+                .any(|(layout, topic)| self.layout == *layout && !topics.contains(topic))
+        {
             bail!("the saved report does not hold what this command needs; save one with `gpucheck doctor --json`");
         }
         if self.machine.expect_gpus.is_some() && !topics.contains(&Topic::Devices) && !topics.contains(&Topic::Health) {
@@ -110,7 +149,7 @@ impl Diagnose {
         Ok((!assumed.gpus.is_empty() || assumed.driver.is_some()).then_some(assumed))
     }
 
-    fn probe(&self, question: &Question) -> Result<Facts> {
+    pub fn gather(&self, question: &Question, persona: Option<Persona>) -> Facts {
         let policy = match self.layout {
             _ if self.machine.passive => SmokePolicy::Passive,
             Layout::Smoke => SmokePolicy::Requested,
@@ -137,10 +176,17 @@ impl Diagnose {
             toolchain_required: question.require_build,
 
             smoke: question.covers(Topic::Smoke).then_some(policy),
-            targets: (question.covers(Topic::Builds) || question.covers(Topic::Libraries))
-                .then(|| self.builds.targets.clone()),
+            targets: (question.covers(Topic::Builds) || question.covers(Topic::Libraries)).then(|| {
+                persona.as_ref().map_or_else(|| self.builds.targets.clone(), |it| vec![it.executable.clone().into()])
+            }),
+            persona,
         };
-        let facts = progress::while_running(|status| probe::gather(&plan, status));
+        progress::while_running(|status| probe::gather(&plan, status))
+    }
+
+    /// As `gather`, but a named target that cannot be read is bad input.
+    pub fn probe(&self, question: &Question) -> Result<Facts> {
+        let facts = self.gather(question, None);
         let named = facts.targets.iter().flatten().filter(|target| target.chosen == Chosen::Named);
         let refusals: Vec<String> = named
             .filter_map(|target| target.refusal.as_ref())

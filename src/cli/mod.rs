@@ -3,8 +3,11 @@
 mod arguments;
 mod commands;
 mod diagnose;
+mod diff;
+mod explain;
 mod output;
 mod progress;
+mod run;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -23,16 +26,21 @@ enum Status {
 }
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
-    let wants_json = arguments::asks_for_json(&arguments);
-    let status = match Arguments::try_parse_from(arguments::with_subcommand(arguments)) {
+    let arguments = arguments::with_subcommand(arguments);
+    // Standard output and the usual statuses belong to the command that `run` runs.
+    let is_run = arguments.get(1).is_some_and(|it| it == "run");
+    let wants_json = !is_run && arguments::asks_for_json(&arguments);
+    ExitCode::from(match Arguments::try_parse_from(arguments) {
         Ok(arguments) => {
-            arguments.command.run().unwrap_or_else(|error| output::failure(&format!("{error:#}"), wants_json))
+            arguments.command.run().unwrap_or_else(|error| output::failure(&format!("{error:#}"), wants_json) as u8)
         }
         Err(error) if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) => {
             let _ = error.print();
-            Status::Clean
+            Status::Clean as u8
         }
-        Err(error) => output::usage_failure(&error, wants_json),
-    };
-    ExitCode::from(status as u8)
+        Err(error) => {
+            let status = output::usage_failure(&error, wants_json);
+            if is_run { run::OWN_FAILURE } else { status as u8 }
+        }
+    })
 }

@@ -22,23 +22,29 @@ pub fn write(report: &Report, layout: Layout, output: &Output) -> Result<()> {
         Format::Line => render::line(report),
         Format::Prometheus => render::prometheus(report),
     };
+    deliver(text, output, layout == Layout::Run)
+}
+
+/// `to_stderr` is for where standard output is someone else's.
+pub fn deliver(text: String, output: &Output, to_stderr: bool) -> Result<()> {
     let file = output.file.as_deref().filter(|path| *path != Path::new("-"));
+    let wanted = if to_stderr { AutoStream::choice(&io::stderr()) } else { AutoStream::choice(&io::stdout()) };
     let keeps_styles = match output.color {
         _ if output.format() != Format::Text => true,
-        ColorChoice::Auto => file.is_none() && AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
+        ColorChoice::Auto => file.is_none() && wanted != anstream::ColorChoice::Never,
         choice => choice == ColorChoice::Always,
     };
     let text = if keeps_styles { text } else { anstream::adapter::strip_str(&text).to_string() };
     match file {
         Some(path) => replace(path, &text).with_context(|| format!("cannot write {}", path.display())),
-        None => print(&text).context("cannot write the report"),
+        None if to_stderr => print(io::stderr().lock(), &format!("\n{text}")).context("cannot write the report"),
+        None => print(io::stdout().lock(), &text).context("cannot write the report"),
     }
 }
 
 /// A reader that has gone does not change the verdict.
-fn print(text: &str) -> io::Result<()> {
-    let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+fn print(mut stream: impl Write, text: &str) -> io::Result<()> {
+    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
@@ -66,6 +72,16 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     temporary.persist(&path).map(drop).map_err(|error| error.error)
 }
 
+pub fn check_writable(path: &Path) -> Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let result = match () {
+        () if path.is_dir() => Err(rustix::io::Errno::ISDIR),
+        () if path.exists() && !path.is_file() => Ok(()),
+        () => rustix::fs::access(folder, rustix::fs::Access::WRITE_OK),
+    };
+    result.map_err(io::Error::from).with_context(|| format!("cannot write {}", path.display()))
+}
+
 pub fn failure(message: &str, as_json: bool) -> Status {
     if as_json {
         print_json_error(message);
@@ -85,6 +101,8 @@ pub fn usage_failure(error: &clap::Error, as_json: bool) -> Status {
 }
 
 fn print_json_error(message: &str) {
-    let _ =
-        print(&format!("{{\"schema_version\": {SCHEMA_VERSION}, \"error\": {}}}\n", serde_json::Value::from(message)));
+    let _ = print(
+        io::stdout(),
+        &format!("{{\"schema_version\": {SCHEMA_VERSION}, \"error\": {}}}\n", serde_json::Value::from(message)),
+    );
 }

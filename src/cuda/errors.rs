@@ -112,3 +112,7 @@ pub fn describe(call: &str, code: i32) -> String {
         None => format!("{prefix} error {code}"),
     }
 }
+
+pub fn nvml_name(code: i32) -> Option<String> {
+    NVML.iter().find(|(known, _)| *known == code).map(|(_, name)| format!("NVML_ERROR_{name}"))
+}

@@ -3,6 +3,8 @@
 
 use std::fmt;
 
+use super::Capability;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Generation {
     Fermi,
@@ -34,6 +36,22 @@ impl Generation {
             0x2300..=0x237f => Self::Hopper,
             0x2680..=0x28ff => Self::Ada,
             0x2900..=0x2fff => Self::Blackwell,
+            _ => return None,
+        })
+    }
+
+    pub fn of_capability(capability: Capability) -> Option<Self> {
+        Some(match (capability.major, capability.minor) {
+            (2, _) => Self::Fermi,
+            (3, _) => Self::Kepler,
+            (5, _) => Self::Maxwell,
+            (6, _) => Self::Pascal,
+            (7, ..5) => Self::Volta,
+            (7, _) => Self::Turing,
+            (8, 9) => Self::Ada,
+            (8, _) => Self::Ampere,
+            (9, _) => Self::Hopper,
+            (10..=12, _) => Self::Blackwell,
             _ => return None,
         })
     }

@@ -42,6 +42,12 @@ pub fn capability_of(text: &str) -> Option<Capability> {
     written_out(text).or_else(|| by_name(&name)).or_else(|| by_name(&format!("rtx {name}")))
 }
 
+/// Whether a name ends in the size and series of a vGPU profile: `A10-24Q`.
+pub fn is_vgpu_profile(name: &str) -> bool {
+    let size = name.rsplit_once('-').and_then(|(_, last)| last.strip_suffix(['Q', 'C', 'B', 'A']));
+    size.is_some_and(|size| size.parse::<u8>().is_ok())
+}
+
 /// A capability given as a number and not by a product's name.
 pub fn written_out(text: &str) -> Option<Capability> {
     let text = text.trim().to_ascii_lowercase();

@@ -118,6 +118,12 @@ fn wheels() -> impl Iterator<Item = Wheel> {
     })
 }
 
+/// The machine code in a published wheel.
+pub fn targets_of(torch: Release, cuda: CudaVersion) -> Option<Vec<Code>> {
+    let wheel = wheels().find(|wheel| (wheel.torch, wheel.cuda) == (torch, cuda))?;
+    Some(wheel.sass.iter().map(|&sm| Code::Sass(Arch::plain(sm))).collect())
+}
+
 /// The version of `torchvision` or `torchaudio` that was released for this torch.
 pub fn companion_version(torch: Release, companion: &str) -> Option<&'static str> {
     let wheel = wheels().find(|wheel| wheel.torch == torch)?;

@@ -33,6 +33,10 @@ pub enum Chosen {
     ActiveEnvironment,
     LocalVenv,
     PythonOnPath,
+    /// It is what a running or watched process runs.
+    Process,
+    /// Pasted text describes it.
+    Pasted,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

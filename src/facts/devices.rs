@@ -5,7 +5,7 @@ use super::{
     Platform, Probe, Process, Scheduler, SmokeRun, Virtualisation,
 };
 use crate::cuda::mask::{self, Candidate};
-use crate::cuda::{Capability, PciAddress, Uuid};
+use crate::cuda::{Capability, PciAddress, Uuid, gpu_models};
 
 /// A GPU or MIG instance, with each source's record of it.
 #[derive(Clone, Debug, Default)]
@@ -103,15 +103,11 @@ impl<'a> Device<'a> {
         self.in_nvml.filter(|_| self.instance.is_none() && self.is_open_to_nvml()).map(|gpu| &gpu.condition)
     }
 
-    /// A slice of a GPU that a hypervisor shares out. Where NVML does not say, the profile in the name does: `A10-24Q`.
+    /// A slice of a GPU that a hypervisor shares out. Where NVML does not say, the profile in the name  does.
     pub fn is_virtual(&self) -> bool {
-        let is_profile = |name: &str| {
-            let size = name.rsplit_once('-').and_then(|(_, last)| last.strip_suffix(['Q', 'C', 'B', 'A']));
-            size.is_some_and(|size| size.parse::<u8>().is_ok())
-        };
         match self.in_nvml.and_then(|gpu| gpu.condition.virtualisation.get()) {
             Some(mode) => mode == Virtualisation::Guest,
-            None => self.name().is_some_and(is_profile),
+            None => self.name().is_some_and(gpu_models::is_vgpu_profile),
         }
     }
 

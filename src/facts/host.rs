@@ -18,6 +18,9 @@ pub struct Host {
     pub platform: Platform,
     pub distribution: Option<Distribution>,
     pub kernel: Option<String>,
+    /// The distribution's id and release: `ubuntu 22.04`.
+    pub system: Option<String>,
+    pub glibc: Option<String>,
     pub container: Option<Container>,
     pub job: Option<Job>,
     /// How many GPUs Slurm has on record for this node.
@@ -120,6 +123,8 @@ pub struct KernelModule {
     /// The other kernels that have a module. This and the rest are looked up only if it is not loaded.
     pub other_kernels: Vec<String>,
     pub has_dkms: bool,
+    /// The modprobe file that keeps it from loading.
+    pub blacklist_path: Option<String>,
     pub secure_boot: bool,
     /// Lockdown or `module.sig_enforce`.
     pub demands_signatures: bool,

@@ -14,10 +14,12 @@ mod import;
 mod job;
 mod kernel_log;
 mod loading;
+mod log;
 mod resources;
 mod services;
 mod smoke;
 mod toolchain;
+mod watch;
 
 use serde::{Deserialize, Serialize};
 
@@ -30,10 +32,12 @@ pub use import::*;
 pub use job::*;
 pub use kernel_log::*;
 pub use loading::*;
+pub use log::*;
 pub use resources::*;
 pub use services::*;
 pub use smoke::*;
 pub use toolchain::*;
+pub use watch::*;
 
 use crate::cuda::DriverVersion;
 use crate::cuda::libraries::Rule;
@@ -60,6 +64,9 @@ pub struct Facts {
     pub targets: Option<Vec<Target>>,
     pub toolchain: Option<Toolchain>,
     pub imports: Option<Vec<ImportRun>>,
+    pub log: Option<Log>,
+    pub watch: Option<Watch>,
+    pub inspected: Option<Inspected>,
     /// Every probe that hung, crashed or ran out of time.
     #[serde(default)]
     pub interruptions: Vec<Interruption>,

@@ -7,8 +7,10 @@ mod host;
 mod import;
 mod library;
 mod nvml;
+mod process;
 mod smoke;
 mod target;
+pub mod text;
 mod toolchain;
 mod trials;
 mod worker;
@@ -20,6 +22,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+pub use process::{Persona, Watched, die_of, inspect, watch};
 pub use smoke::SmokePolicy;
 pub use worker::{USUAL_TIMEOUT, WORKER_ARGUMENT, serve};
 
@@ -56,19 +59,26 @@ pub struct Plan {
     pub toolchain: bool,
     pub toolchain_required: bool,
     pub import: bool,
+    pub persona: Option<Persona>,
 }
 
-/// `status` is told what is being waited for.
-pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
-    let session = Session::new(plan.timeout, status);
-    let root = Root::new(plan.sysroot.clone());
-    let mut facts = Facts {
+/// Only who is asking, and when.
+pub fn nothing_yet() -> Facts {
+    Facts {
         version: FORMAT_VERSION,
         host_name: host::host_name(),
         user_name: ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok()),
         time: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string(),
         ..Facts::default()
-    };
+    }
+}
+
+/// `status` is told what is being waited for.
+pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
+    let mut session = Session::new(plan.timeout, status);
+    session.persona = plan.persona.clone();
+    let root = Root::new(plan.sysroot.clone());
+    let mut facts = nothing_yet();
     thread::scope(|scope| {
         let targets = plan.targets.as_ref().map(|named| scope.spawn(|| read_targets(&session, &root, plan, named)));
         // Host files come first, since loading an NVIDIA library can create device nodes.

@@ -16,7 +16,8 @@ pub fn run(session: &Session, mut facts: Facts) -> Vec<Trial> {
         }
         let mut changes = round(&facts);
         changes.retain(|change| facts.trial(change).is_none());
-        facts.trials.extend(in_parallel(changes, |change| attempt(session, change)));
+        let trials = in_parallel(changes, |change| attempt(session, &facts, change));
+        facts.trials.extend(trials);
     }
     facts.trials
 }
@@ -26,7 +27,7 @@ pub fn with_targets_drivers(session: &Session, facts: &Facts) -> Vec<Trial> {
     let others = facts.targets.iter().flatten().filter_map(|target| facts.other_driver_of(target));
     let changes =
         others.filter(|driver| !driver.winner.is_stub).map(|driver| Change::DriverPath(driver.winner.path.clone()));
-    if may_run(session, facts) { changes.map(|change| attempt(session, change)).collect() } else { Vec::new() }
+    if may_run(session, facts) { changes.map(|change| attempt(session, facts, change)).collect() } else { Vec::new() }
 }
 
 /// Under MPS even enumerating involves the server, and after a hang more would only hang too.
@@ -92,17 +93,13 @@ fn without_the_bad_gpus(facts: &Facts) -> Vec<Change> {
     Vec::from_iter(Devices::join(facts).mask_of_survivors().map(|mask| Change::Mask(Some(mask))))
 }
 
-fn attempt(session: &Session, change: Change) -> Trial {
+fn attempt(session: &Session, facts: &Facts, change: Change) -> Trial {
     let leading;
     let variable = match &change {
         Change::Mask(value) => (mask::VARIABLE, value.as_deref()),
         Change::DriverPath(path) => {
             let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
-            leading = [folder.to_owned()]
-                .into_iter()
-                .chain(std::env::var("LD_LIBRARY_PATH").ok().filter(|it| !it.is_empty()))
-                .collect::<Vec<_>>()
-                .join(":");
+            leading = facts.host.as_ref().map_or(folder.to_owned(), |host| host.path_led_by(folder));
             ("LD_LIBRARY_PATH", Some(leading.as_str()))
         }
         Change::PciOrder => (mask::ORDER_VARIABLE, Some(mask::PCI_ORDER)),

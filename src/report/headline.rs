@@ -1,6 +1,7 @@
 //! The report's first line, for a reader who stops there. It claims only what was seen.
 
 use super::builds::BuildEntry;
+use super::command::CommandEntry;
 use super::devices::Smoke;
 use super::{Report, Verdict};
 use crate::checks::{self, Case, Finding, Severity, Topic, words};
@@ -15,6 +16,7 @@ pub fn of(report: &Report, case: &Case) -> String {
     let gist = |finding: &Finding| finding.gist.clone().unwrap_or_else(|| finding.summary.clone());
     let problems = notable.iter().filter(|finding| finding.severity < Severity::Note).count();
     let (sentence, mentioned) = match (report.verdict, &notable[..]) {
+        (_, [first, ..]) if first.severity < Severity::Note && report.symptoms.is_some() => (gist(first), 1),
         (Verdict::Ok, [note, ..]) if note.gist.is_some() => (format!("{}; {}", good_news(report, case), gist(note)), 0),
         (Verdict::Ok, _) | (_, []) => (good_news(report, case), 0),
         // A summary with a colon is a whole sentence already.
@@ -26,18 +28,25 @@ pub fn of(report: &Report, case: &Case) -> String {
         }
         (_, [first, ..]) => (gist(first), 1),
     };
+    let sentence = match &report.command {
+        Some(command) if problems > 0 => {
+            format!("{}{} {sentence}", command.ending(), if command.exit_status == Some(0) { ", but" } else { ";" })
+        }
+        Some(command) => after_command(report, command),
+        None => sentence,
+    };
     let lead = if report.verdict == Verdict::Incomplete { "Incomplete: " } else { "" };
     let more = Some(problems.saturating_sub(mentioned)).filter(|&more| more > 0 && mentioned > 0);
     let more = more.map(|more| format!(" ({} below)", words::count(more, "more problem"))).unwrap_or_default();
-    let sentence = if lead.is_empty() { capitalised(&sentence) } else { sentence };
+    let sentence = if lead.is_empty() && report.command.is_none() { capitalised(&sentence) } else { sentence };
     format!("{lead}{sentence}{more}.")
 }
 
 /// Only plain English is capitalised: `torch` and `nvidia-smi` are names.
 fn capitalised(sentence: &str) -> String {
     const OPENERS: &[&str] = &[
-        "a", "all", "copies", "it", "nothing", "driver", "no", "one", "only", "other", "programs", "the", "there",
-        "this", "time", "with",
+        "a", "all", "copies", "it", "nothing", "driver", "no", "none", "one", "only", "other", "programs", "the",
+        "there", "this", "time", "with",
     ];
     match sentence.split_once(' ') {
         Some((first, rest)) if OPENERS.contains(&first) => {
@@ -47,9 +56,19 @@ fn capitalised(sentence: &str) -> String {
     }
 }
 
+fn after_command(report: &Report, command: &CommandEntry) -> String {
+    let used = command.gpus.iter().filter(|gpu| gpu.used == Some(true)).count();
+    let usage = if used > 0 { format!(", having used {}", words::count(used, "GPU")) } else { String::new() };
+    let was_cleared = command.exit_status != Some(0) && report.question.covers(Topic::Devices);
+    format!("{}{usage}{}", command.ending(), if was_cleared { "; nothing about the machine explains that" } else { "" })
+}
+
 fn good_news(report: &Report, case: &Case) -> String {
     if report.findings.iter().any(|finding| finding.ignored && finding.severity < Severity::Note) {
         return "no problem was found besides those ignored".to_owned();
+    }
+    if report.question.is_of_log() {
+        return "no error that gpucheck knows was found in this text; `gpucheck doctor` checks the machine".to_owned();
     }
     if report.question.is_of_node() {
         let gpus = report.devices.iter().flatten().filter(|it| it.mig_index.is_none() && it.absence.is_none()).count();

@@ -1,7 +1,9 @@
 //! The report: one structure from which every output format is made.
 
 mod builds;
+mod command;
 mod devices;
+pub mod diff;
 mod headline;
 mod libraries;
 pub mod redact;
@@ -10,10 +12,12 @@ pub mod saved;
 
 use serde::Serialize;
 
+use crate::checks::symptoms::Symptom;
 use crate::checks::{self, Case, CheckStatus, Finding, Question, Severity, Topic};
 use crate::cuda::{CudaVersion, DriverVersion};
 use crate::facts::Facts;
 use builds::{BuildEntry, TargetEntry};
+use command::CommandEntry;
 use devices::DeviceEntry;
 use libraries::LibraryEntry;
 
@@ -42,6 +46,10 @@ pub struct Report<'a> {
     pub builds: Option<Vec<BuildEntry<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub libraries: Option<Vec<LibraryEntry<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symptoms: Option<Vec<Symptom>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<CommandEntry<'a>>,
     pub question: &'a Question,
     pub facts: &'a Facts,
 }
@@ -111,7 +119,16 @@ impl<'a> Report<'a> {
             devices: asked_driver.then(|| devices::entries(&case, &diagnosis)),
             targets: targets.map(|targets| targets.iter().map(TargetEntry::new).collect()),
             builds: targets.filter(|_| question.covers(Topic::Builds)).map(|_| builds::entries(&case)),
-            libraries: question.covers(Topic::Libraries).then(|| libraries::entries(facts)),
+            libraries: (question.covers(Topic::Libraries)
+                || question.covers(Topic::Watched)
+                || facts.inspected.is_some())
+            .then(|| libraries::entries(facts)),
+            symptoms: diagnosis.symptoms,
+            command: facts
+                .watch
+                .as_ref()
+                .filter(|_| question.covers(Topic::Watched))
+                .map(|watch| CommandEntry::new(&case, watch)),
             findings: diagnosis.findings,
             checks: diagnosis.checks,
             question,

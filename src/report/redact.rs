@@ -50,10 +50,19 @@ static MISTYPED_UUID: LazyLock<Regex> = LazyLock::new(|| {
 static PATH_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|[\s'"(=:,])(~?/[^\s'"):,]+)"#));
 
 pub fn redact(facts: &Facts) -> serde_json::Result<Facts> {
+    with(&mut Redactor::default(), facts)
+}
+
+/// A name gets the same stand-in in both, and different names get different ones.
+pub fn redact_together([a, b]: [&Facts; 2]) -> serde_json::Result<[Facts; 2]> {
+    let mut redactor = Redactor::default();
+    Ok([with(&mut redactor, a)?, with(&mut redactor, b)?])
+}
+
+fn with(redactor: &mut Redactor, facts: &Facts) -> serde_json::Result<Facts> {
     if facts.redacted {
         return Ok(facts.clone());
     }
-    let mut redactor = Redactor::default();
     let short_host = facts.host_name.split('.').next().unwrap_or_default();
     for (name, stand_in) in
         [(facts.user_name.as_deref().unwrap_or_default(), "user"), (&facts.host_name, "host"), (short_host, "host")]
@@ -62,7 +71,10 @@ pub fn redact(facts: &Facts) -> serde_json::Result<Facts> {
             redactor.names.insert(name.to_owned(), stand_in.to_owned());
         }
     }
-    let mut value = serde_json::to_value(facts)?;
+    let mut facts = facts.clone();
+    // A line of a log could hold anything, so only the words that it was recognised by are kept.
+    facts.log.iter_mut().flat_map(|log| &mut log.sightings).for_each(|it| it.text.clone_from(&it.phrase));
+    let mut value = serde_json::to_value(&facts)?;
     // Paths first, so that their parts are known when they turn up in free text.
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Paths => *text = text.split(':').map(|path| redactor.path(path)).collect::<Vec<_>>().join(":"),

@@ -210,3 +210,19 @@ fn a_card_that_reads_as_all_ones_is_off_the_bus() {
     write(&sandbox.path("root/sys/bus/pci/devices/0000:41:00.0/config"), [0xff; 64]);
     assert_eq!(sandbox.json("doctor").findings(), ["error gpu-lost"]);
 }
+
+#[test]
+fn no_fix_takes_the_driver_from_a_card() {
+    let display_card = machine("four-l40s", &["gpu.0 = { device_id = 0x128b, state = 'nouveau' }"]).json("doctor");
+    assert_eq!(display_card.findings(), ["note driver-dropped-gpu"]);
+    assert!(display_card.advice("driver-dropped-gpu").starts_with("No driver runs both"));
+    let pascal =
+        machine("rtx-4090", &[UNLOADED, NO_LIBRARIES, "all.device_id = 0x1b06\nfiles.'/etc/os-release' = 'ID=arch'"]);
+    assert!(pascal.json("doctor").advice("driver-not-loaded").starts_with("Install driver 580 with the proprietary"));
+}
+
+#[test]
+fn a_blacklisted_module_is_not_put_down_to_secure_boot() {
+    let blacklist = "files.'/lib/modprobe.d/blacklist-nvidia.conf' = 'blacklist nvidia'";
+    assert_eq!(diagnosis("rtx-4090", &[UNLOADED, MODULE_ON_DISK, SECURE_BOOT, blacklist]), "error driver-not-loaded");
+}

@@ -26,8 +26,9 @@ fn every_call() -> BTreeSet<(String, bool)> {
         .filter_map(|line| line.split_once(' '))
         .filter(|(call, _)| call.starts_with("cu") || call.starts_with("nvml"));
     // A worker is killed when it is done with, so whether it gets to shut NVML down is chance.
+    let calls = calls.filter(|(call, _)| *call != "nvmlShutdown");
     let calls: BTreeSet<_> =
-        calls.filter(|(call, _)| *call != "nvmlShutdown").map(|(call, gpu)| (call.to_owned(), gpu != "-")).collect();
+        calls.map(|(call, gpu)| (call.to_owned(), gpu != "-" && !call.ends_with("Peer"))).collect();
     assert!(calls.len() > 30);
     calls
 }
@@ -36,9 +37,7 @@ fn assert_named_and_contained(call: &str, on_gpu: Option<usize>, action: &str, c
     let outcome = with_fault(call, on_gpu, action).json(&format!("doctor {options}"));
     assert_eq!(outcome.findings(), [format!("error {check}")], "{call}");
     let summary = outcome.finding(check)["summary"].as_str().unwrap().to_owned();
-    // That question is about two GPUs, and either could be at fault.
-    let place =
-        on_gpu.filter(|_| call != "cuDeviceCanAccessPeer").map(|gpu| format!(" on GPU {gpu}")).unwrap_or_default();
+    let place = on_gpu.map(|gpu| format!(" on GPU {gpu}")).unwrap_or_default();
     assert!(summary.ends_with(&format!(" in {call}{place}")), "{summary}");
     assert_eq!(outcome.devices("pci_bus_id"), "0000:01:00.0 0000:02:00.0", "{call}");
     if let Some(gpu) = on_gpu {

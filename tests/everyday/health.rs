@@ -18,6 +18,11 @@ fn each_fault_is_found_and_its_near_miss_is_not() {
         ("all.clock_reasons = 0x88", "warning gpu-throttled"),
         ("gpu.1 = { clock_reasons = 0x20, temperature = 88 }", "warning gpu-throttled"),
         ("gpu.1.clock_reasons = 0x7", ""),
+        ("gpu.1 = { clock_reasons = 0x24, temperature = 45 }", ""),
+        ("faults = [{ call = 'nvmlDeviceGetTotalEccErrors', action.error = 999 }]", "warning health-unreadable"),
+        ("all.state = 'vfio'", "warning health-unreadable, note gpu-missing-from-driver"),
+        ("gpu.1 = { fabric = [1, 0], mig = [['3g.40gb', 2, 0]] }", ""),
+        ("all = { name = 'NVIDIA GeForce RTX 4090', lanes = [8, 16] }", "note pcie-link-degraded"),
         ("gpu.1.ecc = [2, 9]", "error ecc-uncorrectable"),
         ("gpu.1.ecc = [0, 9]", "note ecc-uncorrectable"),
         ("gpu.1.remapped = [0, 4, 1, 0]", "warning reset-required"),
@@ -124,4 +129,14 @@ fn a_lost_gpu_is_named_by_devices_too() {
         (outcome.findings(), outcome.devices("hidden_by")),
         (vec!["error gpu-lost".into()], "- gpu-lost - -".into())
     );
+}
+
+#[test]
+fn a_fresh_xid_and_its_effects_are_one_finding() {
+    assert_eq!(diagnosis("hgx-h100", &[&xid(50, "9b", 119), &fails("cuInit", 999)]), "error xid-logged");
+    assert_eq!(
+        diagnosis("hgx-h100", &[&xid(50, "9b", 31), &fails("cuInit", 999)]),
+        "error cuda-init-failed, note xid-logged"
+    );
+    assert_eq!(health(&[&xid(50, "9b", 48), "gpu.4.remapped = [0, 1, 1, 0]"]), "error reset-required");
 }

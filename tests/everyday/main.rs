@@ -4,8 +4,10 @@ mod builds;
 mod causes;
 mod compiling;
 mod devices;
+mod diff;
 mod driver;
 mod environments;
+mod explain;
 mod faults;
 mod features;
 mod founding;
@@ -20,6 +22,7 @@ mod loader_differential;
 mod mask;
 mod recommendations;
 mod redaction;
+mod run;
 mod situations;
 mod smoke;
 #[path = "../support/mod.rs"]

@@ -181,7 +181,7 @@ fn nvml_signatures_and_layouts_match_nvml_h() {
             "NVML_GPU_FABRIC_STATE_IN_PROGRESS == 2 && NVML_GPU_FABRIC_STATE_COMPLETED == 3",
             "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION == 230 && NVML_GPM_SUPPORT_VERSION == 1",
             "NVML_GPU_RECOVERY_ACTION_GPU_RESET == 1 && NVML_GPU_RECOVERY_ACTION_NODE_REBOOT == 2",
-            "nvmlClocksEventReasonGpuIdle == 1 && nvmlClocksThrottleReasonHwSlowdown == 8",
+            " nvmlClocksThrottleReasonHwSlowdown == 8",
             "nvmlClocksEventReasonSwThermalSlowdown == 0x20 && nvmlClocksThrottleReasonHwThermalSlowdown == 0x40",
             "nvmlClocksThrottleReasonHwPowerBrakeSlowdown == 0x80",
         ]

@@ -9,6 +9,7 @@ mod kernel;
 mod libraries;
 #[path = "../support/mod.rs"]
 mod support;
+mod symptoms;
 
 use std::path::{Path, PathBuf};
 

@@ -7,7 +7,7 @@ use nvml_wrapper_sys::bindings::{
 };
 
 use crate::machine::{Gpu, State, Unit};
-use crate::{MACHINE, enter, put, put_text};
+use crate::{FILE, MACHINE, enter, put, put_text};
 
 const NOT_SUPPORTED: i32 = 3;
 const NO_PERMISSION: i32 = 4;
@@ -29,7 +29,11 @@ fn handle_of(unit: Unit) -> usize {
 
 fn on_device(call: &str, handle: usize, work: impl FnOnce(Unit, &Gpu) -> Result<(), i32>) -> i32 {
     let unit = Unit { gpu: handle / 100 - 1, instance: (handle % 100).checked_sub(1) };
-    enter(call, Some(unit.gpu), || work(unit, &MACHINE.gpus[unit.gpu]))
+    let mut gpu = MACHINE.gpus[unit.gpu].clone();
+    // A test's own process takes 700 MiB of GPU N by writing its id to the file `gpuN.user`.
+    let user = std::fs::read_to_string(FILE.with_file_name(format!("gpu{}.user", unit.gpu))).unwrap_or_default();
+    gpu.processes.extend(user.trim().parse().map(|pid| (pid, String::new(), 700)));
+    enter(call, Some(unit.gpu), || work(unit, &gpu))
 }
 
 fn since(branch: u32) -> Result<(), i32> {

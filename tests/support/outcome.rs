@@ -1,11 +1,13 @@
 //! What one run of the binary printed.
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Output;
 
 use serde_json::Value;
 
 pub struct Outcome {
+    /// Negative for a signal.
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
@@ -17,7 +19,7 @@ impl Outcome {
         let (stdout, stderr) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
         assert!(!stdout.contains("panicked") && !stderr.contains("panicked"), "{stdout}{stderr}");
         Self {
-            status: output.status.code().expect("killed by a signal"),
+            status: output.status.code().or(output.status.signal().map(|signal| -signal)).unwrap(),
             stdout,
             stderr,
             sandbox: sandbox.to_str().unwrap().to_owned(),
@@ -57,6 +59,19 @@ impl Outcome {
 
     pub fn advice(&self, check: &str) -> String {
         self.portable(&plain(&self.finding(check)["fix"]["summary"]))
+    }
+
+    /// The causes of each symptom, as `check status`.
+    pub fn causes(&self) -> Vec<Vec<String>> {
+        let of = |symptom: &Value| {
+            symptom["causes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| format!("{} {}", plain(&it["check"]), plain(&it["status"])))
+                .collect()
+        };
+        self.list("symptoms").iter().map(of).collect()
     }
 
     pub fn check_status(&self, id: &str) -> String {

@@ -138,8 +138,18 @@ impl Sandbox {
 
     /// `arguments` is split as a shell would.
     pub fn run(&self, arguments: &str) -> Outcome {
+        self.outcome(&mut self.gpucheck(arguments))
+    }
+
+    pub fn gpucheck(&self, arguments: &str) -> Command {
+        let mut words = shlex::split(arguments).unwrap();
+        let end = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        if !["diff", "cluster", "completions", "manual", "schema"].iter().any(|it| arguments.starts_with(it)) {
+            words.splice(end..end, ["--sysroot".to_owned(), self.text_path("root")]);
+        }
         let mut command = self.command(GPUCHECK);
-        self.outcome(command.args(shlex::split(arguments).unwrap()).arg("--sysroot").arg(self.path("root")))
+        command.args(words);
+        command
     }
 
     /// As `json`, but bound by file modes even when the tests run as root.

@@ -6,6 +6,7 @@ pub const CHECK: Check = Check {
     id: "cpu-only-build",
     topic: Topic::Builds,
     about: "Error: a CPU or ROCm build beside a real or assumed NVIDIA GPU. Warning if the target was not named, or another framework in it can use the GPU",
+    advice: "Install the package's CUDA build. `gpucheck compat` gives the command.",
     explains: &[],
     always_shown: false,
     run,

@@ -8,6 +8,7 @@ pub const CHECK: Check = Check {
     id: "fit-unknown",
     topic: Topic::Builds,
     about: "Error: `--expect-fit` was given, but there is no GPU to judge against, or a target's code is absent or unreadable",
+    advice: "Name the files that hold the kernels, or run the program on such a GPU.",
     explains: &[],
     always_shown: false,
     run,

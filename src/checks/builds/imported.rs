@@ -10,6 +10,7 @@ pub const CHECK: Check = Check {
     id: "import-failed",
     topic: Topic::Builds,
     about: "Error: with `--import`, a framework fails to import, hangs, counts other GPUs than the driver does, or computes wrongly on one",
+    advice: "Import the framework by hand, and give its error to `gpucheck explain`.",
     explains: &[],
     always_shown: false,
     run,

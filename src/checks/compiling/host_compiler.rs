@@ -7,6 +7,7 @@ pub const CHECK: Check = Check {
     id: "host-compiler-unsupported",
     topic: Topic::Compiling,
     about: "gcc is absent, or too new or too old for that nvcc",
+    advice: "Install a gcc that this nvcc accepts, and name it with `-ccbin` or NVCC_CCBIN.",
     explains: &[],
     always_shown: false,
     run,

@@ -7,6 +7,7 @@ pub const CHECK: Check = Check {
     id: "jit-prerequisite-missing",
     topic: Topic::Compiling,
     about: "Triton, and so `torch.compile`, lacks a C compiler, `Python.h` or a libcuda to link to",
+    advice: "Install gcc and Python's development headers, and make sure that libcuda.so can be linked.",
     explains: &[],
     always_shown: false,
     run,

@@ -5,6 +5,7 @@ pub const CHECK: Check = Check {
     id: "container-runtime-unconfigured",
     topic: Topic::Containers,
     about: "Note: Docker or Podman on this host cannot pass GPUs to a container",
+    advice: "Install nvidia-container-toolkit, then run `sudo nvidia-ctk runtime configure` for Docker or `sudo nvidia-ctk cdi generate` for Podman.",
     explains: &[],
     always_shown: false,
     run,
@@ -31,7 +32,7 @@ fn run(case: &Case) -> Outcome {
     let advice = if engines.toolkit {
         "Describe the GPUs to it:"
     } else {
-        "Add NVIDIA's container toolkit repository, then install and set up the toolkit:"
+        "Add NVIDIA's container toolkit repository, then install and set up the toolkit. Restarting Docker stops its containers:"
     };
     let fix = Fix::by_admin(advice)
         .run_all(install)

@@ -10,6 +10,7 @@ pub const WITHOUT_GPU: Check = Check {
     id: "container-without-gpu",
     topic: Topic::Containers,
     about: "Error: the container was started without GPUs. The fix is in its runtime's words",
+    advice: "Start the container with `--gpus all` (Docker), `--device nvidia.com/gpu=all` (Podman), `--nv` (Apptainer) or a `nvidia.com/gpu` limit (Kubernetes).",
     explains: &[
         "no-gpu",
         "driver-stub-loaded",
@@ -28,6 +29,7 @@ pub const WITHOUT_COMPUTE: Check = Check {
     id: "container-without-compute",
     topic: Topic::Containers,
     about: "Error: the container was given NVML, so nvidia-smi works, but not libcuda",
+    advice: "Start the container with NVIDIA_DRIVER_CAPABILITIES=compute,utility.",
     explains: &["driver-library-missing", "driver-stub-loaded", "cuda-init-failed"],
     always_shown: false,
     run: without_compute,
@@ -37,6 +39,7 @@ pub const REVOKED: Check = Check {
     id: "device-access-revoked",
     topic: Topic::Containers,
     about: "Error: a device cgroup denies nodes that the container was given",
+    advice: "Restart the container. On the host, `sudo nvidia-ctk system create-dev-char-symlinks --create-all` keeps it from recurring.",
     explains: &["container-without-gpu", "no-gpu", "gpu-missing-from-driver", "cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run: revoked,

@@ -7,6 +7,7 @@ pub const CHECK: Check = Check {
     id: "gpu-count-short",
     topic: Topic::Devices,
     about: "Error: fewer usable GPUs than `--expect-gpus` or the job's grant, or fewer in the node than Slurm has on record",
+    advice: "Find the missing GPU with `gpucheck devices`, and look for it in the kernel log.",
     explains: &[],
     always_shown: false,
     run,

@@ -2,6 +2,7 @@
 
 use super::absence::Absence;
 use crate::checks::driver::remedies::KERNEL_LOG;
+use crate::checks::driver::unsupported;
 use crate::checks::words::{self, agree};
 use crate::checks::{Case, Check, Finding, Fix, Outcome, Severity, Topic, not_checked};
 use crate::cuda::mask::VARIABLE;
@@ -12,6 +13,7 @@ pub const FROM_CUDA: Check = Check {
     id: "gpu-missing-from-cuda",
     topic: Topic::Devices,
     about: "Error: NVML lists a GPU, CUDA with no mask does not, and nothing else explains it",
+    advice: "Look for errors in `sudo dmesg`, then reset the GPU or reboot.",
     explains: &["visible-devices-invalid"],
     always_shown: false,
     run: from_cuda,
@@ -21,7 +23,8 @@ pub const FROM_DRIVER: Check = Check {
     id: "gpu-missing-from-driver",
     topic: Topic::Devices,
     about: "Error: a GPU is on the PCI bus but the driver does not offer it. Note if that is deliberate: passed to a virtual machine, excluded, or kept from this job or container",
-    explains: &["visible-devices-invalid", "cuda-init-failed"],
+    advice: "Look for the GPU's address in `sudo dmesg`, which says why the driver did not take it.",
+    explains: &["visible-devices-invalid", "cuda-init-failed", "health-unreadable"],
     always_shown: false,
     run: from_driver,
 };
@@ -104,11 +107,12 @@ fn from_driver(case: &Case) -> Outcome {
         return not_checked("it needs the PCI bus and a working driver");
     }
     // Even a deliberate absence is an error when it leaves no GPU at all.
-    let none_left = groups.iter().map(|(_, devices)| devices.len()).sum::<usize>() == case.devices.all.len();
+    let none_left = !case.question.is_of_node()
+        && groups.iter().map(|(_, devices)| devices.len()).sum::<usize>() == case.devices.all.len();
     let finding = |(reason, devices): &(Reason, Vec<&Device>)| {
         let (names, is) = (words::gpus(devices), agree(devices, "is", "are"));
         let deliberate = if none_left { Severity::Error } else { Severity::Note };
-        let faulty = case.severity_for(devices, Severity::Error);
+        let faulty = unsupported::severity(case, devices);
         let read_log = |advice: &str| Some(Fix::by_admin(advice).run(KERNEL_LOG));
         let (severity, summary, fix) = match reason {
             Reason::PassedThrough => (

@@ -5,6 +5,7 @@ pub const CHECK: Check = Check {
     id: "no-gpu",
     topic: Topic::Devices,
     about: "Error: no NVIDIA GPU, and no other check explains it. Names another vendor's GPU if there is one",
+    advice: "Use a machine that has an NVIDIA GPU. `lspci -d 10de:` lists them.",
     explains: &["cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run,

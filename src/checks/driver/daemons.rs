@@ -7,12 +7,13 @@ use crate::checks::{
 use crate::cuda::DriverVersion;
 use crate::cuda::errors::{self, CUDA_FABRIC_NOT_READY, CUDA_MPS_FAILURES};
 use crate::facts::devices::Device;
-use crate::facts::{ComputeMode, Distribution, Fabric, Host, Interruption};
+use crate::facts::{ComputeMode, Distribution, Fabric, Host, Interruption, Virtualisation};
 
 pub const FABRIC: Check = Check {
     id: "fabric-not-ready",
     topic: Topic::Driver,
     about: "Error: on a machine with NVSwitches, Fabric Manager is absent, stopped, unfinished or of another version than the driver",
+    advice: "Install nvidia-fabricmanager at exactly the driver's version, and start it.",
     explains: &["cuda-init-failed", "smoke-failed", "nvlink-down"],
     always_shown: false,
     run: fabric,
@@ -22,6 +23,7 @@ pub const MPS: Check = Check {
     id: "mps-unavailable",
     topic: Topic::Driver,
     about: "Error: the MPS server refuses this process, or serves another user",
+    advice: "Restart nvidia-cuda-mps-control, or point CUDA_MPS_PIPE_DIRECTORY at an empty folder to do without MPS.",
     explains: &["cuda-init-failed", "smoke-failed", "driver-hangs", "gpu-busy"],
     always_shown: false,
     run: mps,
@@ -31,8 +33,11 @@ fn fabric(case: &Case) -> Outcome {
     let machine = case.ordinary_machine()?;
     let (host, manager) = (machine.host, machine.host.services.fabric_manager.as_ref());
     let state = |device: &Device| device.condition()?.fabric.get();
-    let outside: Vec<&Device> =
-        case.devices.iter().filter(|it| state(it).is_some_and(|state| state != Fabric::Joined)).collect();
+    let outside: Vec<&Device> = case
+        .devices
+        .iter()
+        .filter(|it| !it.is_mig_parent() && state(it).is_some_and(|state| state != Fabric::Joined))
+        .collect();
     let refusal =
         machine.cuda.count.gap().filter(|gap| gap.code().is_some_and(|code| CUDA_FABRIC_NOT_READY.contains(&code)));
     let has_joined = case.devices.iter().any(|device| state(device) == Some(Fabric::Joined));
@@ -58,12 +63,20 @@ fn fabric(case: &Case) -> Outcome {
         Fix::by_admin("Restart it on the host, and see what it says:")
             .run("sudo systemctl restart nvidia-fabricmanager; systemctl status nvidia-fabricmanager")
     };
+    let is_passed_through =
+        |it: &Device| it.condition().is_some_and(|it| it.virtualisation.get() == Some(Virtualisation::PassedThrough));
     let (cause, fix) = match (manager, other_version) {
         (_, Some(_)) => ("Fabric Manager is of another version than the driver", install_manager(host, driver)),
         (Some(it), _) if is_stopped && !it.installed => {
             ("Fabric Manager is not installed", install_manager(host, driver))
         }
         _ if is_stopped => ("Fabric Manager is not running", see_why()),
+        (None, _) if case.devices.iter().any(is_passed_through) => (
+            "the NVSwitch fabric is not ready",
+            Fix::by_provider(
+                "This virtual machine has no switch of its own, so its host must start the fabric, or turn NVLink off.",
+            ),
+        ),
         _ => ("the NVSwitch fabric is not ready", see_why()),
     };
     let failure = outside.iter().find_map(|it| if let Fabric::Failed(code) = state(it)? { Some(code) } else { None });

@@ -3,12 +3,13 @@ use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked, words};
 use crate::cuda::mask::VARIABLE;
 use crate::facts::devices::Device;
-use crate::facts::{Change, Gap, Host, NodeAccess};
+use crate::facts::{Change, Gap, Host, NodeAccess, Platform};
 
 pub const CHECK: Check = Check {
     id: "cuda-init-failed",
     topic: Topic::Driver,
     about: "Error: CUDA does not start, and no other check says why. Gives the code and the causes not ruled out, or the GPU that is to blame and a mask without it",
+    advice: "Read `sudo dmesg | grep -E 'NVRM|Xid'`, and reboot if it shows a fault.",
     explains: &[],
     always_shown: false,
     run,
@@ -48,7 +49,10 @@ fn one_bad_gpu(case: &Case) -> Option<Finding> {
     let change = Change::Mask(Some(mask.clone()));
     case.facts.trial(&change).filter(|view| view.has_devices())?;
     let failed = case.devices.tried_alone().into_iter().filter(|(_, started)| !started).map(|(device, _)| device);
-    let bad: Vec<&Device> = failed.chain(case.absent(Absence::UnknownToDriver)).collect();
+    // A GPU that NVML cannot open could not be tried, so it is to blame only if all the others start.
+    let bad = Some(failed.collect::<Vec<&Device>>())
+        .filter(|bad| !bad.is_empty())
+        .unwrap_or_else(|| case.absent(Absence::UnknownToDriver));
     let names = if bad.is_empty() { "a GPU that cannot be named".to_owned() } else { words::gpus(&bad) };
     let workaround = Fix::by_user("Until it is repaired, leave it out:")
         .run(words::assignment(VARIABLE, Some(&mask)))
@@ -63,6 +67,14 @@ fn one_bad_gpu(case: &Case) -> Option<Finding> {
 fn suspects(code: Option<i32>, host: &Host) -> (&'static str, Fix) {
     let read_log = || Fix::by_admin("See what the kernel log says:").run(KERNEL_LOG);
     match (code, host.control_node) {
+        _ if host.platform == Platform::Wsl => (
+            "the Windows driver is old, or was updated while WSL ran",
+            Fix::by_user("Update NVIDIA's driver in Windows, then run this in Windows:").run("wsl --shutdown"),
+        ),
+        _ if host.platform == Platform::Jetson => (
+            "this user is not in the video and render groups; a build for another JetPack",
+            Fix::by_user("See your groups:").run("id -nG"),
+        ),
         (Some(100 | 999), Some(NodeAccess::Confined)) => (
             "a device cgroup forbids /dev/nvidiactl",
             Fix::by_user("Start the job or container again, asking for a GPU."),

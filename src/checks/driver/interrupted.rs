@@ -14,6 +14,7 @@ pub const HANGS: Check = Check {
     id: "driver-hangs",
     topic: Topic::Probes,
     about: "Error: a driver call does not return. Names the call and the GPU",
+    advice: "Save the kernel log, then reboot. If it recurs on one GPU, have that card tested.",
     explains: NOT_STARTING,
     always_shown: true,
     run: hangs,
@@ -23,6 +24,7 @@ pub const CRASHES: Check = Check {
     id: "driver-crashes",
     topic: Topic::Probes,
     about: "Error: a driver library kills the process that calls it. Names the call and the GPU",
+    advice: "Reinstall the driver, and reboot.",
     explains: NOT_STARTING,
     always_shown: true,
     run: crashes,
@@ -32,6 +34,7 @@ pub const INCOMPLETE: Check = Check {
     id: "probe-incomplete",
     topic: Topic::Probes,
     about: "Warning, and verdict `incomplete`: `--timeout`, a file that does not answer or gpucheck's own failure stopped a probe. Names the call or file",
+    advice: "Run gpucheck again with a longer --timeout, and check any network mount that it names.",
     explains: &[],
     always_shown: false,
     run: incomplete,
@@ -161,15 +164,9 @@ fn hangs(case: &Case) -> Outcome {
     Ok(faults(case, true)?.into_iter().map(finding).collect())
 }
 
-pub fn death(ending: &Ending) -> String {
+fn death(ending: &Ending) -> String {
     match *ending {
-        Ending::Signal(4) => "SIGILL".to_owned(),
-        Ending::Signal(6) => "SIGABRT".to_owned(),
-        Ending::Signal(7) => "SIGBUS".to_owned(),
-        Ending::Signal(8) => "SIGFPE".to_owned(),
-        Ending::Signal(9) => "SIGKILL".to_owned(),
-        Ending::Signal(11) => "SIGSEGV".to_owned(),
-        Ending::Signal(other) => format!("signal {other}"),
+        Ending::Signal(number) => words::signal(number),
         Ending::Exit(status) => format!("exit status {status}"),
         Ending::Broken { ref message } => message.clone(),
         Ending::Silent { .. } => "no answer".to_owned(),

@@ -7,6 +7,7 @@ pub const CHECK: Check = Check {
     id: "driver-library-missing",
     topic: Topic::Driver,
     about: "Error: libcuda or the driver's PTX compiler is absent or cannot load. Note if only NVML is, and CUDA works",
+    advice: "Reinstall the driver's libraries. In a container, start it with its GPUs instead.",
     explains: &["no-gpu", "smoke-failed"],
     always_shown: false,
     run,

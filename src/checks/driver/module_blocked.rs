@@ -1,8 +1,8 @@
 //! Why a kernel module that suits the GPU has not taken it.
 
-use super::{not_loaded, remedies};
+use super::{not_loaded, remedies, unsupported};
 use crate::checks::words::{self, agree};
-use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_checked};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked};
 use crate::facts::devices::Device;
 use crate::facts::{Distribution, Event, Gap};
 
@@ -10,6 +10,7 @@ pub const MISSING_FOR_KERNEL: Check = Check {
     id: "module-missing-for-kernel",
     topic: Topic::Driver,
     about: "Error: the driver's module is built only for another kernel",
+    advice: "Install the running kernel's headers and run `sudo dkms autoinstall`, or boot the earlier kernel.",
     explains: &["driver-not-loaded", "nouveau-holds-gpu"],
     always_shown: false,
     run: missing_for_kernel,
@@ -19,6 +20,7 @@ pub const SECURE_BOOT: Check = Check {
     id: "secure-boot-blocks-module",
     topic: Topic::Driver,
     about: "Error: Secure Boot or kernel lockdown refuses the module",
+    advice: "Enrol the module's signing key with `mokutil --import`, or turn Secure Boot off.",
     explains: &["driver-not-loaded"],
     always_shown: false,
     run: secure_boot,
@@ -28,6 +30,7 @@ pub const NOUVEAU: Check = Check {
     id: "nouveau-holds-gpu",
     topic: Topic::Driver,
     about: "Error: the nouveau or nova driver is bound to the GPU",
+    advice: "Blacklist nouveau in /etc/modprobe.d, rebuild the initramfs and reboot.",
     explains: &["driver-not-loaded", "secure-boot-blocks-module", "gpu-missing-from-driver", "cuda-init-failed"],
     always_shown: false,
     run: nouveau,
@@ -61,7 +64,12 @@ fn missing_for_kernel(case: &Case) -> Outcome {
 fn secure_boot(case: &Case) -> Outcome {
     let Some(host) = not_loaded::host_without_module(case)? else { return PASSED };
     let is_logged = host.logged().any(|it| it.event == Event::SignatureRefused);
-    let is_enforced = host.module.secure_boot || host.module.demands_signatures;
+    // The distribution signs the modules that it builds itself, and a blacklisted one was never tried.
+    let is_prebuilt =
+        host.module.installed.known().is_some_and(|it| it.path.contains("/kernel/nvidia-")) && !host.module.has_dkms;
+    let is_enforced = (host.module.secure_boot || host.module.demands_signatures)
+        && !is_prebuilt
+        && host.module.blacklist_path.is_none();
     let Some(module) = host.module.installed.known().filter(|_| is_enforced || is_logged) else { return PASSED };
     let guard = if host.module.secure_boot { "Secure Boot" } else { "kernel lockdown" };
     let (certainty, verb) =
@@ -72,8 +80,8 @@ fn secure_boot(case: &Case) -> Outcome {
         _ => "/var/lib/dkms/mok.pub",
     };
     let fix = if host.module.secure_boot {
-        Fix::by_admin("Enrol the key that signed the module, then reboot and choose \"Enroll MOK\" at the console. Or turn Secure Boot off:")
-            .run(format!("sudo mokutil --import {key}"))
+        Fix::by_admin("Turn Secure Boot off in the firmware, or else enrol the module's key, reboot and choose \"Enroll MOK\" at the console:")
+            .run(format!("sudo modprobe nvidia || sudo mokutil --import {key}"))
     } else {
         Fix::by_admin(
             "Install a signed module, or take lockdown= and module.sig_enforce off the kernel's command line and reboot.",
@@ -83,8 +91,7 @@ fn secure_boot(case: &Case) -> Outcome {
         .certainty(certainty)
         .you_may_see("could not insert 'nvidia': Key was rejected by service")
         .evidence("Module", format!("{}, not loaded", module.path), "")
-        .evidence_of("Kernel log", is_logged.then_some("a module's signature was refused"), "")
-        .evidence_of("To confirm", (!is_logged).then_some("`sudo modprobe nvidia` prints that message"), "");
+        .evidence_of("Kernel log", is_logged.then_some("a module's signature was refused"), "");
     Ok(vec![finding.fix(fix)])
 }
 
@@ -113,7 +120,7 @@ fn nouveau(case: &Case) -> Outcome {
             words::gpus(&devices),
             agree(&devices, "is", "are")
         );
-        let finding = Finding::new(case.severity_for(&devices, Severity::Error), summary).on(&devices);
+        let finding = Finding::new(unsupported::severity(case, &devices), summary).on(&devices);
         Some(finding.evidence("Bound to", holder, "/sys/bus/pci/devices").fix(fix))
     };
     Ok(words::grouped(case.devices.iter(), |device| holder(device)).into_iter().filter_map(finding).collect())

@@ -10,6 +10,7 @@ pub const DENIED: Check = Check {
     id: "device-node-denied",
     topic: Topic::Driver,
     about: "Error: the file mode or group of a `/dev/nvidia*` node shuts this user out",
+    advice: "Join the group that `ls -l /dev/nvidia*` shows, and log in again.",
     explains: &["no-gpu", "uvm-unavailable", "gpu-missing-from-driver", "cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run: denied,
@@ -19,6 +20,7 @@ pub const UVM: Check = Check {
     id: "uvm-unavailable",
     topic: Topic::Driver,
     about: "Error: nvidia-uvm or its device node is missing, or broke during a suspend",
+    advice: "Close every CUDA program, then run `sudo modprobe -r nvidia_uvm; sudo modprobe nvidia_uvm`.",
     explains: &["cuda-init-failed"],
     always_shown: false,
     run: uvm,
@@ -60,10 +62,10 @@ fn denied(case: &Case) -> Outcome {
         })
         .evidence_of("Node", node, "")
         .evidence_of("NVML", machine.nvml.count.gap().filter(|gap| gap.code().is_some()), "");
-    Ok(vec![finding.fix(gain_access(host))])
+    Ok(vec![finding.fix(gain_access(host, case.facts.user_name.as_deref()))])
 }
 
-fn gain_access(host: &Host) -> Fix {
+fn gain_access(host: &Host, user: Option<&str>) -> Fix {
     let node = host.services.closed_node.as_ref();
     let by_group = node.filter(|node| node.mode & 0o060 == 0o060 && node.group_id != 0);
     match (host.container, by_group.map(|node| (node, &node.group))) {
@@ -81,7 +83,7 @@ fn gain_access(host: &Host) -> Fix {
                 .run(format!("newgrp {}", quoted(group)))
         }
         (_, Some((_, Some(group)))) => Fix::by_admin("Add the user to that group. It takes effect at the next login:")
-            .run(format!("sudo usermod -aG {} \"$USER\"", quoted(group))),
+            .run(format!("sudo usermod -aG {} {}", quoted(group), user.map_or("\"$USER\"".to_owned(), quoted))),
         _ if node.is_none_or(|node| node.mode & 0o006 == 0o006) => {
             Fix::by_admin("See whether the nodes' mode, or else SELinux or AppArmor, forbids it:")
                 .run("ls -lZ /dev/nvidia*")

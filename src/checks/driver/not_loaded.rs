@@ -2,12 +2,13 @@ use super::remedies;
 use crate::checks::case::Machine;
 use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Skip, Topic, not_applicable, not_checked, words};
 use crate::cuda::errors::NVML_DRIVER_NOT_LOADED;
-use crate::facts::{Gap, Host};
+use crate::facts::{Distribution, Gap, Host};
 
 pub const CHECK: Check = Check {
     id: "driver-not-loaded",
     topic: Topic::Driver,
     about: "Error: there is an NVIDIA GPU, but the kernel module is not loaded",
+    advice: "Install NVIDIA's driver if there is none. Else run `sudo modprobe nvidia`, whose message says why it does not load.",
     explains: &["driver-library-missing", "cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run,
@@ -52,6 +53,7 @@ fn run(case: &Case) -> Outcome {
             "",
         )
         .evidence_of("Held by", rival, "")
+        .evidence_of("Forbidden in", &host.module.blacklist_path, "")
         .evidence_of("Module", host.module.installed.known().map(|module| &module.path), "");
     Ok(vec![finding.fix(fix(host, is_installed, rival))])
 }
@@ -67,6 +69,16 @@ fn fix(host: &Host, is_installed: bool, rival: Option<&str>) -> Fix {
             summary: format!("There is no module for kernel {kernel}. Reinstall the driver to get one, then reboot."),
             ..remedies::install_driver(host)
         },
+        None if host.module.blacklist_path.is_some()
+            && host.is_laptop
+            && host.distribution == Some(Distribution::Ubuntu) =>
+        {
+            Fix::by_admin("The laptop is set to its integrated graphics alone. Change that, then reboot:")
+                .run("sudo prime-select on-demand")
+        }
+        None if host.module.blacklist_path.is_some() => {
+            Fix::by_admin("Take nvidia out of that file, then load it:").run("sudo modprobe nvidia")
+        }
         None if host.container.is_some() => {
             Fix::by_admin("Load it on the host. If that fails, the message says why:").run("sudo modprobe nvidia")
         }

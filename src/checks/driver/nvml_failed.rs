@@ -4,6 +4,7 @@ pub const CHECK: Check = Check {
     id: "nvml-init-failed",
     topic: Topic::Driver,
     about: "Note: CUDA works, but NVML, and so nvidia-smi, does not start. Error in `health`",
+    advice: "Read `sudo dmesg | grep -E 'NVRM|Xid'`, and reboot if it shows a fault.",
     explains: &[],
     always_shown: true,
     run,

@@ -2,6 +2,7 @@
 
 use crate::checks::Fix;
 use crate::cuda::DriverVersion;
+use crate::cuda::generation::Generation;
 use crate::facts::devices::Device;
 use crate::facts::{Container, Distribution, Host, Platform};
 
@@ -54,6 +55,14 @@ pub fn restore_library(host: &Host, running: Option<&DriverVersion>) -> Fix {
 }
 
 pub fn install_driver(host: &Host) -> Fix {
+    // Ubuntu's tool chooses by the card; elsewhere the usual package has dropped the older ones.
+    let last_branch =
+        host.nvidia_pci().filter_map(|gpu| Generation::of_device(gpu.device?)).max().and_then(Generation::last_branch);
+    if last_branch.is_some_and(|last| {
+        last < 580 || !matches!(host.distribution, Some(Distribution::Ubuntu | Distribution::Debian))
+    }) {
+        return switch_driver(host, last_branch, false);
+    }
     let command = match host.distribution.filter(|_| host.container.is_none()) {
         Some(Distribution::Ubuntu) => "sudo ubuntu-drivers install",
         Some(Distribution::Debian) => "sudo apt-get install \"linux-headers-$(uname -r)\" nvidia-driver",

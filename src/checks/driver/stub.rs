@@ -7,6 +7,7 @@ pub const CHECK: Check = Check {
     id: "driver-stub-loaded",
     topic: Topic::Driver,
     about: "Error: the toolkit's link-time stub loads in place of the driver. Warning if it only replaces NVML, or only for programs that open `libcuda.so`",
+    advice: "Take the toolkit's stubs folder off LD_LIBRARY_PATH and out of /etc/ld.so.conf.d.",
     explains: &["no-gpu", "driver-library-missing", "cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run,

@@ -12,6 +12,7 @@ pub const DROPPED: Check = Check {
     id: "driver-dropped-gpu",
     topic: Topic::Driver,
     about: "Error: the driver's branch is too new or too old to support the GPU",
+    advice: "Install a branch that supports the card: 470 is the last for Kepler, and 580 for Maxwell, Pascal and Volta.",
     explains: &[
         "module-flavour-wrong",
         "nouveau-holds-gpu",
@@ -28,6 +29,7 @@ pub const FLAVOUR: Check = Check {
     id: "module-flavour-wrong",
     topic: Topic::Driver,
     about: "Error: the open kernel module on a GPU older than Turing, or the proprietary one on Blackwell",
+    advice: "Install the proprietary module for a card older than Turing, and the open one for Blackwell.",
     explains: &[
         "nouveau-holds-gpu",
         "secure-boot-blocks-module",
@@ -63,12 +65,22 @@ fn events<'a>(host: &'a Host, device: &'a Device) -> impl Iterator<Item = Event>
     host.logged().filter(|it| it.address.is_none_or(|at| Some(at) == device.pci())).map(|it| it.event)
 }
 
+/// An old card beside working GPUs is usually there for a display.
+pub fn severity(case: &Case, devices: &[&Device]) -> Severity {
+    let is_spare = devices.iter().all(|it| generation(it).is_some_and(|it| it <= Generation::Kepler));
+    if is_spare && case.devices.selectable().count() > 0 {
+        Severity::Note
+    } else {
+        case.severity_for(devices, Severity::Error)
+    }
+}
+
 fn described(case: &Case, summary: String, devices: &[&Device]) -> Finding {
     let id = |device: &&Device| {
         let generation = generation(device).map(|it| format!(", {it}")).unwrap_or_default();
         Some(format!("{}, device 10de:{:04x}{generation}", device.pci()?, device.on_bus?.device?))
     };
-    Finding::new(case.severity_for(devices, Severity::Error), summary)
+    Finding::new(severity(case, devices), summary)
         .on(devices)
         .you_may_see(if case.devices.selectable().count() == 0 { remedies::SMI_FAILED } else { "Invalid device id" })
         .evidence_of("On the bus", devices.iter().filter_map(id), "")
@@ -76,7 +88,9 @@ fn described(case: &Case, summary: String, devices: &[&Device]) -> Finding {
 
 /// Whether some other card here would lose its driver by the change.
 fn conflict(case: &Case, suits: impl Fn(Generation) -> bool) -> Option<Fix> {
-    let others: Vec<&Device> = case.devices.iter().filter(|it| generation(it).is_some_and(|it| !suits(it))).collect();
+    let of = |device: &Device| generation(device).or_else(|| Generation::of_capability(device.capability()?));
+    let others: Vec<&Device> =
+        case.devices.iter().filter(|it| it.instance.is_none() && of(it).is_some_and(|it| !suits(it))).collect();
     let advice =
         format!("No driver runs both this card and {}. Move one of them to another machine.", words::gpus(&others));
     (!others.is_empty()).then(|| Fix::by_admin(advice))

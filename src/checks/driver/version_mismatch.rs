@@ -9,6 +9,7 @@ pub const CHECK: Check = Check {
     id: "driver-version-mismatch",
     topic: Topic::Driver,
     about: "Error: the kernel module and the driver's libraries are of different versions. Says whether a reboot will cure it",
+    advice: "Reboot after a driver upgrade. If that does not cure it, remove the packages of the other driver version.",
     explains: &["cuda-init-failed", "nvml-init-failed"],
     always_shown: false,
     run,

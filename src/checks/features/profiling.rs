@@ -10,6 +10,7 @@ pub const CHECK: Check = Check {
     id: "profiling-unavailable",
     topic: Topic::Features,
     about: "Note: this user cannot read the GPU's performance counters. Says who can lift that. Error with `--require profiling`",
+    advice: "Profile as root, or have an admin set the module option NVreg_RestrictProfilingToAdminUsers=0.",
     explains: &[],
     always_shown: false,
     run,

@@ -11,6 +11,7 @@ pub const CHECK: Check = Check {
     id: "feature-unavailable",
     topic: Topic::Features,
     about: "Error: `--require` names GPU metrics, peer access, managed memory or host mapping, and a visible GPU lacks it",
+    advice: "Run without the feature, or use a GPU that has it. `gpucheck --require` tests each one.",
     explains: &["host-mapping-unavailable"],
     always_shown: false,
     run,

@@ -11,6 +11,7 @@ pub const PCIE: Check = Check {
     id: "pcie-link-degraded",
     topic: Topic::Health,
     about: "Warning: a GPU has fewer PCIe lanes than it and its slot allow. Note where the slot or power saving may be the reason; a lower speed never counts",
+    advice: "Reseat the card and its riser, and check whether the slot shares its lanes.",
     explains: &[],
     always_shown: false,
     run: pcie,
@@ -20,6 +21,7 @@ pub const NVLINK: Check = Check {
     id: "nvlink-down",
     topic: Topic::Health,
     about: "Warning: a GPU has fewer NVLinks up than the others of its model",
+    advice: "Reset the GPU or reboot. If the links stay down, have the board tested.",
     explains: &[],
     always_shown: false,
     run: nvlink,
@@ -44,7 +46,7 @@ fn pcie(case: &Case) -> Outcome {
             |words: &[&str]| device.name().is_some_and(|name| words.iter().any(|word| name.contains(word)));
         let (width, slot) = (condition.link_width.get()?, slot_width(device, condition));
         let allowed = condition.widest_link.get()?.min(slot.unwrap_or(u32::MAX));
-        if width >= allowed || device.is_virtual() || has_in_name(&["Laptop", "Mobile", "Max-Q"]) {
+        if width >= allowed || device.is_virtual() || has_in_name(&["Laptop", "Mobile", "Max-Q Design"]) {
             return None;
         }
         let is_idle = condition.performance_state.get().is_none_or(|state| state >= 5);
@@ -52,7 +54,8 @@ fn pcie(case: &Case) -> Outcome {
         let is_wider = |(_, other): (&Device, &Condition)| other.link_width.get().is_some_and(|it| it > width);
         let is_odd_one = !is_desktop_card && alike(case, device).any(is_wider);
         // Half the lanes is how many healthy machines are wired, and a desktop card at rest may drop lanes.
-        let is_sure = is_odd_one || (!(is_desktop_card && is_idle) && (slot.is_some() || width * 4 <= allowed));
+        let is_telling = width * 4 <= allowed || (slot.is_some() && !is_desktop_card);
+        let is_sure = is_odd_one || (is_telling && !(is_desktop_card && is_idle));
         Some((if is_sure { Severity::Warning } else { Severity::Note }, (width, allowed, is_sure)))
     };
     per_gpu(

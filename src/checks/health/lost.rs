@@ -11,6 +11,7 @@ pub const CHECK: Check = Check {
     id: "gpu-lost",
     topic: Topic::Health,
     about: "Error: a GPU has fallen off the PCI bus",
+    advice: "Reboot. If it recurs, reseat the card and check its power and cooling.",
     explains: &[
         "xid-logged",
         "reset-required",
@@ -19,6 +20,7 @@ pub const CHECK: Check = Check {
         "driver-not-loaded",
         "uvm-unavailable",
         "nvlink-down",
+        "health-unreadable",
         "driver-hangs",
         "smoke-failed",
         "cuda-init-failed",

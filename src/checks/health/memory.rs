@@ -12,6 +12,7 @@ pub const REMAP_FAILED: Check = Check {
     id: "memory-remap-failed",
     topic: Topic::Health,
     about: "Error: the GPU could not take a bad row of memory out of use",
+    advice: "Take the GPU out of service and have it replaced.",
     explains: &[
         "ecc-uncorrectable",
         "reset-required",
@@ -28,6 +29,7 @@ pub const ECC: Check = Check {
     id: "ecc-uncorrectable",
     topic: Topic::Health,
     about: "Error: uncorrectable memory errors since the GPU's last reset. Note if they are all from before it",
+    advice: "Reset the GPU with `sudo nvidia-smi --gpu-reset`. If errors return, have it replaced.",
     explains: &[
         "reset-required",
         "xid-logged",
@@ -44,6 +46,7 @@ pub const RESET: Check = Check {
     id: "reset-required",
     topic: Topic::Health,
     about: "Error: the driver asks for a reset or a reboot. Warning if only a row remap or page retirement is waiting for one",
+    advice: "Stop what runs on the GPU, then run `sudo nvidia-smi --gpu-reset` or reboot.",
     explains: EFFECTS,
     always_shown: false,
     run: reset,
@@ -112,9 +115,10 @@ fn reset(case: &Case) -> Outcome {
         Some(2 | 7) => Some((Severity::Error, Need::Reboot)),
         Some(1 | 6) => Some((Severity::Error, Need::Reset)),
         _ if device.nvml_refused_with(NVML_RESET_REQUIRED) => Some((Severity::Error, Need::Reset)),
-        _ if it.remapping.get().is_some_and(|it| it.pending) || it.retirement_pending.get() == Some(true) => {
-            Some((Severity::Warning, Need::Remap))
-        }
+        _ if it.remapping.get().is_some_and(|it| it.pending) || it.retirement_pending.get() == Some(true) => Some((
+            if super::xids::has_fresh_fault(case, device) { Severity::Error } else { Severity::Warning },
+            Need::Remap,
+        )),
         Some(3..) => Some((Severity::Warning, Need::Drain)),
         _ => None,
     };

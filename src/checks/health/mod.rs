@@ -4,6 +4,7 @@ pub mod links;
 pub mod lost;
 pub mod memory;
 pub mod throttled;
+pub mod unanswered;
 pub mod xids;
 
 use super::{Case, Finding, Outcome, Severity, not_applicable, not_checked, words};

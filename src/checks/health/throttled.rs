@@ -8,18 +8,18 @@ pub const CHECK: Check = Check {
     id: "gpu-throttled",
     topic: Topic::Health,
     about: "Warning: a GPU is slowed by heat, a power brake or another hardware slowdown. Never for idling or its power cap",
+    advice: "Check the machine's cooling and power supplies.",
     explains: &[],
     always_shown: false,
     run,
 };
 
-const IDLE: u64 = 0x1;
 const HARDWARE_SLOWDOWN: u64 = 0x8;
 const SOFTWARE_THERMAL: u64 = 0x20;
 const HARDWARE_THERMAL: u64 = 0x40;
 const POWER_BRAKE: u64 = 0x80;
 /// Laptops and idle cards raise the software thermal bit when they are not hot.
-const HOT_CELSIUS: u32 = 80;
+const HOT_CELSIUS: u32 = 65;
 
 #[derive(PartialEq)]
 enum Cause {
@@ -31,10 +31,10 @@ enum Cause {
 fn judge(_: &Device, condition: &Condition) -> Option<(Severity, Cause)> {
     let has = |bit| condition.clock_reasons.get().is_some_and(|reasons| reasons & bit != 0);
     let is_cool = condition.temperature_celsius.get().is_some_and(|it| it < HOT_CELSIUS);
-    let is_resting = has(IDLE) || condition.performance_state.get().is_some_and(|state| (5..16).contains(&state));
+
     let cause = match () {
         () if has(POWER_BRAKE) => Cause::PowerBrake,
-        () if has(HARDWARE_THERMAL) || (has(SOFTWARE_THERMAL) && !(is_cool && is_resting)) => Cause::Heat,
+        () if has(HARDWARE_THERMAL) || (has(SOFTWARE_THERMAL) && !is_cool) => Cause::Heat,
         () if has(HARDWARE_SLOWDOWN) => Cause::Unnamed,
         () => return None,
     };

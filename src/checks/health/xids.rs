@@ -12,7 +12,8 @@ pub const CHECK: Check = Check {
     id: "xid-logged",
     topic: Topic::Health,
     about: "Error: the kernel log has an Xid of the hardware or firmware from the last hour. Warning for a week after. Note if it is older, or a program's own fault",
-    explains: &[],
+    advice: "Read `sudo dmesg | grep Xid`, and give the number to `gpucheck explain xid N`.",
+    explains: &["driver-hangs", "smoke-failed", "uvm-unavailable", "gpu-missing-from-cuda", "cuda-init-failed"],
     always_shown: false,
     run,
 };
@@ -70,6 +71,13 @@ fn as_xid<'a>(host: &Host, logged: &'a Logged) -> Option<Xid<'a>> {
         _ => return None,
     };
     Some(Xid { number, class: xid::class(number, message), logged })
+}
+
+pub fn has_fresh_fault(case: &Case, device: &Device) -> bool {
+    let Some(host) = &case.facts.host else { return false };
+    let own = host.logged().filter(|it| it.address.is_some() && it.address == device.pci());
+    own.filter_map(|logged| as_xid(host, logged))
+        .any(|xid| xid.class == Class::Hardware && xid.severity() == Severity::Error)
 }
 
 fn finding(case: &Case, address: Option<PciAddress>, mut xids: Vec<Xid>) -> Option<Finding> {

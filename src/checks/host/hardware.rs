@@ -7,7 +7,8 @@ use crate::facts::Event;
 pub const MEMORY: Check = Check {
     id: "host-memory-suspect",
     topic: Topic::Host,
-    about: "Warning: the host has logged a machine check, an uncorrected memory error or ten corrected ones. Note for fewer",
+    about: "Warning: the host has logged a machine check in the last week, an uncorrected memory error or ten corrected ones. Note for fewer",
+    advice: "Turn off any memory overclock (XMP, EXPO) and run memtest86+. Suspect this if unrelated programs crash too.",
     explains: &[],
     always_shown: false,
     run: memory,
@@ -17,12 +18,14 @@ pub const PROCESSOR: Check = Check {
     id: "cpu-instability-risk",
     topic: Topic::Host,
     about: "Note: an Intel desktop processor of the 13th or 14th generation that can degrade. Warning with microcode before 0x12f. A lead, never a verdict",
+    advice: "Update the BIOS and use Intel's default power settings. Suspect this if crashes move about and stop at lower clocks.",
     explains: &[],
     always_shown: false,
     run: processor,
 };
 
 const MANY_CORRECTED: u64 = 10;
+const WEEK: u64 = 7 * 86_400;
 /// The first microcode with all of Intel's mitigations for Vmin shift.
 const MITIGATED_MICROCODE: u32 = 0x12f;
 
@@ -34,7 +37,8 @@ fn memory(case: &Case) -> Outcome {
         Some((1.., _) | (_, MANY_CORRECTED..)) => Severity::Warning,
         // A corrected error is logged too, and a few are normal in a server's life.
         Some((_, 1..)) => Severity::Note,
-        _ if machine_checks.is_some() => Severity::Warning,
+        _ if machine_checks.is_some_and(|it| it.age_seconds.is_none_or(|age| age < WEEK)) => Severity::Warning,
+        _ if machine_checks.is_some() => Severity::Note,
         Some(_) => return PASSED,
         None => return not_checked("this machine's memory does not report errors"),
     };
@@ -54,7 +58,7 @@ fn memory(case: &Case) -> Outcome {
 }
 
 /// The desktop parts of 65 W or more. Laptop and Xeon parts share their CPUID, so only the name tells.
-fn can_degrade(model: &str) -> bool {
+pub fn can_degrade(model: &str) -> bool {
     let part = model.split_whitespace().find_map(|word| word.split_once('-')).filter(|_| model.contains("Intel"));
     match part.and_then(|(tier, number)| Some((tier, number.split_at_checked(5)?))) {
         Some(("i9" | "i7", ("13900" | "14900" | "13700" | "14700" | "13790" | "14790", suffix))) => {

@@ -6,6 +6,7 @@ pub const SHM_SMALL: Check = Check {
     id: "shm-small",
     topic: Topic::Host,
     about: "Note: `/dev/shm` has under 1 GiB, or under 256 MiB free, which is too little for data-loading workers or NCCL",
+    advice: "Start the container with `--shm-size=8g`, or use fewer data-loading workers.",
     explains: &[],
     always_shown: true,
     run: shm_small,
@@ -14,7 +15,8 @@ pub const SHM_SMALL: Check = Check {
 pub const MEMORY_LIMIT: Check = Check {
     id: "memory-limit-hit",
     topic: Topic::Host,
-    about: "Note: the memory cgroup has killed a process",
+    about: "Note: the memory cgroup has killed a process. Error if that was during a watched command that failed",
+    advice: "Ask for more host memory, or use fewer data-loading workers.",
     explains: &[],
     always_shown: true,
     run: memory_limit,
@@ -24,6 +26,7 @@ pub const OPEN_FILES: Check = Check {
     id: "open-files-low",
     topic: Topic::Host,
     about: "Note: the soft limit on open files is 1024 or less",
+    advice: "Run `ulimit -n 65536` in the shell that starts the program.",
     explains: &[],
     always_shown: false,
     run: open_files,
@@ -33,6 +36,7 @@ pub const MEMLOCK: Check = Check {
     id: "memlock-low",
     topic: Topic::Host,
     about: "Note: there is an RDMA device, and under 1 GiB of memory may be locked",
+    advice: "Run `ulimit -l unlimited`, or start the container with `--ulimit memlock=-1`.",
     explains: &[],
     always_shown: false,
     run: memlock,
@@ -42,6 +46,7 @@ pub const REMOVED_ON_LOGOUT: Check = Check {
     id: "shm-removed-on-logout",
     topic: Topic::Host,
     about: "Note: logind's `RemoveIPC` deletes this user's shared memory when the last login ends",
+    advice: "Run `loginctl enable-linger`, or have an admin set RemoveIPC=no in logind.conf.",
     explains: &[],
     always_shown: false,
     run: removed_on_logout,
@@ -76,7 +81,7 @@ fn shm_small(case: &Case) -> Outcome {
     Ok(vec![finding.fix(fix)])
 }
 
-pub fn ask_for_memory(host: &Host) -> Fix {
+fn ask_for_memory(host: &Host) -> Fix {
     Fix::by_user(match (host.job.as_ref().map(|job| job.scheduler), host.container) {
         (Some(Scheduler::Slurm), _) => "Ask for more with --mem, or use fewer data-loading workers.",
         (Some(_), _) => "Ask the scheduler for more memory, or use fewer data-loading workers.",
@@ -93,11 +98,16 @@ fn memory_limit(case: &Case) -> Outcome {
     if group.kills == 0 {
         return PASSED;
     }
-    let victims =
-        if group.kills == 1 { "a process here was".to_owned() } else { format!("{} processes here were", group.kills) };
-    let finding = Finding::new(Severity::Note, format!("{victims} killed for lack of host memory"))
-        .you_may_see("Killed")
-        .evidence_of(
+    let watch = case.facts.watch.as_ref();
+    // An earlier kill says nothing about a watched command.
+    if watch.is_some_and(|watch| watch.memory_kills == 0) {
+        return PASSED;
+    }
+    let kills = watch.map_or(group.kills, |watch| watch.memory_kills);
+    let victims = if kills == 1 { "a process here was".to_owned() } else { format!("{kills} processes here were") };
+    let severity = if watch.is_some_and(|watch| watch.has_failed()) { Severity::Error } else { Severity::Note };
+    let finding =
+        Finding::new(severity, format!("{victims} killed for lack of host memory")).you_may_see("Killed").evidence_of(
             "Limit",
             group.limit_bytes.map(|limit| format!("{}, shared memory included", words::size(limit))),
             "memory cgroup",

@@ -7,6 +7,7 @@ pub const CHECK: Check = Check {
     id: "packages-collide",
     topic: Topic::Libraries,
     about: "Warning: two installed packages own one file, as cu11 and cu12 wheels or onnxruntime and onnxruntime-gpu do",
+    advice: "Uninstall both packages, then install only the one that is needed.",
     explains: &[],
     always_shown: false,
     run,

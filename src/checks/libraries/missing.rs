@@ -9,6 +9,7 @@ pub const CHECK: Check = Check {
     id: "library-missing",
     topic: Topic::Libraries,
     about: "Error: a needed library, symbol or symbol version is nowhere. Warning if the program may supply the library itself, note for a Python extension named without its environment",
+    advice: "Install the package that holds the library, in the version that the program needs. `gpucheck libs` names it.",
     explains: &["import-failed"],
     always_shown: false,
     run,

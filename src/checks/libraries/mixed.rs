@@ -7,6 +7,7 @@ pub const CHECK: Check = Check {
     id: "library-versions-mixed",
     topic: Topic::Libraries,
     about: "Warning: parts that must match, cuBLAS and cuBLASLt or those of cuDNN, come from different releases",
+    advice: "Take the other CUDA installation off LD_LIBRARY_PATH, so that all parts come from one place.",
     explains: &[],
     always_shown: false,
     run,

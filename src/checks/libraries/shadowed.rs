@@ -8,6 +8,7 @@ pub const CHECK: Check = Check {
     id: "library-shadowed",
     topic: Topic::Libraries,
     about: "Error: a copy that lacks a needed symbol or version wins over one that has it. Warning if a different copy wins over the program's own, but provides everything",
+    advice: "Try with LD_LIBRARY_PATH and LD_PRELOAD unset and CUDA modules unloaded. `gpucheck libs` shows which copy wins.",
     explains: &["library-versions-mixed", "import-failed"],
     always_shown: false,
     run,

@@ -8,6 +8,7 @@ pub const CHECK: Check = Check {
     id: "peer-copy-failed",
     topic: Topic::Smoke,
     about: "Error: a copy between two GPUs that claim peer access is corrupt, fails or hangs. Names the IOMMU where it is on",
+    advice: "Try NCCL_P2P_DISABLE=1. If that helps, boot with iommu=pt and turn ACS off.",
     explains: &[],
     always_shown: false,
     run,

@@ -52,6 +52,13 @@ pub fn distribution(files: &Files) -> Option<Distribution> {
     })
 }
 
+pub fn system(files: &Files) -> Option<String> {
+    let release = files.text("/etc/os-release").ok()?;
+    let parts =
+        ["ID", "VERSION_ID"].into_iter().filter_map(|key| Some(super::field(&release, key, '=')?.trim_matches('"')));
+    Some(parts.collect::<Vec<_>>().join(" "))
+}
+
 pub fn container(files: &Files) -> Option<Container> {
     let is_set = |name| env::var_os(name).is_some();
     if is_set("APPTAINER_CONTAINER") || is_set("SINGULARITY_CONTAINER") || files.exists("/.singularity.d") {

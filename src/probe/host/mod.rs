@@ -13,9 +13,10 @@ mod services;
 
 use serde::{Deserialize, Serialize};
 
-pub use root::{Files, Root, read_text};
+pub use resources::memory_group;
+pub use root::{Files, Root, field, read_text};
 
-use super::worker::{Link, Patience, Request, Session, Worker};
+use super::worker::{Link, Patience, Request, Session, Worker, sys};
 use super::{Plan, Scope};
 use crate::facts::{Host, NodeAccess, Probe};
 
@@ -23,6 +24,8 @@ use crate::facts::{Host, NodeAccess, Probe};
 pub struct HostRequest {
     root: Root,
     scope: Scope,
+    /// Whose limits count: `/proc/self`, or another process's folder.
+    process: String,
 }
 
 pub fn host_name() -> String {
@@ -30,21 +33,32 @@ pub fn host_name() -> String {
 }
 
 pub fn survey(session: &Session, root: &Root, plan: &Plan) -> Host {
-    let request = HostRequest { root: root.clone(), scope: plan.scope };
-    let host = Worker::start(session, &[]).ask(Probe::Host, &Request::Host(request), Patience::Shared);
-    // These need no file, so they are known even if the worker was interrupted.
-    Host { environment: environment::recorded(), job: scheduler::job(), ..host }
+    let process = plan.persona.as_ref().map_or("/proc/self".to_owned(), |persona| format!("/proc/{}", persona.pid));
+    let request = Request::Host(HostRequest { root: root.clone(), scope: plan.scope, process });
+    Worker::start(session, &[]).ask_all(Probe::Host, &request, Patience::Shared).pop().unwrap_or_else(from_variables)
+}
+
+/// These need no file, so they are known even if the worker never starts.
+fn from_variables() -> Host {
+    Host {
+        environment: environment::recorded(),
+        job: scheduler::job(),
+        glibc: Some(sys::glibc_version()),
+        ..Host::default()
+    }
 }
 
 /// What is likeliest to hang comes last.
 pub fn observe(link: &Link, request: &HostRequest) {
     let files = Files { root: &request.root, link };
+    link.publish(&from_variables());
     let mut host = Host {
+        system: environment::system(&files),
         platform: environment::platform(&files),
         distribution: environment::distribution(&files),
         kernel: kernel::release(&files),
         container: environment::container(&files),
-        ..Host::default()
+        ..from_variables()
     };
     link.publish(&host);
     if request.scope == Scope::NoDriver {
@@ -76,7 +90,7 @@ pub fn observe(link: &Link, request: &HostRequest) {
     if request.scope != Scope::Enumeration {
         let is_node = request.scope == Scope::Node;
         host.resources =
-            if is_node { resources::of_hardware(&files) } else { resources::of_process(&files, "/proc/self") };
+            if is_node { resources::of_hardware(&files) } else { resources::of_process(&files, &request.process) };
         if host.module.loaded || host.nvidia_pci().count() > 0 {
             host.kernel_log = kernel_log::events(&files).into();
         }

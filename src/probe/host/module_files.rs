@@ -36,12 +36,23 @@ pub fn with_obstacles(files: &Files, module: KernelModule) -> KernelModule {
     KernelModule {
         other_kernels: files.list("/lib/modules").unwrap_or_default().into_iter().filter(has_module).collect(),
         has_dkms: files.list("/var/lib/dkms").is_ok_and(|names| names.iter().any(|it| it.starts_with("nvidia"))),
+        blacklist_path: blacklist(files),
         // Four bytes of attributes come before the value.
         secure_boot: files.bytes(SECURE_BOOT).is_ok_and(|variable| variable.get(4) == Some(&1)),
         demands_signatures: is_locked_down
             || files.text("/sys/module/module/parameters/sig_enforce").is_ok_and(|it| it.trim() == "Y"),
         ..module
     }
+}
+
+fn blacklist(files: &Files) -> Option<String> {
+    let forbids = |line: &str| {
+        matches!(line.split_whitespace().collect::<Vec<_>>()[..], ["blacklist", "nvidia"] | ["alias", "nvidia", "off"])
+    };
+    let mut paths = ["/etc/modprobe.d", "/lib/modprobe.d"].into_iter().flat_map(|folder| {
+        files.list(folder).unwrap_or_default().into_iter().map(move |name| format!("{folder}/{name}"))
+    });
+    paths.find(|path| path.ends_with(".conf") && files.text(path).is_ok_and(|text| text.lines().any(forbids)))
 }
 
 fn path_for(files: &Files, release: &str) -> Result<String, Gap> {

@@ -3,10 +3,12 @@
 mod api;
 mod condition;
 mod raw;
+mod usage;
 
 use nvml_wrapper::Device;
 
 pub use api::Api;
+pub use usage::{Meter, Usage, measure};
 
 use super::each_gpu::ask_each;
 use super::host::{Root, read_text};

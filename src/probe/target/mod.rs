@@ -20,6 +20,7 @@ use super::host::{Files, Root};
 use super::worker::{Link, Patience, Request, Session, Worker};
 use crate::facts::{Build, Chosen, Loading, OtherPython, Probe, Target, Unread};
 use loading::Subject;
+pub use python::is_interpreter_name;
 use resolve::Resolved;
 use site::Site;
 

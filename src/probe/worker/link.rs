@@ -9,9 +9,12 @@ use serde::Serialize;
 use super::Message;
 use crate::facts::{Pace, Step};
 
-pub struct Link(pub(super) UnixStream);
+pub struct Link(pub(super) Option<UnixStream>);
 
 impl Link {
+    /// For the few files that the main process reads itself, since they cannot hang.
+    pub const NOWHERE: Self = Self(None);
+
     pub fn calling(&self, call: &str, pace: Pace) {
         self.step(call, None, pace);
     }
@@ -38,8 +41,9 @@ impl Link {
     }
 
     fn send(&self, message: &Message<impl Serialize>) {
+        let Some(mut socket) = self.0.as_ref() else { return };
         let line = serde_json::to_string(message).unwrap_or_else(|error| error.to_string()) + "\n";
         // If the main process has gone, the watching thread is about to end this one.
-        let _ = (&self.0).write_all(line.as_bytes());
+        let _ = socket.write_all(line.as_bytes());
     }
 }

@@ -41,6 +41,7 @@ pub enum Request {
         names_from: Option<Root>,
         condition: bool,
     },
+    Usage,
     StartCuda,
     CudaDevice {
         ordinal: u32,

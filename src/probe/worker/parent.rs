@@ -32,7 +32,7 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn start(session: &'a Session, environment: Environment) -> Self {
-        Self { session, process: Some(Process::spawn(environment)) }
+        Self { session, process: Some(Process::spawn(session, environment)) }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -86,12 +86,15 @@ fn own_program() -> PathBuf {
 }
 
 impl Process {
-    fn spawn(environment: Environment) -> io::Result<Self> {
+    fn spawn(session: &Session, environment: Environment) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         let (output, writer) = io::pipe()?;
         let mut command = Command::new(own_program());
         command.arg0("gpucheck").arg(WORKER_ARGUMENT).process_group(0);
         command.stdin(OwnedFd::from(theirs)).stdout(writer.try_clone()?).stderr(writer);
+        if let Some(persona) = &session.persona {
+            persona.dress(&mut command);
+        }
         // Leave no files behind.
         command.env("CUDA_CACHE_DISABLE", "1").env_remove("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
         for (name, value) in environment {

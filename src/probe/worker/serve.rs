@@ -22,7 +22,7 @@ pub fn serve() -> io::Result<()> {
     forbid_core_dumps();
     sys::die_of_faults();
     let requests = watch(socket.try_clone()?)?;
-    let link = Link(socket);
+    let link = Link(Some(socket));
     let (mut nvml, mut cuda) = (None, None);
     for line in requests {
         match (serde_json::from_str(&line)?, &nvml, &cuda) {
@@ -36,6 +36,7 @@ pub fn serve() -> io::Result<()> {
             (Request::NvmlGpu { index, names_from, condition }, Some(nvml), _) => {
                 nvml::describe(nvml, index, names_from.as_ref(), condition)
             }
+            (Request::Usage, Some(nvml), _) => nvml::measure(nvml),
             (Request::StartCuda, ..) => cuda = cuda::start(&link),
             (Request::CudaDevice { ordinal }, _, Some(cuda)) => cuda::describe(cuda, ordinal),
             (Request::Smoke { ordinal }, _, Some(cuda)) => smoke::exercise(cuda, ordinal),

@@ -4,6 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::facts::{Ending, Interruption, Pace, Probe};
+use crate::probe::Persona;
 
 pub const USUAL_TIMEOUT: Duration = Duration::from_secs(90);
 
@@ -13,6 +14,8 @@ pub struct Session<'a> {
     stretch: f32,
     interruptions: Mutex<Vec<Interruption>>,
     pub status: &'a (dyn Fn(&str) + Sync),
+    /// Whose view the workers take, if not our own.
+    pub persona: Option<Persona>,
 }
 
 /// How much of the time left one step may use.
@@ -30,7 +33,12 @@ impl<'a> Session<'a> {
     pub fn new(timeout: Duration, status: &'a (dyn Fn(&str) + Sync)) -> Self {
         super::sys::keep_descriptors_from_children();
         let stretch = timeout.div_duration_f32(USUAL_TIMEOUT).max(1.0);
-        Self { deadline: Instant::now() + timeout, stretch, interruptions: Mutex::default(), status }
+        Self { deadline: Instant::now() + timeout, stretch, interruptions: Mutex::default(), status, persona: None }
+    }
+
+    /// Each step has its usual allowance, and the whole has no limit.
+    pub fn endless() -> Self {
+        Self { stretch: 1.0, ..Self::new(Duration::from_secs(1 << 30), &|_| {}) }
     }
 
     pub fn time_left(&self) -> Duration {

@@ -1,13 +1,20 @@
 //! One line, for a drain reason or a log.
 
 use super::printable;
-use crate::checks::{Severity, words};
+use crate::checks::{Severity, Status, words};
 use crate::report::Report;
 
 pub fn line(report: &Report) -> String {
     let verdict = report.verdict.name();
     let problems = words::grouped(report.standing().filter(|it| it.severity < Severity::Note), |it| it.check);
-    let Some((_, first)) = problems.first() else { return format!("{verdict}: {}\n", printable(&report.summary)) };
+    let Some((_, first)) = problems.first() else {
+        let unseen = report.checks.iter().filter(|it| {
+            report.question.is_of_node() && it.status == Status::NotChecked && it.id != "host-memory-suspect"
+        });
+        let unseen = unseen.map(|check| check.id).collect::<Vec<_>>().join(",");
+        let unseen = if unseen.is_empty() { unseen } else { format!(" Not checked: {unseen}.") };
+        return format!("{verdict}: {}{unseen}\n", printable(&report.summary));
+    };
     let ids: Vec<&str> = problems.iter().map(|(id, _)| *id).collect();
     format!("{verdict}: {} [{}]\n", printable(&first[0].summary), ids.join(","))
 }

@@ -1,7 +1,7 @@
 //! The report for GitHub and Discourse, with its detail folded away.
 
 use super::sections::{self, Table};
-use super::{condition, printable};
+use super::{condition, events, printable};
 use crate::checks::Finding;
 use crate::report::Report;
 
@@ -9,7 +9,13 @@ pub fn markdown(report: &Report) -> String {
     let mut blocks = vec![format!("**{}**", escaped(&report.summary))];
     let overview = if report.question.is_of_node() { condition::readings(report) } else { sections::overview(report) };
     blocks.extend(overview.as_ref().map(table));
-    blocks.push(bullets(&[sections::context(report, false, true), condition::ruled_out(report)].concat()));
+    blocks.extend(events::gpu_use(report).as_ref().map(table));
+    blocks.push(bullets(
+        &[sections::context(report, false, true), condition::ruled_out(report), events::command(report)].concat(),
+    ));
+    blocks.extend(
+        events::symptoms(report).iter().map(|(title, lines)| format!("**{}**\n\n{}", escaped(title), bullets(lines))),
+    );
     let (shown, quiet): (Vec<&Finding>, Vec<&Finding>) =
         report.findings.iter().partition(|it| sections::is_prominent(it));
     blocks.extend(shown.into_iter().map(finding));
@@ -42,7 +48,7 @@ pub fn markdown(report: &Report) -> String {
 }
 
 /// Leaves nothing that Markdown, HTML, a mention, an emoji code or a formula could begin with.
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     let letters: Vec<char> = printable(text).chars().collect();
     let is_word =
         |index: Option<usize>| index.and_then(|index| letters.get(index)).is_some_and(|c| c.is_alphanumeric());
@@ -69,7 +75,7 @@ fn bullets(entries: &[(&str, String)]) -> String {
     entries.iter().map(|(label, value)| format!("- {label}: {}", escaped(value))).collect::<Vec<_>>().join("\n")
 }
 
-fn table(table: &Table) -> String {
+pub(super) fn table(table: &Table) -> String {
     let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let header = [
         row(table.header.iter().map(ToString::to_string).collect()),

@@ -1,7 +1,10 @@
 //! The output formats. Everything that came from outside passes through `printable`.
 
 mod condition;
+pub mod diff;
+mod events;
 mod line;
+pub mod manual;
 mod markdown;
 mod prometheus;
 mod sections;
@@ -12,9 +15,7 @@ pub use markdown::markdown;
 pub use prometheus::prometheus;
 pub use text::{Layout, text};
 
-use super::Report;
-
-pub fn json(report: &Report) -> serde_json::Result<String> {
+pub fn json(report: &impl serde::Serialize) -> serde_json::Result<String> {
     serde_json::to_string_pretty(report).map(|text| text + "\n")
 }
 

@@ -30,7 +30,7 @@ pub fn prometheus(report: &Report) -> String {
     let time =
         humantime::parse_rfc3339(report.time).ok().and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
     let verdicts = [Verdict::Ok, Verdict::Warning, Verdict::Error, Verdict::Incomplete];
-    let severities = [(Severity::Error, "error"), (Severity::Warning, "warning"), (Severity::Note, "note")];
+    let severities = [Severity::Error, Severity::Warning, Severity::Note];
     let level = |worst: Option<Severity>| worst.map_or(0, |severity| 3 - severity as u64);
     let mut applicable: Vec<_> = report.checks.iter().filter(|check| check.status != Status::NotApplicable).collect();
     applicable.sort_by_key(|check| check.id);
@@ -64,8 +64,11 @@ pub fn prometheus(report: &Report) -> String {
         gauge(
             "findings",
             "Findings that are not ignored.",
-            severities.map(|(severity, name)| {
-                (vec![("severity", name)], report.standing().filter(|it| it.severity == severity).count() as u64)
+            severities.map(|severity| {
+                (
+                    vec![("severity", severity.name())],
+                    report.standing().filter(|it| it.severity == severity).count() as u64,
+                )
             }),
         ),
         gauge(

@@ -208,8 +208,13 @@ pub fn libraries(report: &Report) -> Vec<(String, Table)> {
     let describe = |(folder, members): (&str, Vec<&LibraryEntry>)| {
         let row = |it: &&LibraryEntry| {
             let rule = it.module.map_or_else(|| it.found_by.clone(), |module| format!("module {module}"));
-            let needed_by =
-                format!("{}{}", words::file_name(it.needed_by), if it.on_demand { ", on demand" } else { "" });
+            let state = match it.mapped {
+                _ if it.replaced => ", file since replaced",
+                Some(false) => ", not loaded yet",
+                _ if it.on_demand => ", on demand",
+                _ => "",
+            };
+            let needed_by = format!("{}{state}", words::file_name(it.needed_by));
             vec![it.soname.to_owned(), or_dash(it.version), rule, needed_by]
         };
         (folder.to_owned(), Table { header: LIBRARY_COLUMNS.to_vec(), rows: members.iter().map(row).collect() })
@@ -220,7 +225,7 @@ pub fn libraries(report: &Report) -> Vec<(String, Table)> {
 pub const LIBRARY_COLUMNS: [&str; 4] = ["Library", "Version", "Found by", "Needed by"];
 
 pub fn passed_over(report: &Report) -> Vec<(&'static str, String)> {
-    let copies = report.libraries.iter().flatten().flat_map(|library| &library.details.passed_over);
+    let copies = report.libraries.iter().flatten().flat_map(|library| library.other_copies);
     let describe = |copy: &LibraryCopy| {
         let remarks = [
             copy.version.as_deref(),
@@ -236,26 +241,30 @@ pub fn passed_over(report: &Report) -> Vec<(&'static str, String)> {
 /// What was judged against what, and what was left out.
 pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Vec<(&'static str, String)> {
     let mut lines = Vec::new();
+    let origin = if report.question.is_of_log() { "as pasted" } else { "assumed" };
     if let Some(assumed) = report.question.assumed.as_ref().filter(|assumed| !assumed.gpus.is_empty()) {
         let gpus = assumed.gpus.iter().map(|gpu| {
             gpu.name.as_ref().map_or_else(|| gpu.capability.to_string(), |name| format!("{name} ({})", gpu.capability))
         });
         lines.push((
             "GPU",
-            format!("{}, assumed", words::list(words::grouped(gpus, String::clone).iter().map(|(gpu, _)| gpu))),
+            format!("{}, {origin}", words::list(words::grouped(gpus, String::clone).iter().map(|(gpu, _)| gpu))),
         ));
+    }
+    if let Some(process) = &report.facts.inspected {
+        lines.push(("Process", format!("{} ({})", process.pid, process.program)));
     }
     if let Some(driver) = &report.driver {
         let parts = [
             driver.version.as_ref().map(ToString::to_string),
             driver.cuda_version.map(|it| format!("CUDA {it}")),
-            driver.assumed.then(|| "assumed".to_owned()),
+            driver.assumed.then(|| origin.to_owned()),
         ];
         lines.push(("Driver", parts.into_iter().flatten().collect::<Vec<_>>().join(", ")));
     }
     for target in report.targets.iter().flatten().filter(|target| !target.path.is_empty()) {
         let chosen = match target.chosen {
-            Chosen::Named | Chosen::LocalVenv => None,
+            Chosen::Named | Chosen::LocalVenv | Chosen::Process | Chosen::Pasted => None,
             Chosen::ActiveEnvironment => Some("active".to_owned()),
             Chosen::PythonOnPath => Some("from PATH".to_owned()),
         };
@@ -309,12 +318,7 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
 }
 
 pub fn severity_name(finding: &Finding) -> &'static str {
-    match finding.severity {
-        _ if finding.ignored => "ignored",
-        Severity::Error => "error",
-        Severity::Warning => "warning",
-        Severity::Note => "note",
-    }
+    if finding.ignored { "ignored" } else { finding.severity.name() }
 }
 
 pub fn is_prominent(finding: &Finding) -> bool {

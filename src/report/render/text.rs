@@ -5,12 +5,12 @@ use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, presets};
 
 use super::sections::{self, Table};
-use super::{condition, printable};
+use super::{condition, events, printable};
 use crate::checks::{self, Evidence, Finding, Severity, Status, Topic, words};
 use crate::report::Report;
 
-const WIDTH: usize = 80;
-const BOLD: Style = Style::new().bold();
+pub(super) const WIDTH: usize = 80;
+pub(super) const BOLD: Style = Style::new().bold();
 
 /// Which command's view of the report to show.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +21,8 @@ pub enum Layout {
     Libs,
     Smoke,
     Health,
+    Explain,
+    Run,
 }
 
 pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
@@ -28,8 +30,11 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
         vec![wrapped(&printable(&report.summary), WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}")).collect()];
     let has_mig = report.devices.iter().flatten().any(|device| device.mig_index.is_some());
     let in_detail = |wanted| layout == wanted || (verbose && layout == Layout::Doctor);
+    let is_of_events = report.question.is_of_log() || report.command.is_some();
     let tables = [
-        sections::overview(report).filter(|_| layout != Layout::Devices && !report.question.is_of_node()),
+        sections::overview(report)
+            .filter(|_| layout != Layout::Devices && !report.question.is_of_node() && (verbose || !is_of_events)),
+        events::gpu_use(report),
         condition::readings(report).filter(|_| in_detail(Layout::Health) || report.question.is_of_node()),
         sections::numberings(report).filter(|_| in_detail(Layout::Devices)),
         sections::identities(report).filter(|_| in_detail(Layout::Devices) && (verbose || has_mig)),
@@ -37,21 +42,25 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
         sections::timings(report).filter(|_| in_detail(Layout::Smoke)),
     ];
     blocks.extend(tables.iter().flatten().map(|it| table(it, false)));
-    let builds_follow = in_detail(Layout::Compat) || !report.question.covers(Topic::Devices);
+    let builds_follow = in_detail(Layout::Compat) || !(report.question.covers(Topic::Devices) || is_of_events);
     let is_explained = |id: &str| report.findings.iter().any(|it| it.check == id && sections::is_prominent(it));
     let has_quiet_absence =
         report.devices.iter().flatten().any(|device| device.hidden_by.is_some_and(|id| !is_explained(id)));
     let mut context = sections::context(report, builds_follow, layout == Layout::Devices || has_quiet_absence);
-    context.extend(condition::ruled_out(report));
+    context.extend(condition::ruled_out(report).into_iter().filter(|_| verbose || !is_of_events));
+    context.extend(events::command(report));
     let indent = context.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0).max(8);
     blocks.push(labelled(&context, "", indent));
     for (title, lines) in sections::builds(report).iter().filter(|_| builds_follow) {
         blocks.push([vec![printable(title)], labelled(lines, "  ", 13)].concat());
     }
+    for (title, lines) in events::symptoms(report) {
+        blocks.push([wrapped(&printable(&title), WIDTH), labelled(&lines, "  ", LABEL_WIDTH)].concat());
+    }
     let (shown, quiet): (Vec<&Finding>, Vec<&Finding>) =
         report.findings.iter().partition(|it| verbose || sections::is_prominent(it));
     blocks.extend(shown.iter().map(|it| finding(it)));
-    if in_detail(Layout::Libs) {
+    if in_detail(Layout::Libs) || report.command.is_some() {
         blocks.push(libraries(&sections::libraries(report)));
         blocks.push(labelled(&sections::passed_over(report), "", LABEL_WIDTH));
     }
@@ -62,7 +71,7 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
 }
 
 /// Breaks only at spaces, so that paths and options stay whole.
-fn wrapped(text: &str, width: usize) -> Vec<String> {
+pub(super) fn wrapped(text: &str, width: usize) -> Vec<String> {
     let options = textwrap::Options::new(width.min(1 << 20))
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
@@ -70,7 +79,7 @@ fn wrapped(text: &str, width: usize) -> Vec<String> {
 }
 
 /// A table that is too wide gets one space between its columns.
-fn table(table: &Table, wrap: bool) -> Vec<String> {
+pub(super) fn table(table: &Table, wrap: bool) -> Vec<String> {
     let fits = |lines: &Vec<String>| lines.iter().all(|line| line.chars().count() <= WIDTH);
     Some(draw(table, wrap, 2)).filter(fits).unwrap_or_else(|| draw(table, wrap, 1))
 }
@@ -106,7 +115,7 @@ fn libraries(folders: &[(String, Table)]) -> Vec<String> {
 }
 
 /// A label that repeats is written once.
-fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<String> {
+pub(super) fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<String> {
     let mut previous = "";
     let mut lines = Vec::new();
     for (label, value) in entries {
@@ -201,6 +210,7 @@ fn footer(report: &Report, quiet: &[&Finding], verbose: bool) -> Vec<String> {
                 && !is_in(it.id, Topic::Host)
                 && !verbose
                 && !has_problem
+                && !report.question.is_of_log()
         })
         .map(|it| it.id);
     let lists = [("Notes", ids(false)), ("Ignored", ids(true)), ("Not checked", unchecked.collect())];
@@ -213,7 +223,13 @@ fn footer(report: &Report, quiet: &[&Finding], verbose: bool) -> Vec<String> {
         sentences.push("Add -v for details.".to_owned());
     }
     let mut lines = if sentences.is_empty() { Vec::new() } else { wrapped(&sentences.join(" "), WIDTH) };
-    if report.findings.iter().any(sections::is_prominent) {
+    if report.question.is_of_log() && report.symptoms.as_ref().is_some_and(|it| !it.is_empty()) {
+        lines.push("`gpucheck explain CAUSE` says more about each cause.".to_owned());
+        lines.extend(
+            report.devices.as_ref().map(|_| "If the error comes from another machine, add --no-probe.".to_owned()),
+        );
+    }
+    if report.findings.iter().any(sections::is_prominent) && report.command.is_none() {
         lines.push("To ask for help, add --format markdown: it is redacted and ready to paste.".to_owned());
     }
     lines

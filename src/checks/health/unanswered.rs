@@ -1,0 +1,42 @@
+use crate::checks::driver::remedies::KERNEL_LOG;
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Topic, words};
+use crate::cuda::errors::{NVML_GPU_IS_LOST, NVML_RESET_REQUIRED};
+use crate::facts::Gap;
+use crate::facts::devices::Device;
+
+pub const CHECK: Check = Check {
+    id: "health-unreadable",
+    topic: Topic::Health,
+    about: "Warning, and verdict `incomplete`, in `health`: a GPU answers its health queries with an error, or none is open to this process. Note in `doctor`",
+    advice: "Run `gpucheck health` as root outside any job, and read the kernel log.",
+    explains: &[],
+    always_shown: false,
+    run,
+};
+
+fn refusal<'a>(device: &Device<'a>) -> Option<&'a Gap> {
+    device
+        .condition()?
+        .gaps()
+        .find(|gap| gap.code().is_some_and(|code| ![NVML_GPU_IS_LOST, NVML_RESET_REQUIRED].contains(&code)))
+}
+
+fn run(case: &Case) -> Outcome {
+    let machine = case.machine()?;
+    let is_of_node = case.question.is_of_node();
+    let silent: Vec<&Device> = case.devices.iter().filter(|device| refusal(device).is_some()).collect();
+    let is_shut_out =
+        is_of_node && machine.nvml.count.known().is_some() && case.devices.iter().all(|it| it.condition().is_none());
+    let severity = if is_of_node { Severity::Warning } else { Severity::Note };
+    let finding = match silent.first() {
+        Some(first) => Finding::new(severity, format!("the health of {} could not be read", words::gpus(&silent)))
+            .on(&silent)
+            .evidence_of("Error", refusal(first), "")
+            .fix(Fix::by_admin("See what the kernel log says:").run(KERNEL_LOG)),
+        None if is_shut_out && !case.devices.all.is_empty() => {
+            Finding::new(severity, "no GPU is open to this process, so their health is unknown")
+        }
+        None => return Ok(Vec::new()),
+    };
+    Ok(vec![Finding { leaves_incomplete: is_of_node, ..finding.certainty(Certainty::Possible) }])
+}

@@ -1,0 +1,70 @@
+//! One kind of error message. Its phrases are in lower case, separated by `|`.
+
+use super::catalogue::KINDS;
+
+pub struct Kind {
+    pub id: &'static str,
+    pub meaning: &'static str,
+    phrases: &'static str,
+    companions: &'static str,
+    exceptions: &'static str,
+    cuda_codes: &'static [i32],
+    cause_ids: &'static str,
+}
+
+pub const fn kind(id: &'static str, meaning: &'static str) -> Kind {
+    Kind { id, meaning, phrases: "", companions: "", exceptions: "", cuda_codes: &[], cause_ids: "" }
+}
+
+impl Kind {
+    pub const fn says(self, phrases: &'static str) -> Self {
+        Self { phrases, ..self }
+    }
+
+    /// The line must hold one of these too.
+    pub const fn beside(self, companions: &'static str) -> Self {
+        Self { companions, ..self }
+    }
+
+    /// A line with one of these is harmless chatter.
+    pub const fn unless(self, exceptions: &'static str) -> Self {
+        Self { exceptions, ..self }
+    }
+
+    /// The CUDA result codes that mean the same.
+    pub const fn codes(self, cuda_codes: &'static [i32]) -> Self {
+        Self { cuda_codes, ..self }
+    }
+
+    /// Ids of checks, separated by spaces, likeliest first.
+    pub const fn causes(self, cause_ids: &'static str) -> Self {
+        Self { cause_ids, ..self }
+    }
+
+    pub fn phrases(&self) -> impl Iterator<Item = &'static str> {
+        self.phrases.split_terminator('|')
+    }
+
+    pub fn cause_ids(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.cause_ids.split(' ')
+    }
+
+    /// Whether a line in lower case, which has one of the phrases, is of this kind.
+    pub fn accepts(&self, line: &str) -> bool {
+        let has_any = |list: &str| list.split('|').any(|phrase| !phrase.is_empty() && line.contains(phrase));
+        (self.companions.is_empty() || has_any(self.companions)) && !has_any(self.exceptions)
+    }
+
+    #[cfg(test)]
+    pub fn a_companion(&self) -> &'static str {
+        self.companions.split('|').next().unwrap_or_default()
+    }
+
+    pub fn by_id(id: &str) -> Option<&'static Self> {
+        KINDS.iter().find(|kind| kind.id == id)
+    }
+
+    pub fn of_code(code: i32) -> Option<&'static Self> {
+        KINDS.iter().find(|kind| kind.cuda_codes.contains(&code))
+    }
+}

@@ -1,0 +1,179 @@
+//! What became of a command that `run` watched.
+
+use super::words::{self, agree, file_name};
+use super::{
+    Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Severity, Skip, Topic, not_applicable, not_checked,
+};
+use crate::cuda::mask::VARIABLE;
+use crate::facts::devices::Device;
+use crate::facts::{Crash, Site, Tracing, Watch};
+
+pub const CRASHED: Check = Check {
+    id: "process-crashed",
+    topic: Topic::Watched,
+    about: "Error: a process of the command crashed. With `--trace`, names the library and function. Warning if the command succeeded even so",
+    advice: "Run the command under `gpucheck run --trace`, then upgrade or report the library that it names.",
+    explains: &[],
+    always_shown: false,
+    run: crashed,
+};
+
+pub const MASK_CHANGED: Check = Check {
+    id: "mask-changed-by-program",
+    topic: Topic::Watched,
+    about: "Warning: the program sets `CUDA_VISIBLE_DEVICES` for itself. Note if it only narrows the mask, as launchers do",
+    advice: "Remove the assignment to CUDA_VISIBLE_DEVICES from the program, and set the variable before starting it.",
+    explains: &[],
+    always_shown: true,
+    run: mask_changed,
+};
+
+pub const UNUSED: Check = Check {
+    id: "gpu-unused",
+    topic: Topic::Watched,
+    about: "Warning: the command never used a GPU that it was given, or any at all",
+    advice: "Check that the program selects CUDA, and that its framework is a CUDA build.",
+    explains: &[],
+    always_shown: false,
+    run: unused,
+};
+
+/// Creating a context takes longer than this.
+const SHORTEST_USE_MS: u64 = 100;
+/// In a shorter run, a brief use could fall between the samples.
+const WELL_SAMPLED_MS: u64 = 2000;
+
+fn watch<'a>(case: &Case<'a>) -> Result<&'a Watch, Skip> {
+    case.facts.watch.as_ref().map_or_else(|| not_applicable("no command was watched"), Ok)
+}
+
+fn place(site: &Site) -> String {
+    match &site.symbol {
+        Some(symbol) => format!("{symbol} of {}", file_name(&site.path)),
+        None => format!("{} at offset {:#x}", file_name(&site.path), site.offset),
+    }
+}
+
+fn crashed(case: &Case) -> Outcome {
+    let watch = watch(case)?;
+    if watch.crashes.is_empty() && watch.has_failed() && watch.tracing != Tracing::On {
+        return not_checked("a child's crash is seen only with --trace");
+    }
+    let finding = |(_, same): (_, Vec<&Crash>)| {
+        let crash = same[0];
+        let who = format!("{}{}", if crash.is_child { "a child process, " } else { "" }, crash.program);
+        let comma = if crash.is_child { "," } else { "" };
+        let blamed = crash.caller.as_ref().or(crash.site.as_ref());
+        let within = crash.site.as_ref().map(|site| format!(" in {}", place(site))).unwrap_or_default();
+        let advice = match (blamed, watch.tracing) {
+            (Some(site), _) => format!(
+                "If it is always this place, upgrade or report {}. If the place changes from run to run, suspect the host's memory or processor.",
+                file_name(&site.path)
+            ),
+            (None, Tracing::Off) => {
+                "Run it again with `gpucheck run --trace` to see the library and function.".to_owned()
+            }
+            (None, _) => "Run it under a debugger, or with PYTHONFAULTHANDLER=1.".to_owned(),
+        };
+        let severity = if watch.has_failed() { Severity::Error } else { Severity::Warning };
+        Finding::new(severity, format!("{who}{comma} crashed with {}{within}", words::signal(crash.signal)))
+            .gist(if crash.is_child {
+                format!("a child process crashed{within}")
+            } else {
+                format!("it crashed{within}")
+            })
+            .evidence(agree(&same, "Process", "Processes"), words::list(same.iter().take(8).map(|it| it.pid)), "")
+            .evidence_of("Library", crash.site.as_ref().map(|site| &site.path), "")
+            .evidence_of("Bad address", crash.address.map(|address| format!("{address:#x}")), "")
+            .evidence_of("Called from", crash.caller.as_ref().map(|site| format!("probably {}", place(site))), "")
+            .fix(Fix::by_user(advice))
+    };
+    let key = |it: &&Crash| (it.signal, it.site.as_ref().map(|site| (site.path.clone(), site.offset)));
+    Ok(words::grouped(&watch.crashes, key).into_iter().take(4).map(finding).collect())
+}
+
+fn mask_changed(case: &Case) -> Outcome {
+    let watch = watch(case)?;
+    let Some(first) = watch.masks.first() else {
+        return if watch.tracing == Tracing::On {
+            PASSED
+        } else {
+            not_checked("a change inside a process is seen only with --trace")
+        };
+    };
+    let given = case.facts.mask();
+    let narrows =
+        |own: &str| given.is_some_and(|given| own.split(',').all(|entry| given.split(',').any(|it| it == entry)));
+    let stray = watch.masks.iter().find(|it| !it.output.as_deref().is_some_and(narrows));
+    let own = stray.unwrap_or(first);
+    let change = own
+        .output
+        .as_ref()
+        .map_or_else(|| format!("removed {VARIABLE}"), |value| format!("set {VARIABLE}={}", words::quoted(value)));
+    let finding = Finding::new(
+        if stray.is_some() { Severity::Warning } else { Severity::Note },
+        format!("{} {change} for itself", own.program),
+    )
+    .evidence("Started with", given.map_or("no mask".to_owned(), words::quoted), "")
+    .evidence_of("In a job", case.facts.job().and(stray).map(|_| "this can take GPUs that belong to other jobs"), "")
+    .fix(stray.map(|_| Fix::by_user(MASK_CHANGED.advice)));
+    Ok(vec![finding])
+}
+
+fn unused(case: &Case) -> Outcome {
+    let watch = watch(case)?;
+    if !case.has_sign_of_gpu() {
+        return not_applicable("there is no GPU");
+    }
+    let was_used = |device: &Device| {
+        watch
+            .gpus
+            .iter()
+            .find(|it| it.uuid.is_some() && it.uuid == device.in_nvml.and_then(|gpu| gpu.uuid.get()))?
+            .was_used()
+    };
+    let any_was_used = watch.gpus.iter().any(|gpu| gpu.was_used() == Some(true));
+    let never_tried = !watch.has_loaded_cuda()
+        && (watch.milliseconds < SHORTEST_USE_MS
+            || watch.milliseconds >= WELL_SAMPLED_MS
+            || watch.tracing == Tracing::On);
+    let given: Vec<&Device> = case.devices.visible().filter(|device| case.devices.is_granted(device)).collect();
+    if watch.has_failed() && !any_was_used {
+        return not_applicable("the command failed, perhaps before it came to a GPU");
+    }
+    if !never_tried
+        && !given.is_empty()
+        && (watch.samples == 0 || given.iter().any(|device| was_used(device).is_none()))
+    {
+        return not_checked("NVML did not show who used the GPUs");
+    }
+    let idle: Vec<&Device> = given.iter().copied().filter(|device| was_used(device) != Some(true)).collect();
+    let is_sure = watch.milliseconds >= WELL_SAMPLED_MS || never_tried;
+    let verb = if is_sure { "never used" } else { "was not seen to use" };
+    let finding = match () {
+        () if !any_was_used => Finding::new(Severity::Warning, format!("{} {verb} a GPU", watch.program))
+            .gist(format!("it {verb} a GPU"))
+            .evidence(
+                "CUDA",
+                if watch.has_loaded_cuda() {
+                    "was loaded, but no context was seen"
+                } else {
+                    "was not seen to be loaded"
+                },
+                "",
+            )
+            .fix(Fix::by_user(UNUSED.advice)),
+        () if idle.is_empty() => return PASSED,
+        () => {
+            // Without a mask or a job, nobody asked for the other GPUs.
+            let was_asked_for = case.facts.mask().is_some() || case.facts.job().is_some();
+            Finding::new(
+                if was_asked_for { Severity::Warning } else { Severity::Note },
+                format!("{} {verb} {}", watch.program, words::gpus(&idle)),
+            )
+            .gist(format!("it {verb} {}", words::gpus(&idle)))
+            .fix(Fix::by_user("Ask for fewer GPUs, or start one process for each."))
+        }
+    };
+    Ok(vec![finding.on(&idle).certainty(if is_sure { Certainty::Certain } else { Certainty::Likely })])
+}

@@ -1,0 +1,43 @@
+//! `diff`: two saved reports.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::arguments::{Format, Output};
+use super::{Status, output};
+use crate::report::{Report, diff, redact, render, saved};
+
+#[derive(Args)]
+pub struct Diff {
+    /// A report saved with --json, such as that of the machine that works
+    #[arg(value_name = "A.json")]
+    a: PathBuf,
+    #[arg(value_name = "B.json")]
+    b: PathBuf,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Diff {
+    pub(super) fn run(self) -> Result<Status> {
+        let (mut a, mut b) = (saved::load(&self.a)?, saved::load(&self.b)?);
+        // A stand-in can be compared only with another.
+        if self.output.redacts() || a.facts.redacted != b.facts.redacted {
+            [a.facts, b.facts] = redact::redact_together([&a.facts, &b.facts])?;
+        }
+        let diff = diff::compare(&Report::new(&a.facts, &a.question), &Report::new(&b.facts, &b.question));
+        let names = [&self.a, &self.b]
+            .map(|path| if self.output.redacts() { "a report".into() } else { path.to_string_lossy() });
+        let text = match self.output.format() {
+            Format::Text => render::diff::text(&diff, [&names[0], &names[1]]),
+            Format::Markdown => render::diff::markdown(&diff),
+            Format::Json => render::json(&diff)?,
+            Format::Line => render::diff::line(&diff) + "\n",
+            Format::Prometheus => bail!("a diff has no metrics; choose another --format"),
+        };
+        output::deliver(text, &self.output, false)?;
+        Ok(if diff.differences.is_empty() { Status::Clean } else { Status::ProblemFound })
+    }
+}

@@ -1,0 +1,71 @@
+//! What was recognised in a log or a message. The rest of the text is not kept.
+
+use serde::{Deserialize, Serialize};
+
+use super::ComputeMode;
+use crate::cuda::{Code, CudaVersion, DriverVersion, PythonVersion};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Log {
+    pub sightings: Vec<Sighting>,
+    /// Where the text seems to come from.
+    pub places: Vec<Place>,
+    pub pasted: Pasted,
+}
+
+/// One kind of error, where it first appears.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sighting {
+    /// Its id in the catalogue.
+    pub kind: String,
+    pub xid: Option<u32>,
+    /// `None` if it was not read from a text.
+    pub line: Option<u64>,
+    /// On how many lines it appears.
+    pub times: u64,
+    /// The line, which could hold anything. Redaction puts `phrase` in its place.
+    pub text: String,
+    /// The words of the catalogue that it was recognised by.
+    pub phrase: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Place {
+    Container,
+    Job,
+    Wsl,
+    AfterSuspend,
+}
+
+/// What pasted output of nvidia-smi or torch's collect_env says about the machine.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pasted {
+    pub driver: Option<DriverVersion>,
+    pub driver_cuda: Option<CudaVersion>,
+    /// nvidia-smi's banner has N/A for CUDA, as it does without libcuda.
+    pub lacks_libcuda: bool,
+    /// From nvidia-smi's table.
+    pub gpus: Vec<PastedGpu>,
+    /// From anywhere, the table included.
+    pub gpu_names: Vec<String>,
+    pub has_no_mig_instance: bool,
+    pub processor: Option<String>,
+    pub python: Option<PythonVersion>,
+    pub torch: Option<String>,
+    pub torch_cuda: Option<CudaVersion>,
+    pub torch_lacks_cuda: bool,
+    /// The targets that torch itself listed.
+    pub torch_targets: Vec<Code>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PastedGpu {
+    pub used_mebibytes: u64,
+    pub total_mebibytes: u64,
+    pub compute_mode: Option<ComputeMode>,
+}

@@ -1,0 +1,125 @@
+//! A running process, or a command that was watched until it ended.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cuda::Uuid;
+
+/// One of NVIDIA's libraries that a process really had in memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MappedLibrary {
+    pub path: String,
+    /// Its file has been replaced or removed since it was loaded.
+    pub is_deleted: bool,
+    pub program: String,
+}
+
+/// The process that `--pid` named.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inspected {
+    pub pid: u32,
+    pub program: String,
+    pub libraries: Vec<MappedLibrary>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Watch {
+    pub program: String,
+    pub exit_status: Option<i32>,
+    pub signal: Option<i32>,
+    pub milliseconds: u64,
+    pub tracing: Tracing,
+    pub libraries: Vec<MappedLibrary>,
+    /// How often NVML answered while the command ran.
+    pub samples: u64,
+    pub gpus: Vec<GpuUse>,
+    /// Of its largest process.
+    pub peak_host_bytes: u64,
+    /// Processes that the memory cgroup killed meanwhile.
+    pub memory_kills: u64,
+    pub crashes: Vec<Crash>,
+    pub masks: Vec<OwnMask>,
+}
+
+impl Watch {
+    pub fn has_failed(&self) -> bool {
+        self.exit_status != Some(0)
+    }
+
+    /// Whether someone stopped it: SIGHUP, SIGINT, SIGQUIT, SIGPIPE or SIGTERM.
+    pub fn was_interrupted(&self) -> bool {
+        matches!(self.signal.or(self.exit_status.map(|status| status - 128)), Some(1 | 2 | 3 | 13 | 15))
+    }
+
+    pub fn has_loaded_cuda(&self) -> bool {
+        self.libraries.iter().any(|library| library.path.contains("/libcuda.so"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tracing {
+    #[default]
+    Off,
+    On,
+    Forbidden,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GpuUse {
+    pub uuid: Option<Uuid>,
+    /// Whether NVML listed one of the command's processes on it.
+    pub is_listed: bool,
+    pub peak_own_bytes: Option<u64>,
+    /// How far its memory use rose. This stands in where processes cannot be matched, as in a container.
+    pub rise_bytes: Option<u64>,
+    /// Whether NVML gave no list of processes, or listed one that does not exist here.
+    pub has_unknown_users: bool,
+    pub has_other_users: bool,
+    /// Of the whole GPU, whoever caused it.
+    pub peak_utilisation_percent: Option<u32>,
+}
+
+impl GpuUse {
+    /// `None` if it cannot be told.
+    pub fn was_used(&self) -> Option<bool> {
+        // Every context takes more than this.
+        let has_risen = self.rise_bytes.map(|rise| rise >= 64 << 20);
+        // Some drivers list no process at all inside a container, so a rise with no owner proves nothing.
+        match (self.is_listed, self.has_unknown_users) {
+            (true, _) => Some(true),
+            (false, true) => has_risen,
+            (false, false) => (self.has_other_users || has_risen != Some(true)).then_some(false),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Crash {
+    pub pid: u32,
+    pub program: String,
+    pub is_child: bool,
+    pub signal: i32,
+    /// The address that it tried to use.
+    pub address: Option<u64>,
+    pub site: Option<Site>,
+    /// The first code outside the C library that the stack points to, where `site` is inside it.
+    pub caller: Option<Site>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Site {
+    pub path: String,
+    pub offset: u64,
+    pub symbol: Option<String>,
+}
+
+/// A process that had another `CUDA_VISIBLE_DEVICES` than the command was started with.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OwnMask {
+    pub program: String,
+    /// Its value; `None` if it was removed.
+    pub output: Option<String>,
+}

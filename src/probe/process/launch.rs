@@ -1,0 +1,101 @@
+//! Running a command as it would run without us, and watching it until it ends.
+
+use std::ffi::{OsString, c_int};
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::Instant;
+
+use rustix::process::{Signal, set_parent_process_death_signal};
+
+use super::sampler::{self, Shared};
+use super::signals::Forwarding;
+use super::tracer;
+use crate::facts::{Crash, Tracing, Watch};
+use crate::probe::host::{Files, Root, memory_group};
+use crate::probe::worker::Link;
+
+/// Stands for a refusal to be traced, since no `exec` gives this error.
+const NOT_TRACEABLE: i32 = libc::ENOTRECOVERABLE;
+
+pub struct Watched {
+    pub watch: Watch,
+    /// The program that it came down to, which a wrapper script hides.
+    pub target: Option<PathBuf>,
+}
+
+/// The error is the command's failure to start. `on_forbidden` is called before it runs untraced.
+pub fn watch(words: &[OsString], trace: bool, sysroot: &Path, on_forbidden: impl Fn() + Send) -> io::Result<Watched> {
+    let root = Root::new(sysroot.to_owned());
+    let kills =
+        || memory_group(&Files { root: &root, link: &Link::NOWHERE }, "/proc/self").map_or(0, |group| group.kills);
+    let (kills_before, start, shared) = (kills(), Instant::now(), Shared::default());
+    let forwarding = Forwarding::begin();
+    // When the tracing thread ends, the kernel lets go of whatever the command left running.
+    let (pid, tracing, (status, usage)) = std::thread::scope(|scope| {
+        let (forwarding, shared) = (&forwarding, &shared);
+        crate::probe::joined(scope.spawn(move || {
+            let (pid, tracing) = spawn(words, trace)?;
+            forwarding.aim_at(pid);
+            if tracing == Tracing::Forbidden {
+                on_forbidden();
+            }
+            sampler::start(pid.unsigned_abs(), shared);
+            io::Result::Ok((pid, tracing, wait(pid, tracing, shared)?))
+        }))
+    })?;
+    drop(forwarding);
+    let status = ExitStatus::from_raw(status);
+    let mut seen = shared.lock();
+    seen.is_over = true;
+    let program =
+        words.first().and_then(|word| Path::new(word).file_name()).unwrap_or_default().to_string_lossy().into_owned();
+    let mut watch = Watch {
+        program,
+        exit_status: status.code(),
+        signal: status.signal(),
+        milliseconds: u64::try_from(start.elapsed().as_millis()).unwrap_or(u64::MAX),
+        tracing,
+        peak_host_bytes: usage.ru_maxrss.unsigned_abs() << 10,
+        memory_kills: kills().saturating_sub(kills_before),
+        ..seen.watch.clone()
+    };
+    if let Some(signal) =
+        watch.signal.filter(|it| tracer::FATAL.contains(it) && watch.crashes.iter().all(|it| it.is_child))
+    {
+        watch.crashes.push(Crash {
+            pid: pid.unsigned_abs(),
+            program: watch.program.clone(),
+            signal,
+            ..Crash::default()
+        });
+    }
+    Ok(Watched { watch, target: seen.target.take().map(|(_, path)| path) })
+}
+
+fn spawn(words: &[OsString], trace: bool) -> io::Result<(i32, Tracing)> {
+    let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let mut command = Command::new(program);
+    // SAFETY: the closure makes only system calls.
+    unsafe {
+        command.args(arguments).pre_exec(move || {
+            // SIGKILL cannot be forwarded, and would otherwise leave the command an orphan.
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            if trace { tracer::volunteer().map_err(|_| io::Error::from_raw_os_error(NOT_TRACEABLE)) } else { Ok(()) }
+        })
+    };
+    match command.spawn().map(|child| child.id().cast_signed()) {
+        Err(error) if error.raw_os_error() == Some(NOT_TRACEABLE) => Ok((spawn(words, false)?.0, Tracing::Forbidden)),
+        Ok(pid) if trace => Ok((pid, if tracer::seize(pid).is_ok() { Tracing::On } else { Tracing::Forbidden })),
+        started => started.map(|pid| (pid, Tracing::Off)),
+    }
+}
+
+fn wait(pid: i32, tracing: Tracing, shared: &Shared) -> io::Result<(c_int, libc::rusage)> {
+    if tracing == Tracing::On {
+        tracer::follow(pid, shared)
+    } else {
+        tracer::wait(pid, 0).map(|(_, status, usage)| (status, usage))
+    }
+}

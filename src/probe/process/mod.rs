@@ -1,0 +1,73 @@
+//! Other processes, through `/proc`: one that is running, and a command that is watched.
+
+mod inspect;
+mod launch;
+mod memory;
+mod sampler;
+mod signals;
+mod tracer;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+pub use inspect::{Persona, inspect};
+pub use launch::{Watched, watch};
+pub use signals::die_of;
+
+use super::target::is_interpreter_name;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Process(u32);
+
+impl Process {
+    fn path(self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.0).into()
+    }
+
+    fn text(self, name: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(&fs::read(self.path(name)).ok()?).into_owned())
+    }
+
+    fn status(self, key: &str) -> Option<String> {
+        super::host::field(&self.text("status")?, key, ':').map(str::to_owned)
+    }
+
+    fn program(self) -> String {
+        self.text("comm").unwrap_or_default().trim_end().to_owned()
+    }
+
+    /// As it was at the process's start.
+    fn environment(self) -> io::Result<Vec<(OsString, OsString)>> {
+        let variable = |entry: &[u8]| {
+            let (name, value) = entry.split_at(memchr::memchr(b'=', entry).filter(|&at| at > 0)?);
+            Some((OsStr::from_bytes(name).to_owned(), OsStr::from_bytes(&value[1..]).to_owned()))
+        };
+        Ok(fs::read(self.path("environ"))?.split(|&byte| byte == 0).filter_map(variable).collect())
+    }
+
+    fn variable(self, name: &str) -> Option<OsString> {
+        self.environment().ok()?.into_iter().find(|(found, _)| found == name).map(|(_, value)| value)
+    }
+
+    /// What to judge as its target. A virtual environment is known only by the link that started its interpreter.
+    fn executable(self) -> Option<PathBuf> {
+        let real = self.path("exe").read_link().ok()?;
+        let real = real.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map_or(real.clone(), PathBuf::from);
+        let link = || {
+            let command_line = fs::read(self.path("cmdline")).ok()?;
+            let first = Path::new(OsStr::from_bytes(command_line.split(|&byte| byte == 0).next()?));
+            let folders: Vec<PathBuf> = env::split_paths(&self.variable("PATH").unwrap_or_default()).collect();
+            let environment = self.variable("VIRTUAL_ENV").map(|folder| Path::new(&folder).join("bin/python"));
+            let by_path = self.path("cwd").read_link().ok().filter(|_| first.components().count() > 1);
+            let mut candidates = by_path.into_iter().chain(folders).map(|folder| folder.join(first)).chain(environment);
+            candidates.find(|path| is_python(path) && path.canonicalize().is_ok_and(|it| it == real))
+        };
+        is_python(&real).then(link).flatten().or(Some(real))
+    }
+}
+
+fn is_python(path: &Path) -> bool {
+    path.file_name().and_then(OsStr::to_str).is_some_and(is_interpreter_name)
+}

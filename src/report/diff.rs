@@ -1,0 +1,229 @@
+//! What differs between two reports. Only what could change how a program behaves is compared:
+//! names, addresses, times, temperatures and the memory in use are not.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Report;
+use super::devices::DeviceEntry;
+use crate::checks::{self, Severity, Topic, words};
+use crate::facts::{Host, Limit};
+
+/// In the order of how often each is the cause.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Area {
+    Findings,
+    Driver,
+    Gpus,
+    Builds,
+    Libraries,
+    Environment,
+    Host,
+}
+
+#[derive(Serialize)]
+pub struct Difference {
+    pub area: Area,
+    pub what: String,
+    /// `None` where that report has no such thing.
+    pub a: Option<String>,
+    pub b: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub schema_version: u32,
+    /// Likeliest causes first.
+    pub differences: Vec<Difference>,
+    /// Only one of the reports gathered these.
+    pub not_compared: Vec<Area>,
+}
+
+/// A report's comparable values in one area, by name. A value that it could not see is `UNSEEN`.
+type Values = Vec<(String, String)>;
+const UNSEEN: &str = "";
+
+pub fn compare(a: &Report, b: &Report) -> Diff {
+    let (mut differences, mut not_compared) = (Vec::new(), Vec::new());
+    for area in [Area::Findings, Area::Driver, Area::Gpus, Area::Builds, Area::Libraries, Area::Environment, Area::Host]
+    {
+        match (values(area, a, b), values(area, b, a)) {
+            (Some(a), Some(b)) => differences.extend(between(area, &a, &b)),
+            (None, None) => {}
+            _ => not_compared.push(area),
+        }
+    }
+    let found: Vec<&checks::Check> =
+        differences.iter().filter(|it| it.area == Area::Findings).filter_map(|it| checks::by_id(&it.what)).collect();
+    let is_blamed = |area| found.iter().any(|check| area_of(check.topic) == area);
+    let is_error =
+        |it: &Difference| [&it.a, &it.b].iter().any(|side| side.as_ref().is_some_and(|it| it.starts_with("error")));
+    differences.sort_by_key(|it| (it.area != Area::Findings, !is_blamed(it.area), it.area, !is_error(it)));
+    Diff { schema_version: super::SCHEMA_VERSION, differences, not_compared }
+}
+
+fn area_of(topic: Topic) -> Area {
+    match topic {
+        Topic::Driver | Topic::Probes => Area::Driver,
+        Topic::Smoke | Topic::Features | Topic::Health => Area::Gpus,
+        Topic::Builds | Topic::Compiling => Area::Builds,
+        Topic::Libraries => Area::Libraries,
+        Topic::Devices | Topic::Containers | Topic::Watched | Topic::Symptoms => Area::Environment,
+        Topic::Host => Area::Host,
+    }
+}
+
+fn between(area: Area, a: &Values, b: &Values) -> Vec<Difference> {
+    let value = |side: &Values, what: &str| {
+        let mut all: Vec<&str> =
+            side.iter().filter(|(name, _)| name == what).map(|(_, value)| value.as_str()).collect();
+        all.sort_unstable();
+        all.dedup();
+        (!all.is_empty()).then(|| all.join("; "))
+    };
+    let names = words::grouped(a.iter().chain(b), |(name, _)| name.clone());
+    let differences =
+        names.into_iter().map(|(what, _)| Difference { area, a: value(a, &what), b: value(b, &what), what });
+    let is_seen = |it: &Difference| ![&it.a, &it.b].contains(&&Some(UNSEEN.to_owned()));
+    // One fault is worded by where it lies, so a finding differs only by being there or not.
+    let severity = |side: &Option<String>| side.as_ref().and_then(|it| Some(it.split_once(':')?.0.to_owned()));
+    differences
+        .filter(|it| it.a != it.b && is_seen(it) && (area != Area::Findings || severity(&it.a) != severity(&it.b)))
+        .collect()
+}
+
+fn named<const N: usize>(values: [(&str, Option<String>); N]) -> Values {
+    values.into_iter().map(|(name, value)| (name.to_owned(), value.unwrap_or_else(|| UNSEEN.to_owned()))).collect()
+}
+
+fn values(area: Area, report: &Report, other: &Report) -> Option<Values> {
+    let host = report.facts.host.as_ref();
+    Some(match area {
+        Area::Findings => {
+            let ran_in_both = |id| other.checks.iter().any(|check| check.id == id);
+            let problems = report.findings.iter().filter(|it| it.severity < Severity::Note && ran_in_both(it.check));
+            problems.map(|it| (it.check.to_owned(), format!("{}: {}", it.severity.name(), it.summary))).collect()
+        }
+        Area::Driver => {
+            report.devices.as_ref()?;
+            let driver = report.driver.as_ref();
+            named([
+                (
+                    "version",
+                    Some(driver.and_then(|it| it.version.as_ref()).map_or("none".to_owned(), ToString::to_string)),
+                ),
+                ("CUDA", driver.and_then(|it| it.cuda_version).map(|it| it.to_string())),
+                (
+                    "kernel module",
+                    host?.module.is_open.map(|is_open| if is_open { "open" } else { "proprietary" }.to_owned()),
+                ),
+            ])
+        }
+        Area::Gpus => gpus(report, report.devices.as_ref()?),
+        Area::Builds => builds(report)?,
+        Area::Libraries => {
+            let libraries =
+                report.libraries.iter().flatten().filter(|it| !crate::cuda::libraries::is_driver(it.soname));
+            report.libraries.as_ref()?;
+            // Without a version, its path is all that tells one copy from another.
+            libraries
+                .map(|it| (it.soname.to_owned(), format!("{} by {}", it.version.unwrap_or(it.path), it.found_by)))
+                .collect()
+        }
+        Area::Environment => environment(host?),
+        Area::Host => of_host(host?),
+    })
+}
+
+fn counted(names: impl Iterator<Item = String>) -> Option<String> {
+    let mut counts = BTreeMap::<String, usize>::new();
+    names.for_each(|name| *counts.entry(name).or_default() += 1);
+    (!counts.is_empty())
+        .then(|| counts.iter().map(|(name, count)| format!("{count} × {name}")).collect::<Vec<_>>().join(", "))
+}
+
+fn gpus(report: &Report, devices: &[DeviceEntry]) -> Values {
+    let whole = || devices.iter().filter(|it| it.mig_index.is_none());
+    let model = |it: &DeviceEntry| it.name.map_or("unnamed GPU", words::model).to_owned();
+    let or_none = |text: Option<String>| text.or(Some("none".to_owned()));
+    let kinds = |of: &dyn Fn(&DeviceEntry) -> Option<String>| {
+        let kinds: std::collections::BTreeSet<String> = whole().filter_map(of).collect();
+        (!kinds.is_empty()).then(|| words::list(kinds))
+    };
+    let in_nvml = |it: &DeviceEntry| {
+        report.facts.nvml.iter().flat_map(|nvml| &nvml.gpus).find(|gpu| Some(gpu.index) == it.nvml_index)
+    };
+    named([
+        ("models", or_none(counted(whole().map(model)))),
+        ("usable", report.usable_gpus.map(|count| count.to_string())),
+        ("compute capability", kinds(&|it| Some(it.compute_capability?.to_string()))),
+        ("memory", kinds(&|it| Some(format!("{} GiB", (it.memory_total_bytes? + (1 << 29)) >> 30)))),
+        ("MIG instances", or_none(counted(devices.iter().filter(|it| it.mig_index.is_some()).map(model)))),
+        ("compute mode", kinds(&|it| Some(format!("{:?}", in_nvml(it)?.compute_mode.get()?).to_lowercase()))),
+        ("virtual", kinds(&|it| Some(if it.is_virtual { "yes" } else { "no" }.to_owned()))),
+        ("widest PCIe link", kinds(&|it| Some(format!("x{}", it.pcie_max_width?)))),
+        ("NVLinks up", kinds(&|it| Some(it.nvlinks_up?.to_string()))),
+    ])
+}
+
+fn builds(report: &Report) -> Option<Values> {
+    let mut values = Values::new();
+    for build in report.builds.as_ref()? {
+        let cuda = build.cuda_version.as_ref().map(|cuda| format!("CUDA {cuda}"));
+        let backend = cuda.unwrap_or_else(|| format!("{:?}", build.backend).to_uppercase());
+        values.push((
+            build.name.to_owned(),
+            [build.version, Some(&backend)].into_iter().flatten().collect::<Vec<_>>().join(" for "),
+        ));
+        values
+            .push((format!("{}'s code", build.name), build.code_summary.clone().unwrap_or_else(|| "none".to_owned())));
+    }
+    values.extend(
+        report.targets.iter().flatten().filter_map(|it| Some(("Python".to_owned(), it.python_version?.to_string()))),
+    );
+    let toolchain = report.facts.toolchain.as_ref();
+    let nvcc = toolchain.map(|it| it.compilers.iter().find(|it| it.is_selected).and_then(|it| it.version.get()));
+    values.extend(named([
+        ("nvcc", nvcc.map(|version| version.map_or("none".to_owned(), |it| it.to_string()))),
+        ("gcc", toolchain.and_then(|it| Some(it.gcc.known()?.major.to_string()))),
+    ]));
+    Some(values)
+}
+
+fn environment(host: &Host) -> Values {
+    // Each machine's and each job's UUIDs and numbers are its own, so only how many there are counts.
+    let shown = |(name, value): (&String, &String)| {
+        let is_own = name.ends_with("VISIBLE_DEVICES")
+            && !value.is_empty()
+            && (value.contains("GPU-") || value.contains("MIG-") || host.job.is_some());
+        (name.clone(), if is_own { words::count(value.split(',').count(), "device") } else { words::quoted(value) })
+    };
+    let mut values: Values =
+        host.environment.settings.iter().chain(&host.environment.search_paths).map(shown).collect();
+    values.extend(host.container.map(|it| ("container".to_owned(), format!("{it:?}"))));
+    values.extend(host.job.as_ref().map(|it| ("job".to_owned(), format!("{:?}", it.scheduler))));
+    values.extend(host.mps.then(|| ("MPS".to_owned(), "running".to_owned())));
+    values
+}
+
+fn of_host(host: &Host) -> Values {
+    let resources = &host.resources;
+    let soft =
+        |limit: Option<Limit>, show: fn(u64) -> String| limit.map(|it| it.soft.map_or("unlimited".to_owned(), show));
+    let yes_or_no = |is_so: bool| if is_so { "yes" } else { "no" }.to_owned();
+    named([
+        ("processor", resources.processor.known().map(|it| it.model.clone())),
+        ("microcode", resources.processor.known().and_then(|it| Some(format!("{:#x}", it.microcode?)))),
+        ("system", host.system.clone()),
+        ("kernel", host.kernel.clone()),
+        ("glibc", host.glibc.clone()),
+        ("/dev/shm", resources.shared_memory.get().map(|it| words::size(it.total_bytes))),
+        ("memory limit", resources.memory_group.get().map(|it| it.limit_bytes.map_or("none".to_owned(), words::size))),
+        ("open files", soft(resources.open_files.get(), |count| count.to_string())),
+        ("locked memory", soft(resources.locked_memory.get(), words::size)),
+        ("IOMMU translates", host.nvidia_pci().next().map(|_| yes_or_no(host.nvidia_pci().any(|it| it.is_translated)))),
+        ("counters admin-only", host.services.counters_admin_only.get().map(yes_or_no)),
+    ])
+}

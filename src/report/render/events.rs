@@ -1,0 +1,69 @@
+//! What happened, as text and Markdown both show it: a log's symptoms, and a watched command's use of the machine.
+
+use super::sections::Table;
+use crate::checks::symptoms::{Cause, CauseStatus, Symptom};
+use crate::checks::{self, words};
+use crate::facts::Tracing;
+use crate::report::Report;
+use crate::report::command::UseEntry;
+
+const POSSIBLE_SHOWN: usize = 4;
+
+/// A heading and its labelled lines, for each symptom.
+pub fn symptoms(report: &Report) -> Vec<(String, Vec<(&'static str, String)>)> {
+    let in_full = |cause: &&Cause| {
+        format!("{}: {}", cause.check, checks::by_id(cause.check).map_or("", |it| it.cause()).replace('`', ""))
+    };
+    let in_brief = |causes: &[&Cause]| {
+        (!causes.is_empty()).then(|| causes.iter().map(|it| it.check).collect::<Vec<_>>().join(", "))
+    };
+    let describe = |symptom: &Symptom| {
+        let with = |status| symptom.causes.iter().filter(|it| it.status == status).collect::<Vec<_>>();
+        let (confirmed, possible) = (with(CauseStatus::Confirmed), with(CauseStatus::Possible));
+        let (likely, others) =
+            possible.split_at(if confirmed.is_empty() { possible.len().min(POSSIBLE_SHOWN) } else { 0 });
+        let mut lines = vec![("Means", symptom.meaning.clone())];
+        lines.extend(confirmed.iter().map(|it| ("Confirmed", in_full(it))));
+        lines.extend(likely.iter().map(|it| ("Possible", in_full(it))));
+        lines.extend(in_brief(others).map(|ids| ("Less likely", ids)));
+        lines.extend(in_brief(&with(CauseStatus::RuledOut)).map(|ids| ("Ruled out", ids)));
+        let times = if symptom.times > 1 { format!(" and {} more", symptom.times - 1) } else { String::new() };
+        let place = symptom.line.map(|line| format!("Line {line}{times}: ")).unwrap_or_default();
+        (format!("{place}{}", symptom.text), lines)
+    };
+    report.symptoms.iter().flatten().map(describe).collect()
+}
+
+pub fn gpu_use(report: &Report) -> Option<Table> {
+    let row = |gpu: &UseEntry| {
+        let device = report.devices.iter().flatten().find(|device| device.id == gpu.device);
+        [
+            device.and_then(|it| it.cuda_ordinal).map(|it| it.to_string()),
+            device.and_then(|it| it.nvml_index).map(|it| it.to_string()),
+            device.and_then(|it| it.name).map(|it| words::model(it).to_owned()),
+            gpu.used.map(|used| if used { "yes" } else { "no" }.to_owned()),
+            gpu.peak_memory_bytes.map(words::size),
+            gpu.peak_utilisation_percent.map(|percent| format!("{percent}%")),
+        ]
+        .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
+        .to_vec()
+    };
+    let rows: Vec<Vec<String>> = report.command.as_ref()?.gpus.iter().map(row).collect();
+    (!rows.is_empty())
+        .then_some(Table { header: vec!["cuda:N", "nvidia-smi", "GPU", "Used", "Peak memory", "Peak busy"], rows })
+}
+
+pub fn command(report: &Report) -> Vec<(&'static str, String)> {
+    let Some(command) = &report.command else { return Vec::new() };
+    let mut lines = vec![(
+        "Ran",
+        format!("{:.1} s; its largest process took {}", command.seconds, words::size(command.peak_host_memory_bytes)),
+    )];
+    if report.libraries.as_ref().is_some_and(Vec::is_empty) {
+        lines.push(("Mapped", "no CUDA library that was seen".to_owned()));
+    }
+    if command.tracing == Tracing::Forbidden {
+        lines.push(("Trace", "none: ptrace is forbidden here".to_owned()));
+    }
+    lines
+}

@@ -1,0 +1,34 @@
+//! The checks themselves, as `explain` describes them.
+
+use serde_json::{Value, json};
+
+use super::sections::Table;
+use super::text::{labelled, table};
+use crate::checks::{self, Check, symptoms};
+
+fn messages(check: &Check) -> Vec<&'static str> {
+    symptoms::pointing_to(check.id).filter_map(|kind| kind.phrases().next()).take(3).collect()
+}
+
+pub fn as_json(check: &Check) -> Value {
+    json!({ "id": check.id, "topic": check.topic, "about": check.about, "advice": check.advice, "messages": messages(check), "explains": check.explains })
+}
+
+pub fn one(check: &Check) -> String {
+    let mut entries = vec![("Found when", format!("{}.", check.about)), ("What to do", check.advice.to_owned())];
+    entries.extend(messages(check).into_iter().map(|message| ("You may see", format!("… {message} …"))));
+    entries.extend((!check.explains.is_empty()).then(|| ("Explains", check.explains.join(", "))));
+    format!(
+        "{}\n{}\n\n`gpucheck doctor -v` shows whether it holds here.\n",
+        check.id,
+        labelled(&entries, "  ", 13).join("\n")
+    )
+}
+
+pub fn list() -> String {
+    let mut all = checks::ALL.to_vec();
+    all.sort_by_key(|check| check.topic);
+    let rows = all.iter().map(|check| vec![check.id.to_owned(), check.cause().replace('`', "")]).collect();
+    let lines = table(&Table { header: vec!["Check", "Found when"], rows }, true).join("\n");
+    format!("{lines}\n\nGive `gpucheck explain` a check, an error code, a message or a log file.\n")
+}

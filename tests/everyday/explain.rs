@@ -1,0 +1,191 @@
+//! From an error to its cause.
+
+use insta::assert_snapshot;
+
+use crate::NONE;
+use crate::situations::*;
+use crate::support::{Outcome, Sandbox, write};
+
+const BUS_ERROR: &str = "RuntimeError: DataLoader worker (pid 912) is killed by signal: Bus error.";
+
+fn elsewhere(log: impl AsRef<[u8]>) -> Outcome {
+    let sandbox = machine("rtx-4090", &[]);
+    write(&sandbox.path("job.log"), log);
+    let outcome = sandbox.json("explain --no-probe job.log");
+    assert_eq!(sandbox.logged("nvmlInit_v2"), NONE);
+    outcome
+}
+
+fn first_cause(outcome: &Outcome) -> String {
+    outcome.causes().first().map(|causes| causes[0].clone()).unwrap_or_default()
+}
+
+#[test]
+fn codes_names_and_messages_lead_to_their_causes() {
+    let sandbox = machine("rtx-4090", &[]);
+    for (what, cause) in [
+        ("803", "driver-version-mismatch"),
+        ("CUDA_ERROR_NO_DEVICE", "visible-devices-invalid"),
+        ("cudaErrorSystemNotReady", "fabric-not-ready"),
+        ("xid 79", "gpu-lost"),
+        ("Xid31", "program-bug"),
+        ("119", "xid-logged"),
+        ("nvml 18", "driver-version-mismatch"),
+        ("137", "memory-limit-hit"),
+        ("cuInit failed with error code 999", "uvm-unavailable"),
+        ("'solver.cu:88: CUDA error (209)'", "arch-unsupported"),
+        // The errors of the founding cases.
+        ("'AssertionError: Invalid device id'", "program-bad-index"),
+        (
+            "'A100 with CUDA capability sm_80 is not compatible with the current PyTorch installation.'",
+            "arch-unsupported",
+        ),
+        ("'RuntimeError: No CUDA GPUs are available'", "visible-devices-invalid"),
+        ("'CUDA error on Pe 4 (device 1): device cannot map host memory'", "library-shadowed"),
+        ("'0: NVIDIA A10-24Q PCI[8f62:00:00.0] (not supported)'", "vgpu-guest"),
+        ("'DataLoader worker (pid 7) is killed by signal: Segmentation fault'", "program-fork-unsafe"),
+    ] {
+        assert_eq!(
+            first_cause(&sandbox.json(&format!("explain --no-probe {what}"))),
+            format!("{cause} possible"),
+            "{what}"
+        );
+    }
+}
+
+#[test]
+fn an_ordinary_training_log_has_no_symptom() {
+    let log = "\
+node3:811:811 [0] NCCL INFO NET/Plugin: Plugin load returned 2 : libnccl-net.so: cannot open shared object file: No such file or directory
+E external/local_xla/xla/stream_executor/cuda/cuda_dnn.cc:9261] Unable to register cuDNN factory
+W dso_loader.cc:64] Could not load dynamic library 'libnvinfer.so.7'; dlerror: libnvinfer.so.7: cannot open shared object file
+GPU available: True (cuda), used: True\nLOCAL_RANK: 0 - CUDA_VISIBLE_DEVICES: [0,1]
+Epoch 3: 100%|██████| 803/803 [01:39<00:00, loss=0.999, error=100]\nvalidation error 35, 3 units killed by dropout
+GPU 0: 45% util, out of 81920 MiB memory\nCUDA error checking is enabled; cuInit took 100 ms\nResuming from step 209";
+    let outcome = elsewhere(log);
+    assert_eq!((outcome.status, outcome.causes(), outcome.findings()), (0, vec![], vec![]));
+    assert!(outcome.report()["summary"].as_str().unwrap().starts_with("No error that gpucheck knows"));
+}
+
+#[test]
+fn a_log_as_people_paste_it_gives_the_same_answer() {
+    let clean = format!(
+        "starting\nNVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.\n{BUS_ERROR}\n"
+    );
+    let answer = |log: &[u8]| {
+        let outcome = elsewhere(log);
+        let lines: Vec<_> =
+            outcome.report()["symptoms"].as_array().unwrap().iter().map(|it| it["line"].as_u64().unwrap()).collect();
+        (outcome.causes(), lines)
+    };
+    let expected = answer(clean.as_bytes());
+    assert_eq!(expected.1, [2, 3]);
+    let prefixed =
+        |prefix: &str| clean.lines().map(|line| format!("{prefix}{line}\n")).collect::<String>().into_bytes();
+    let wide = |mark: &str, order: fn(u16) -> [u8; 2]| {
+        format!("{mark}{clean}").encode_utf16().flat_map(order).collect::<Vec<u8>>()
+    };
+    for log in [
+        clean.replace('\n', "\r\n").into_bytes(),
+        wide("\u{feff}", u16::to_le_bytes),
+        wide("", u16::to_le_bytes),
+        wide("\u{feff}", u16::to_be_bytes),
+        format!("\u{feff}{clean}").into_bytes(),
+        [b"\xff\x00\xc3(", clean.as_bytes()].concat(),
+        clean.replace("signal", "\x1b[1;31msignal\x1b[0m").into_bytes(),
+        clean.replace('\'', "’").replace(": Bus", ":\u{a0}Bus").into_bytes(),
+        prefixed(" 10%|█  | 1/10\r 20%|██ | 2/10\r"),
+        prefixed("[rank3]: 2026-01-31T12:00:00Z "),
+        prefixed("> "),
+    ] {
+        assert_eq!(answer(&log), expected, "{}", String::from_utf8_lossy(&log));
+    }
+}
+
+#[test]
+fn a_repeated_error_is_listed_once_even_in_an_endless_line() {
+    let ranks: String = (0..5000).map(|rank| format!("[rank{rank}]: {BUS_ERROR}\n")).collect();
+    let symptoms = elsewhere(ranks).report()["symptoms"].clone();
+    assert_eq!((symptoms.as_array().unwrap().len(), &symptoms[0]["times"]), (1, &5000.into()));
+    let padding = "x ".repeat(200_000);
+    let endless = elsewhere(format!("{padding}{BUS_ERROR}{padding}{BUS_ERROR}{padding}invalid device ordinal"));
+    assert_eq!(endless.causes().len(), 2);
+    assert!(endless.report()["symptoms"][0]["text"].as_str().unwrap().len() < 400);
+}
+
+#[test]
+fn a_symptom_turns_a_latent_note_into_the_finding() {
+    let sandbox = machine("rtx-4090", &[DOCKER, SMALL_SHM, ADMIN_ONLY]);
+    write(&sandbox.path("job.log"), format!("Epoch 1\n{BUS_ERROR}\n{BUS_ERROR}\n"));
+    assert_snapshot!(sandbox.run("explain job.log").screen());
+    assert_eq!(
+        sandbox.shell("gpucheck explain --json < job.log > saved.json; gpucheck --from saved.json --json").findings(),
+        ["error shm-small"]
+    );
+    assert_eq!(
+        machine("four-l40s", &[]).mask("0,1").json("explain 'Invalid device id'").findings(),
+        ["error gpus-hidden"]
+    );
+}
+
+#[test]
+fn the_machine_confirms_one_cause_and_rules_out_others() {
+    let outcome = machine("rtx-4090", &[DOCKER, NO_LIBRARIES]).json("explain 35");
+    assert_eq!((first_cause(&outcome), outcome.status), ("container-without-gpu confirmed".into(), 1));
+    assert!(outcome.causes()[0].contains(&"driver-not-loaded ruled-out".into()));
+    let unlisted = machine("rtx-4090", &[&fails("cuInit", 802)]).json("explain 100");
+    assert_eq!(first_cause(&unlisted), "fabric-not-ready confirmed");
+}
+
+#[test]
+fn on_a_healthy_machine_the_program_is_named() {
+    let sandbox = machine("rtx-4090", &[]);
+    assert_snapshot!(sandbox.run("explain 'torch.OutOfMemoryError: CUDA out of memory'").screen());
+    for (message, check) in [
+        ("CUDA error: device-side assert triggered", "program-bug"),
+        ("invalid device ordinal", "program-bad-index"),
+        ("Cannot re-initialize CUDA in forked subprocess", "program-fork-unsafe"),
+    ] {
+        assert_eq!(sandbox.json(&format!("explain '{message}'")).findings(), [format!("error {check}")]);
+    }
+    let full = machine("rtx-4090", &["all.processes = [[977, 'python', 24000]]"]);
+    assert_eq!(full.json("explain 'CUDA out of memory'").findings(), ["error gpu-memory-held"]);
+    assert_eq!(sandbox.json("explain 803").findings(), ["warning symptom-unexplained"]);
+}
+
+const POST: &str = "\
+Hello, I get: CUDA error: no kernel image is available for execution on the device
+| NVIDIA-SMI 510.47.03    Driver Version: 510.47.03    CUDA Version: 11.6     |
+|   0  NVIDIA A100-SXM...  On   | 00000000:10:00.0 Off |                    0 |
+| N/A   31C    P0    61W / 400W |      0MiB / 81920MiB |      0%      Default |
+PyTorch version: 1.12.0+cu102
+CUDA used to build PyTorch: 10.2
+Python version: 3.10.4 (main, Mar 31 2022) [GCC 7.5.0] (64-bit runtime)
+";
+
+#[test]
+fn a_pasted_post_is_its_own_evidence() {
+    let sandbox = machine("no-gpu", &[]);
+    write(&sandbox.path("post.txt"), POST);
+    assert_snapshot!(sandbox.run("explain --no-probe post.txt").screen());
+    assert_eq!(
+        first_cause(&elsewhere(POST.replace("cu102", "cu113").replace("10.2", "11.3"))),
+        "arch-unsupported possible"
+    );
+    let quoted: String = POST.lines().map(|line| format!("> {line}\r\n")).collect();
+    assert_eq!(first_cause(&elsewhere(quoted)), "arch-unsupported confirmed");
+    let busy = POST.replace("no kernel image is available", "all CUDA-capable devices are busy or unavailable");
+    assert_eq!(first_cause(&elsewhere(busy.replace("Default", "E. Process"))), "gpu-busy confirmed");
+    assert!(elsewhere(busy).causes()[0].contains(&"gpu-busy ruled-out".into()));
+    let newest = "NVIDIA driver on your system is too old\n| NVIDIA-SMI 610.57.04   KMD Version: 610.57.04   CUDA UMD Version: 13.3 |\nPyTorch version: 2.9.0+cu128";
+    assert!(elsewhere(newest).causes()[0].contains(&"driver-too-old ruled-out".into()));
+}
+
+#[test]
+fn a_check_is_described_and_a_missing_file_is_an_error() {
+    let sandbox = Sandbox::new("no-gpu", "");
+    assert_snapshot!(sandbox.run("explain shm-small").screen());
+    assert_eq!(sandbox.json("explain shm-small").report()["checks"][0]["id"], "shm-small");
+    let missing = sandbox.run("explain slurm-7.out");
+    assert!(missing.status == 2 && missing.stderr.contains("cannot read slurm-7.out"));
+}
