@@ -10,11 +10,16 @@ mod cuda;
 mod facts;
 mod probe;
 mod report;
+mod slurm;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|first| first == probe::WITNESS_ARGUMENT) {
+        probe::witness();
+        return ExitCode::SUCCESS;
+    }
     if arguments.get(1).is_none_or(|first| first != probe::WORKER_ARGUMENT) {
         return cli::main(arguments);
     }

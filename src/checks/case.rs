@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use super::builds::Hardware;
 use super::devices::absence::{self, Absence};
+use super::jobs::login;
 use super::{Question, Severity, Skip, not_applicable, words};
 use crate::cuda::{errors, mask};
 use crate::facts::devices::{Device, Devices};
-use crate::facts::{Change, CudaView, Fact, Facts, Gap, Host, Interruption, Library, Nvml, Platform, Probe};
+use crate::facts::{Change, CudaView, Fact, Facts, Gap, Host, Interruption, JobPlace, Library, Nvml, Platform, Probe};
 
 pub struct Case<'a> {
     pub facts: &'a Facts,
@@ -68,6 +69,14 @@ impl<'a> Case<'a> {
             || host.platform == Platform::Jetson
             || cuda.count.code().is_some_and(|code| !without_gpu.contains(&code))
             || nvml.count.code().is_some_and(|code| code != errors::NVML_DRIVER_NOT_LOADED)
+    }
+
+    /// Whether this machine only submits jobs, or may do so.
+    pub fn expects_no_gpu(&self) -> bool {
+        let is_in_allocation = self.facts.job().is_some_and(|job| job.place == JobPlace::Allocation);
+        login::served_cluster(self).is_some()
+            || login::is_undecided(self)
+            || (is_in_allocation && !self.has_sign_of_gpu())
     }
 
     pub fn absence(&self, device: &Device) -> Option<Absence> {

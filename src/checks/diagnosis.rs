@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::devices::absence::Absence;
 use super::symptoms::{self, Symptom};
-use super::{ALL, Case, Check, Finding, OF_ANY_TARGET, OF_THE_NODE, Question, Severity, Skip, Topic, by_id};
+use super::{ALL, Case, Check, Finding, OF_ANY_TARGET, OF_SCRIPTS, OF_THE_NODE, Severity, Skip, Topic, by_id};
 use crate::facts::devices::Device;
 
 pub struct Diagnosis {
@@ -37,8 +37,7 @@ pub fn diagnose(case: &Case) -> Diagnosis {
     let found = |of: &dyn Fn(&Check) -> bool| -> Vec<Finding> {
         results.iter().filter(|(check, _)| of(check)).flat_map(|(_, (.., found))| found.clone()).collect()
     };
-    let mut shown: Vec<&str> =
-        ALL.iter().filter(|check| is_asked(check, case.question)).map(|check| check.id).collect();
+    let mut shown: Vec<&str> = ALL.iter().filter(|check| is_asked(check, case)).map(|check| check.id).collect();
     let causes = fold(case, found(&|_| true));
     // A cause is named even if its topic was not asked about, as when `devices` finds a GPU off the bus.
     let is_behind_one =
@@ -59,10 +58,12 @@ pub fn diagnose(case: &Case) -> Diagnosis {
     Diagnosis { findings, checks, symptoms, causes }
 }
 
-fn is_asked(check: &Check, question: &Question) -> bool {
+fn is_asked(check: &Check, case: &Case) -> bool {
+    let question = case.question;
     let has_targets = question.covers(Topic::Libraries) || question.covers(Topic::Builds);
     question.covers(check.topic)
         || (has_targets && OF_ANY_TARGET.contains(&check.id))
+        || (has_targets && OF_SCRIPTS.contains(&check.id) && case.facts.scripts().count() > 0)
         || (question.is_of_node() && OF_THE_NODE.contains(&check.id))
 }
 
@@ -80,6 +81,8 @@ fn run(check: &Check, case: &Case) -> (Status, Option<String>, Vec<Finding>) {
 }
 
 fn explains(case: &Case, cause: &Finding, symptom: &Finding) -> bool {
+    // Each mistake in a script needs its own correction, whatever the machine's state.
+    let is_of_script = |it: &Finding| case.facts.scripts().any(|(target, _)| it.build.as_ref() == Some(&target.path));
     // A symptom of the whole machine needs a cause on every GPU, unless one GPU alone can bring it about.
     let is_everywhere = case.devices.iter().all(|it| it.instance.is_some() || cause.devices.contains(&it.id));
     let spreads = ["gpu-lost", "xid-logged"].contains(&cause.check) && symptom.check != "xid-logged";
@@ -91,7 +94,8 @@ fn explains(case: &Case, cause: &Finding, symptom: &Finding) -> bool {
     by_id(cause.check).is_some_and(|check| check.explains.contains(&symptom.check))
         && covers_devices
         && cause.severity <= symptom.severity
-        && (cause.build.is_none() || cause.build == symptom.build)
+        && (cause.build == symptom.build || (cause.build.is_none() && !is_of_script(symptom)))
+        && !is_of_script(cause)
         && (cause.is_expectation || !symptom.is_expectation)
 }
 
@@ -133,7 +137,7 @@ impl Diagnosis {
         };
         let stops_cuda = |it: &&Finding| {
             let topic = by_id(it.check).map(|check| check.topic);
-            (matches!(topic, Some(Topic::Driver | Topic::Devices | Topic::Containers | Topic::Probes))
+            (matches!(topic, Some(Topic::Driver | Topic::Devices | Topic::Containers | Topic::Jobs | Topic::Probes))
                 || it.explains.contains(&"cuda-init-failed"))
                 && it.severity < Severity::Note
         };

@@ -10,8 +10,10 @@ mod diagnosis;
 mod driver;
 mod features;
 mod finding;
+pub mod fleet;
 mod health;
 mod host;
+pub mod jobs;
 mod libraries;
 mod question;
 mod smoke;
@@ -33,6 +35,11 @@ pub const ALL: &[&Check] = &[
     &driver::wrong_library::WSL,
     &driver::interrupted::HANGS,
     &driver::interrupted::CRASHES,
+    &jobs::grant::WITHOUT_GPU,
+    &jobs::request::CHECK,
+    &jobs::script::IGNORED,
+    &jobs::grant::OVERRIDDEN,
+    &jobs::login::CHECK,
     &containers::inside::REVOKED,
     &containers::inside::WITHOUT_GPU,
     &containers::inside::WITHOUT_COMPUTE,
@@ -115,6 +122,7 @@ pub const ALL: &[&Check] = &[
     &compiling::toolkit::LACKS_ARCH,
     &compiling::host_compiler::CHECK,
     &compiling::triton::CHECK,
+    &fleet::DIFFERS,
     &builds::expectation::CHECK,
     &devices::count::CHECK,
     &driver::interrupted::INCOMPLETE,
@@ -123,6 +131,15 @@ pub const ALL: &[&Check] = &[
 /// Checks of other topics that a target's libraries bear on, and that `libs` and `compat` therefore run too.
 const OF_ANY_TARGET: &[&str] =
     &[driver::stub::CHECK.id, driver::version_mismatch::CHECK.id, builds::unreadable::FILE.id];
+
+/// Checks that judge job scripts, and that `compat` therefore runs too when it is given one.
+const OF_SCRIPTS: &[&str] = &[
+    jobs::grant::WITHOUT_GPU.id,
+    jobs::request::CHECK.id,
+    jobs::script::IGNORED.id,
+    jobs::grant::OVERRIDDEN.id,
+    containers::inside::WITHOUT_GPU.id,
+];
 
 /// Checks of other topics that need no CUDA call and find faults of the node, which `health` therefore runs too.
 const OF_THE_NODE: &[&str] = &[

@@ -40,6 +40,7 @@ pub enum Topic {
     Devices,
     Driver,
     Containers,
+    Jobs,
     Builds,
     Compiling,
     Libraries,
@@ -51,6 +52,8 @@ pub enum Topic {
     Watched,
     /// The errors in a log, and the causes that are not the machine's.
     Symptoms,
+    /// Many nodes at once.
+    Fleet,
     /// Probes that did not finish, which every command reports.
     Probes,
 }

@@ -101,7 +101,7 @@ fn mask_changed(case: &Case) -> Outcome {
             not_checked("a change inside a process is seen only with --trace")
         };
     };
-    let given = case.facts.mask();
+    let given = watch.given_mask.output.as_deref();
     let narrows =
         |own: &str| given.is_some_and(|given| own.split(',').all(|entry| given.split(',').any(|it| it == entry)));
     let stray = watch.masks.iter().find(|it| !it.output.as_deref().is_some_and(narrows));

@@ -194,7 +194,7 @@ pub struct Running {
 
 #[derive(Args, Default)]
 pub struct Builds {
-    /// A Python interpreter or environment, wheel, program, library, other CUDA binary, folder,
+    /// A Python interpreter or environment, wheel, program, library, other CUDA binary, folder, Slurm job script,
     /// or command on PATH [default: the active environment, ./.venv or the Python on PATH]
     #[arg(value_name = "TARGET", conflicts_with = "from")]
     pub targets: Vec<OsString>,
@@ -207,6 +207,9 @@ pub struct Builds {
     /// Judge against the GPUs and driver in this saved report
     #[arg(long, value_name = "REPORT")]
     pub assume_node: Option<PathBuf>,
+    /// Judge against the GPUs that Slurm has on record for this partition
+    #[arg(long, value_name = "NAME")]
+    pub assume_partition: Option<String>,
     /// A worse fit, or one that cannot be told, is an error
     #[arg(long, value_enum, value_name = "FIT")]
     pub expect_fit: Option<ExpectedFit>,

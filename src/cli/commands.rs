@@ -7,6 +7,7 @@ use clap::Subcommand;
 
 use super::Status;
 use super::arguments::{Ability, Builds, Common, Machine, Running};
+use super::cluster::Cluster;
 use super::diagnose::{Diagnose, EVERY_TOPIC};
 use super::diff::Diff;
 use super::explain::Explain;
@@ -24,6 +25,8 @@ pub enum Command {
     Run(Run),
     /// What differs between the machine that works and the one that does not?
     Diff(Diff),
+    /// Which Slurm nodes are broken, or unlike the rest?
+    Cluster(Cluster),
 }
 
 /// Each of these is only a choice of topics.
@@ -99,6 +102,7 @@ impl Command {
             Self::OfMachine(command) => command.run(),
             Self::Explain(explain) => explain.run(),
             Self::Diff(diff) => diff.run(),
+            Self::Cluster(cluster) => cluster.run(),
             Self::Run(run) => return Ok(run.run()),
         };
         status.map(|status| status as u8)
@@ -107,7 +111,7 @@ impl Command {
 
 impl OfMachine {
     fn run(self) -> Result<Status> {
-        use Topic::{Compiling, Containers, Devices, Driver, Health, Libraries, Smoke};
+        use Topic::{Compiling, Containers, Devices, Driver, Health, Jobs, Libraries, Smoke};
         let of = |layout, topics: &[Topic], common| Diagnose {
             layout,
             topics: topics.to_vec(),
@@ -120,7 +124,8 @@ impl OfMachine {
                 Diagnose { builds, machine, ..of(Layout::Doctor, EVERY_TOPIC, common) }.run_for(running.pid)
             }
             Self::Devices { running, machine, common } => {
-                Diagnose { machine, ..of(Layout::Devices, &[Devices, Driver, Containers], common) }.run_for(running.pid)
+                Diagnose { machine, ..of(Layout::Devices, &[Devices, Driver, Containers, Jobs], common) }
+                    .run_for(running.pid)
             }
             Self::Compat { builds, require, passive, common } => {
                 let machine = Machine { passive, require, expect_gpus: None };
@@ -131,7 +136,7 @@ impl OfMachine {
                     .run_for(running.pid)
             }
             Self::Smoke { machine, common } => {
-                Diagnose { machine, ..of(Layout::Smoke, &[Devices, Driver, Containers, Smoke], common) }.run()
+                Diagnose { machine, ..of(Layout::Smoke, &[Devices, Driver, Containers, Jobs, Smoke], common) }.run()
             }
             Self::Health { expect_gpus, passive, common } => Diagnose {
                 machine: Machine { expect_gpus, passive, require: Vec::new() },

@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 
 use super::arguments::{Ability, Builds, Common, FailOn, Machine};
 use super::{Status, output, progress};
-use crate::checks::{Assumed, Case, Feature, Question, Severity, Topic};
+use crate::checks::jobs::partitions;
+use crate::checks::{Assumed, Case, Feature, Question, Severity, Topic, words};
 use crate::facts::{Chosen, Facts};
 use crate::probe::{self, Persona, Plan, Scope, SmokePolicy};
 use crate::report::render::Layout;
@@ -20,6 +21,7 @@ pub const EVERY_TOPIC: &[Topic] = &[
     Topic::Devices,
     Topic::Driver,
     Topic::Containers,
+    Topic::Jobs,
     Topic::Builds,
     Topic::Compiling,
     Topic::Libraries,
@@ -142,11 +144,36 @@ impl Diagnose {
                 );
             }
         }
+        if let Some(name) = &self.builds.assume_partition {
+            assumed.gpus.extend(self.partition(name)?.gpus);
+        }
         assumed.gpus.extend(assume_gpu.iter().cloned());
         if assume_driver.is_some() {
             (assumed.driver, assumed.driver_cuda) = (assume_driver.clone(), None);
         }
         Ok((!assumed.gpus.is_empty() || assumed.driver.is_some()).then_some(assumed))
+    }
+
+    fn partition(&self, name: &str) -> Result<Assumed> {
+        let facts = probe::gather(&Plan::of(Scope::Records, self.common.sysroot.clone()), &|_| {});
+        let Some(cluster) = facts.cluster().filter(|cluster| !cluster.groups.is_empty()) else {
+            bail!(
+                "--assume-partition needs Slurm's records, and {}",
+                facts.cluster().map_or("there is no sinfo here", |_| "sinfo gives none")
+            );
+        };
+        let groups: Vec<_> = cluster.gpu_groups().filter(|group| group.partition == name).collect();
+        let names = words::grouped(cluster.gpu_groups(), |group| &group.partition).into_iter().map(|(name, _)| name);
+        match groups.iter().find(|group| group.models.is_empty()) {
+            _ if groups.is_empty() => bail!("{name} is no partition with GPUs; those are: {}", words::list(names)),
+            Some(group) if self.builds.assume_gpu.is_empty() => {
+                bail!(
+                    "Slurm does not tell which GPUs {name} has; to find out, run: {}",
+                    partitions::find_out(cluster, group)
+                )
+            }
+            _ => Ok(partitions::hardware(groups.into_iter())),
+        }
     }
 
     pub fn gather(&self, question: &Question, persona: Option<Persona>) -> Facts {
@@ -164,6 +191,7 @@ impl Diagnose {
             }),
             import: self.builds.import,
             scope: match self.layout {
+                _ if self.builds.assume_partition.is_some() => Scope::Records,
                 _ if question.assumed.is_some() => Scope::NoDriver,
                 Layout::Libs => Scope::NoDriver,
                 Layout::Health => Scope::Node,

@@ -28,6 +28,9 @@ impl Diff {
             [a.facts, b.facts] = redact::redact_together([&a.facts, &b.facts])?;
         }
         let diff = diff::compare(&Report::new(&a.facts, &a.question), &Report::new(&b.facts, &b.question));
+        if diff.not_compared.contains(&diff::Area::Environment) {
+            bail!("one of the reports describes no machine, so there is nothing to compare");
+        }
         let names = [&self.a, &self.b]
             .map(|path| if self.output.redacts() { "a report".into() } else { path.to_string_lossy() });
         let text = match self.output.format() {

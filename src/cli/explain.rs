@@ -116,7 +116,18 @@ fn from_paste(log: &Log, question: &mut Question, is_wanted: bool) -> Facts {
 /// `803`, `error 803`, `xid 79` or `nvml 18`. A bare number is CUDA's if CUDA has it, and else an Xid or an exit status.
 fn of_code(words: &str) -> Result<Option<Log>> {
     let lower = words.to_lowercase();
+    // "Xid 13, Graphics Exception" goes on after its number.
+    let is_xid = lower.starts_with("xid");
+    let end = lower
+        .char_indices()
+        .skip_while(|(_, c)| !c.is_ascii_digit())
+        .find(|(_, c)| !c.is_ascii_digit())
+        .filter(|_| is_xid);
+    let lower = lower[..end.map_or(lower.len(), |(at, _)| at)].trim_end_matches(')');
     let label = lower.trim_end_matches(|c: char| c.is_ascii_digit());
+    if label.ends_with('-') && !is_xid || label.contains(|c: char| c.is_ascii_digit()) {
+        return Ok(None);
+    }
     let Ok(number) = lower[label.len()..].parse::<u16>() else { return Ok(None) };
     let label: Vec<&str> =
         label.split(|c: char| !c.is_alphabetic()).filter(|it| !["", "error", "code", "status"].contains(it)).collect();

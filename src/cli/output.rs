@@ -51,7 +51,7 @@ fn print(mut stream: impl Write, text: &str) -> io::Result<()> {
 }
 
 /// A reader sees the old file or the new one, and a failure leaves the old.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+pub fn replace(path: &Path, text: &str) -> io::Result<()> {
     let existing = path.metadata().ok();
     if existing.as_ref().is_some_and(|file| !file.is_file()) {
         // Renaming over /dev/null or a pipe would replace it.

@@ -96,7 +96,7 @@ impl Run {
             if needs_cause { [EVERY_TOPIC, &[Topic::Watched, Topic::Symptoms]].concat() } else { vec![Topic::Watched] };
         let patience = Duration::from_secs(if watch.was_interrupted() { 3 } else { 30 });
         let timeout = self.timeout.or(Some(patience));
-        let targets = vec![target.map_or_else(|| self.command[0].clone(), OsString::from)];
+        let targets = vec![self.command[0].clone()];
         let diagnose = Diagnose {
             layout: Layout::Run,
             topics: topics.clone(),
@@ -112,9 +112,15 @@ impl Run {
             },
         };
         let question = Question { topics, ignore: self.ignore, ..Question::default() };
-        let mut facts = diagnose.gather(&question, None);
+        let mut facts = diagnose.gather(&question, target.filter(|_| needs_cause));
         facts.targets.iter_mut().flatten().for_each(|target| target.chosen = Chosen::Process);
         facts.log = (needs_cause && watch.has_failed()).then(|| symptoms_of(&watch, logs));
+        // The cgroup counts every kill for memory, so a SIGKILL that it did not count came from someone.
+        if watch.memory_kills == 0
+            && facts.host.as_ref().is_some_and(|host| host.resources.memory_group.known().is_some())
+        {
+            facts.log.iter_mut().for_each(|log| log.sightings.retain(|it| it.phrase != "SIGKILL"));
+        }
         facts.watch = Some(watch);
         diagnose.conclude(facts, &question).map(drop)
     }

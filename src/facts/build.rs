@@ -12,6 +12,7 @@ pub struct Target {
     pub path: String,
     pub chosen: Chosen,
     pub python: Option<Python>,
+    pub script: Option<crate::slurm::script::Script>,
     pub builds: Vec<Build>,
     /// `None` if it was not asked for, or the target loads nothing by itself.
     pub loading: Option<Loading>,

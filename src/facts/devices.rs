@@ -2,7 +2,7 @@
 
 use super::{
     Change, ComputeMode, Condition, CudaDevice, CudaView, Facts, KernelGpu, Memory, MigInstance, NvmlGpu, PciDevice,
-    Platform, Probe, Process, Scheduler, SmokeRun, Virtualisation,
+    Platform, Probe, Process, SmokeRun, Virtualisation,
 };
 use crate::cuda::mask::{self, Candidate};
 use crate::cuda::{Capability, PciAddress, Uuid, gpu_models};
@@ -267,7 +267,7 @@ impl<'a> Devices<'a> {
     pub fn is_granted(&self, device: &Device) -> bool {
         let Some(job) = self.facts.job() else { return true };
         let has_mask = self.facts.mask().is_some();
-        if job.scheduler != Scheduler::Slurm {
+        if job.grants_by_mask() && !job.is_unmanaged {
             return has_mask && device.is_visible();
         }
         if job.holds_all(self.within_reach()) {

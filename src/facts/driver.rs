@@ -104,6 +104,8 @@ pub struct Process {
     pub memory_bytes: Option<u64>,
     /// False for one that only draws.
     pub compute: bool,
+    /// The Slurm job that it belongs to.
+    pub job_id: Option<u64>,
 }
 
 /// What CUDA answers in one environment.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fact, Job, Logged, Resources, Services};
+use super::{Cluster, Fact, Job, Logged, Resources, Services};
 use crate::cuda::{DriverVersion, PciAddress, Uuid};
 
 pub const NVIDIA_VENDOR: u16 = 0x10de;
@@ -25,6 +25,10 @@ pub struct Host {
     pub job: Option<Job>,
     /// How many GPUs Slurm has on record for this node.
     pub slurm_node_gpus: Fact<u32>,
+    /// Slurm's name for this node, in a job.
+    pub slurm_node: Option<String>,
+    /// `None` where there is no Slurm, or it was not asked.
+    pub cluster: Option<Cluster>,
     /// Whether CUDA programs go through an MPS server.
     pub mps: bool,
     /// Display and compute devices of every vendor.

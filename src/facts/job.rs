@@ -8,6 +8,13 @@ pub struct Job {
     /// Slurm's node-wide indices. Under device confinement they are not CUDA's.
     pub gpu_ids: Option<Vec<u32>>,
     pub gpu_count: Option<u32>,
+    #[serde(default)]
+    pub place: JobPlace,
+    /// Whether the controller has the job down for any GPU. Asked only if no variable shows a grant.
+    pub has_gpus_on_record: Option<bool>,
+    /// Slurm does not know of this node's GPUs, so every job on it has them all.
+    #[serde(default)]
+    pub is_unmanaged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,14 +26,34 @@ pub enum Scheduler {
     GridEngine,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum JobPlace {
+    /// A batch script, or anything that cannot be told from one.
+    #[default]
+    Script,
+    Step,
+    /// The shell that salloc leaves on the machine where it was typed.
+    Allocation,
+    /// A prolog or epilog.
+    Hook,
+}
+
 impl Job {
+    /// Whether only the mask shows what was granted.
+    pub fn grants_by_mask(&self) -> bool {
+        self.granted().is_none()
+            && (self.scheduler != Scheduler::Slurm
+                || (self.has_gpus_on_record == Some(true) && self.place != JobPlace::Allocation))
+    }
+
     pub fn granted(&self) -> Option<usize> {
         self.gpu_count.map(|count| count as usize).or(self.gpu_ids.as_ref().map(Vec::len))
     }
 
     /// Whether the job holds all of the `reachable` GPUs, as it does under confinement.
     pub fn holds_all(&self, reachable: usize) -> bool {
-        self.granted().is_some_and(|granted| granted >= reachable)
+        self.is_unmanaged || self.granted().is_some_and(|granted| granted >= reachable)
     }
 
     /// The mask that selects exactly the grant, where it can be told.

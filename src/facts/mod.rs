@@ -5,6 +5,7 @@
 //! holds paths, and one called `message` or `output` holds free text from outside.
 
 mod build;
+mod cluster;
 mod condition;
 pub mod devices;
 mod driver;
@@ -24,6 +25,7 @@ mod watch;
 use serde::{Deserialize, Serialize};
 
 pub use build::*;
+pub use cluster::*;
 pub use condition::*;
 pub use driver::*;
 pub use fact::*;
@@ -41,6 +43,7 @@ pub use watch::*;
 
 use crate::cuda::DriverVersion;
 use crate::cuda::libraries::Rule;
+use crate::slurm::script::Script;
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -83,6 +86,18 @@ impl Facts {
 
     pub fn job(&self) -> Option<&Job> {
         self.host.as_ref()?.job.as_ref()
+    }
+
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.host.as_ref()?.cluster.as_ref()
+    }
+
+    pub fn scripts(&self) -> impl Iterator<Item = (&Target, &Script)> {
+        self.targets.iter().flatten().filter_map(|target| Some((target, target.script.as_ref()?)))
+    }
+
+    pub fn has_only_scripts(&self) -> bool {
+        self.scripts().count() > 0 && self.targets.iter().flatten().all(|target| target.script.is_some())
     }
 
     pub fn trial(&self, change: &Change) -> Option<&CudaView> {

@@ -35,7 +35,7 @@ pub enum Withheld {
 impl Withheld {
     pub fn reason(self) -> &'static str {
         match self {
-            Self::Passive => "--passive was given",
+            Self::Passive => "this was a passive look, which creates no context",
             Self::OutsideGrant => "the GPU was not granted to this job",
             Self::NearlyFull => "the GPU's memory is nearly full",
             Self::Prohibited => "the GPU's compute mode forbids it",

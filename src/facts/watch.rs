@@ -38,6 +38,8 @@ pub struct Watch {
     /// Processes that the memory cgroup killed meanwhile.
     pub memory_kills: u64,
     pub crashes: Vec<Crash>,
+    pub given_mask: OwnMask,
+    /// Those that differ from it.
     pub masks: Vec<OwnMask>,
 }
 
@@ -116,10 +118,10 @@ pub struct Site {
     pub symbol: Option<String>,
 }
 
-/// A process that had another `CUDA_VISIBLE_DEVICES` than the command was started with.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The `CUDA_VISIBLE_DEVICES` of a process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct OwnMask {
     pub program: String,
-    /// Its value; `None` if it was removed.
+    /// Its value; `None` if it is not set.
     pub output: Option<String>,
 }

@@ -3,6 +3,7 @@
 mod command;
 mod cuda;
 mod each_gpu;
+pub mod fleet;
 mod host;
 mod import;
 mod library;
@@ -22,7 +23,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-pub use process::{Persona, Watched, die_of, inspect, watch};
+pub use process::{Persona, WITNESS_ARGUMENT, Watched, die_of, inspect, watch, witness};
 pub use smoke::SmokePolicy;
 pub use worker::{USUAL_TIMEOUT, WORKER_ARGUMENT, serve};
 
@@ -35,6 +36,8 @@ use worker::{Patience, Request, Session, Worker};
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Scope {
     NoDriver,
+    /// Nothing of the driver, but Slurm's records.
+    Records,
     /// Which GPUs there are.
     Enumeration,
     /// That, and whatever could explain the answer: trials, logs, health and Slurm's records.
@@ -62,6 +65,25 @@ pub struct Plan {
     pub persona: Option<Persona>,
 }
 
+impl Plan {
+    /// Nothing but the host, and what `scope` adds.
+    pub fn of(scope: Scope, sysroot: PathBuf) -> Self {
+        Self {
+            sysroot,
+            timeout: USUAL_TIMEOUT,
+            scope,
+            smoke: None,
+            peers: false,
+            targets: None,
+            libraries: false,
+            toolchain: false,
+            toolchain_required: false,
+            import: false,
+            persona: None,
+        }
+    }
+}
+
 /// Only who is asking, and when.
 pub fn nothing_yet() -> Facts {
     Facts {
@@ -83,7 +105,8 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
         let targets = plan.targets.as_ref().map(|named| scope.spawn(|| read_targets(&session, &root, plan, named)));
         // Host files come first, since loading an NVIDIA library can create device nodes.
         facts.host = Some(host::survey(&session, &root, plan));
-        let _keeps_gpus_up = (plan.scope != Scope::NoDriver).then(|| probe_driver(&session, &root, plan, &mut facts));
+        let _keeps_gpus_up = (!matches!(plan.scope, Scope::NoDriver | Scope::Records))
+            .then(|| probe_driver(&session, &root, plan, &mut facts));
         if let Some((targets, toolchain)) = targets.map(joined) {
             (facts.targets, facts.toolchain) = (Some(targets), toolchain);
         }
@@ -153,7 +176,7 @@ fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
 }
 
 /// Maps every item at once, each on a thread of its own.
-fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+pub fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     thread::scope(|scope| {
         let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
         threads.into_iter().map(joined).collect()

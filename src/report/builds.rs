@@ -20,7 +20,8 @@ pub struct TargetEntry<'a> {
 
 impl<'a> TargetEntry<'a> {
     pub fn new(target: &'a Target) -> Self {
-        let is_fully_read = target.complete && target.unread.is_empty() && target.refusal.is_none();
+        let is_fully_read =
+            target.complete && target.unread.is_empty() && target.refusal.is_none() && target.script.is_none();
         Self {
             path: &target.path,
             chosen: target.chosen,

@@ -70,8 +70,8 @@ fn area_of(topic: Topic) -> Area {
         Topic::Smoke | Topic::Features | Topic::Health => Area::Gpus,
         Topic::Builds | Topic::Compiling => Area::Builds,
         Topic::Libraries => Area::Libraries,
-        Topic::Devices | Topic::Containers | Topic::Watched | Topic::Symptoms => Area::Environment,
-        Topic::Host => Area::Host,
+        Topic::Devices | Topic::Containers | Topic::Jobs | Topic::Watched | Topic::Symptoms => Area::Environment,
+        Topic::Host | Topic::Fleet => Area::Host,
     }
 }
 

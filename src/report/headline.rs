@@ -17,11 +17,17 @@ pub fn of(report: &Report, case: &Case) -> String {
     let problems = notable.iter().filter(|finding| finding.severity < Severity::Note).count();
     let (sentence, mentioned) = match (report.verdict, &notable[..]) {
         (_, [first, ..]) if first.severity < Severity::Note && report.symptoms.is_some() => (gist(first), 1),
+        (Verdict::Ok, _) if case.facts.scripts().count() > 0 => (good_news(report, case), 0),
+        (Verdict::Ok, [note, ..]) if note.check == checks::jobs::login::CHECK.id => {
+            (on_login_node(report, case, gist(note)), 0)
+        }
         (Verdict::Ok, [note, ..]) if note.gist.is_some() => (format!("{}; {}", good_news(report, case), gist(note)), 0),
         (Verdict::Ok, _) | (_, []) => (good_news(report, case), 0),
         // A summary with a colon is a whole sentence already.
         (_, [first, second, ..])
-            if [first, second].iter().all(|it| !gist(it).contains(':'))
+            if second.check != checks::jobs::login::CHECK.id
+                && case.facts.scripts().count() == 0
+                && [first, second].iter().all(|it| !gist(it).contains(':'))
                 && (second.severity < Severity::Note || (second.gist.is_some() && !gist(first).contains(VARIABLE))) =>
         {
             (format!("{}, and {}", gist(first), gist(second)), 2)
@@ -56,6 +62,19 @@ fn capitalised(sentence: &str) -> String {
     }
 }
 
+fn on_login_node(report: &Report, case: &Case, place: String) -> String {
+    let builds = report.builds.iter().flatten().filter(|build| build.backend == Backend::Cuda);
+    let fitting: Vec<&BuildEntry> = builds.filter(|build| build.fits.iter().all(|it| it.fit <= Fit::Jit)).collect();
+    if fitting.is_empty() || !case.hardware.is_choice || case.hardware.gpus.is_empty() {
+        return place;
+    }
+    format!(
+        "{place}; {} has code for {}",
+        subject(&fitting),
+        words::list(case.hardware.gpus.iter().map(|gpu| gpu.label()))
+    )
+}
+
 fn after_command(report: &Report, command: &CommandEntry) -> String {
     let used = command.gpus.iter().filter(|gpu| gpu.used == Some(true)).count();
     let usage = if used > 0 { format!(", having used {}", words::count(used, "GPU")) } else { String::new() };
@@ -66,6 +85,12 @@ fn after_command(report: &Report, command: &CommandEntry) -> String {
 fn good_news(report: &Report, case: &Case) -> String {
     if report.findings.iter().any(|finding| finding.ignored && finding.severity < Severity::Note) {
         return "no problem was found besides those ignored".to_owned();
+    }
+    if case.facts.scripts().count() > 0 {
+        return format!(
+            "no mistake was found in {}",
+            words::list(case.facts.scripts().map(|(target, _)| words::file_name(&target.path)))
+        );
     }
     if report.question.is_of_log() {
         return "no error that gpucheck knows was found in this text; `gpucheck doctor` checks the machine".to_owned();

@@ -4,8 +4,10 @@ mod builds;
 mod command;
 mod devices;
 pub mod diff;
+pub mod fleet;
 mod headline;
 mod libraries;
+mod partitions;
 pub mod redact;
 pub mod render;
 pub mod saved;
@@ -20,6 +22,7 @@ use builds::{BuildEntry, TargetEntry};
 use command::CommandEntry;
 use devices::DeviceEntry;
 use libraries::LibraryEntry;
+use partitions::PartitionEntry;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -29,6 +32,9 @@ pub struct Report<'a> {
     pub schema_version: u32,
     pub gpucheck_version: &'static str,
     pub host: &'a str,
+    /// Slurm's name for the host, in a job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<&'a str>,
     pub time: &'a str,
     pub verdict: Verdict,
     /// The text report's first line.
@@ -50,11 +56,14 @@ pub struct Report<'a> {
     pub symptoms: Option<Vec<Symptom>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandEntry<'a>>,
+    /// On a login node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partitions: Option<Vec<PartitionEntry<'a>>>,
     pub question: &'a Question,
     pub facts: &'a Facts,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Ok,
@@ -93,6 +102,7 @@ impl<'a> Report<'a> {
             schema_version: SCHEMA_VERSION,
             gpucheck_version: env!("CARGO_PKG_VERSION"),
             host: &facts.host_name,
+            node: facts.host.as_ref().and_then(|host| host.slurm_node.as_deref()),
             time: &facts.time,
             verdict: verdict(&diagnosis.findings),
             summary: String::new(),
@@ -124,6 +134,7 @@ impl<'a> Report<'a> {
                 || facts.inspected.is_some())
             .then(|| libraries::entries(facts)),
             symptoms: diagnosis.symptoms,
+            partitions: partitions::entries(&case),
             command: facts
                 .watch
                 .as_ref()

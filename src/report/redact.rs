@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::cuda::libraries;
+use crate::cuda::{gpu_models, libraries};
 use crate::facts::Facts;
 
 /// Folder and program names that say nothing about anyone. Everything else in a path is private.
@@ -79,6 +79,7 @@ fn with(redactor: &mut Redactor, facts: &Facts) -> serde_json::Result<Facts> {
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Paths => *text = text.split(':').map(|path| redactor.path(path)).collect::<Vec<_>>().join(":"),
         Kind::Name => *text = redactor.name(text),
+        Kind::SlurmNames => *text = redactor.slurm_names(text),
         Kind::Symbol if ["cu", "nccl", "nv"].iter().any(|it| text.trim_start_matches('_').starts_with(it)) => {}
         Kind::Symbol => *text = redactor.name(text),
         Kind::Text | Kind::Other => {}
@@ -86,7 +87,7 @@ fn with(redactor: &mut Redactor, facts: &Facts) -> serde_json::Result<Facts> {
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Text => *text = redactor.text(text),
         Kind::Other => *text = redactor.uuids(&UUID, text),
-        Kind::Paths | Kind::Name | Kind::Symbol => {}
+        Kind::Paths | Kind::Name | Kind::SlurmNames | Kind::Symbol => {}
     });
     let facts: Facts = serde_json::from_value(value)?;
     Ok(Facts { host_name: "host".to_owned(), user_name: Some("user".to_owned()), redacted: true, ..facts })
@@ -97,6 +98,8 @@ enum Kind {
     Paths,
     /// Of a program, file or package.
     Name,
+    /// Of partitions, features and GPU types, alone or in a list or a constraint.
+    SlurmNames,
     /// Of a function. Only those of NVIDIA's libraries are public.
     Symbol,
     Text,
@@ -114,7 +117,8 @@ fn visit(value: &mut Value, kind: Kind, change: &mut impl FnMut(Kind, &mut Strin
                     key if key == "path" || key.ends_with("_path") || key.ends_with("_paths") => Kind::Paths,
                     "message" | "output" | "settings" => Kind::Text,
                     "environment_module" => Kind::Paths,
-                    "program" | "soname" | "group" => Kind::Name,
+                    "program" | "soname" | "group" | "slurm_node" => Kind::Name,
+                    "partition" | "constraint" | "features" | "label" => Kind::SlurmNames,
                     "symbol" => Kind::Symbol,
                     "name" | "distribution" if is_build => Kind::Name,
                     _ => kind,
@@ -169,6 +173,20 @@ impl Redactor {
             extension.unwrap_or_default()
         );
         self.names.entry(name.to_owned()).or_insert(stand_in).clone()
+    }
+
+    fn slurm_names(&mut self, list: &str) -> String {
+        let is_operator = |c: char| ",|&[]()*".contains(c);
+        let is_common = |name: &str| {
+            let is_model =
+                name.len() <= 9 && name.chars().all(char::is_alphanumeric) && gpu_models::capability_of(name).is_some();
+            is_model || ["gpu", "cpu", "batch", "normal", "debug", "short", "long", "ib", "nvlink"].contains(&name)
+        };
+        let part = |part: &str| {
+            let name = part.trim_end_matches(is_operator);
+            format!("{}{}", if is_common(name) { name.to_owned() } else { self.name(name) }, &part[name.len()..])
+        };
+        list.split_inclusive(is_operator).map(part).collect()
     }
 
     fn path(&mut self, path: &str) -> String {

@@ -1,5 +1,6 @@
 //! Reading a saved report back. Only its facts and question are used: the findings are made anew.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -13,7 +14,7 @@ use crate::checks::Question;
 use crate::facts::{FORMAT_VERSION, Facts};
 
 /// A report of an eight-GPU node is about 40 KiB.
-const LARGEST: u64 = 64 << 20;
+pub const LARGEST: u64 = 64 << 20;
 
 #[derive(Deserialize)]
 pub struct Saved {
@@ -40,15 +41,7 @@ fn parse(bytes: &[u8]) -> Result<Saved> {
         bail!("it is larger than the limit of 64 MiB");
     }
     let text = decode(bytes);
-    // What a terminal, a job's log or a forum's code fence put before and after the report is skipped.
-    let starts_line = |at: &usize| text[..*at].rsplit(['\n', '\r']).next().is_some_and(|it| it.trim().is_empty());
-    let Some(start) = text.match_indices('{').map(|(at, _)| at).find(starts_line) else {
-        bail!(if text.trim().is_empty() {
-            "it is empty"
-        } else {
-            "it is not JSON; save a report with `gpucheck --json`"
-        });
-    };
+    let start = start_of_json(&text)?;
     let mut documents = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
     let report = documents.next().context("it is empty")?.map_err(|error| {
         let lines_before = text[..start].matches('\n').count();
@@ -71,13 +64,24 @@ fn parse(bytes: &[u8]) -> Result<Saved> {
     serde_json::from_value(report).context("its facts are incomplete or damaged")
 }
 
+/// What a terminal, a job's log or a forum's code fence put before and after the report is skipped.
+pub fn start_of_json(text: &str) -> Result<usize> {
+    let mut lines =
+        text.split_inclusive(['\n', '\r']).scan(0, |end, line| Some((std::mem::replace(end, *end + line.len()), line)));
+    match lines.find(|(_, line)| line.trim_start().starts_with('{')) {
+        Some((start, line)) => Ok(start + line.len() - line.trim_start().len()),
+        None if text.trim().is_empty() => bail!("it is empty"),
+        None => bail!("it is not JSON; save a report with `gpucheck --json`"),
+    }
+}
+
 /// A PowerShell redirect writes UTF-16, and Windows editors add a byte-order mark or use their own code page.
-fn decode(bytes: &[u8]) -> String {
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let unmarked = match bytes {
         [1..=0x7f, 0, ..] => encoding_rs::UTF_16LE,
         [0, 1..=0x7f, ..] => encoding_rs::UTF_16BE,
         _ if str::from_utf8(bytes).is_err() => encoding_rs::WINDOWS_1252,
         _ => encoding_rs::UTF_8,
     };
-    unmarked.decode(bytes).0.into_owned()
+    unmarked.decode(bytes).0
 }

@@ -161,7 +161,7 @@ fn closed_device_nodes_are_named() {
         one.json_unprivileged("doctor").finding("device-node-denied")["summary"],
         "this user may not open the device node of GPU 2"
     );
-    assert_eq!(one.env("LSB_JOBID", "7").json_unprivileged("doctor").findings(), ["note gpu-missing-from-driver"]);
+    assert_eq!(one.env("PBS_JOBID", "7").json_unprivileged("doctor").findings(), ["note gpu-missing-from-driver"]);
 }
 
 #[test]

@@ -30,6 +30,9 @@ fn codes_names_and_messages_lead_to_their_causes() {
         ("xid 79", "gpu-lost"),
         ("Xid31", "program-bug"),
         ("119", "xid-logged"),
+        ("Xid 13, Graphics Exception", "program-bug"),
+        ("'srun: error: gpu03: task 0: Out Of Memory'", "memory-limit-hit"),
+        ("'line 9: 12345 Killed   python train.py --gpus 4'", "memory-limit-hit"),
         ("nvml 18", "driver-version-mismatch"),
         ("137", "memory-limit-hit"),
         ("cuInit failed with error code 999", "uvm-unavailable"),
@@ -59,6 +62,9 @@ fn an_ordinary_training_log_has_no_symptom() {
 node3:811:811 [0] NCCL INFO NET/Plugin: Plugin load returned 2 : libnccl-net.so: cannot open shared object file: No such file or directory
 E external/local_xla/xla/stream_executor/cuda/cuda_dnn.cc:9261] Unable to register cuDNN factory
 W dso_loader.cc:64] Could not load dynamic library 'libnvinfer.so.7'; dlerror: libnvinfer.so.7: cannot open shared object file
+CUDA graphs take more memory per GPU. If you are running out of memory, lower gpu_memory_utilization
+Allocator (GPU_0_bfc) ran out of memory trying to allocate 2GiB. The caller indicates that this is not a failure
+cudaGetDeviceCount: 2\nInstalling signal handlers for SIGSEGV\nWARNING: No oom-kill-disable support
 GPU available: True (cuda), used: True\nLOCAL_RANK: 0 - CUDA_VISIBLE_DEVICES: [0,1]
 Epoch 3: 100%|██████| 803/803 [01:39<00:00, loss=0.999, error=100]\nvalidation error 35, 3 units killed by dropout
 GPU 0: 45% util, out of 81920 MiB memory\nCUDA error checking is enabled; cuInit took 100 ms\nResuming from step 209";
@@ -188,4 +194,16 @@ fn a_check_is_described_and_a_missing_file_is_an_error() {
     assert_eq!(sandbox.json("explain shm-small").report()["checks"][0]["id"], "shm-small");
     let missing = sandbox.run("explain slurm-7.out");
     assert!(missing.status == 2 && missing.stderr.contains("cannot read slurm-7.out"));
+}
+
+#[test]
+fn what_is_no_evidence_is_not_taken_for_any() {
+    assert_eq!(machine("no-gpu", &[]).json("explain cuda 11.2").causes().len(), 0);
+    assert_eq!(
+        first_cause(&elsewhere(POST.replace("1.12.0+cu102", "1.12.0a0+git664058f"))),
+        "arch-unsupported possible"
+    );
+    assert_eq!(first_cause(&elsewhere(format!("{POST}PyTorch version: 2.2.1+cu121"))), "arch-unsupported possible");
+    let down = machine("rtx-4090", &["module_unloaded = true"]);
+    assert_eq!(down.json("explain 'unspecified launch failure'").findings(), ["error driver-not-loaded"]);
 }

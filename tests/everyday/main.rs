@@ -2,6 +2,7 @@
 
 mod builds;
 mod causes;
+mod cluster;
 mod compiling;
 mod devices;
 mod diff;
@@ -17,6 +18,7 @@ mod healthy;
 mod host;
 mod importing;
 mod interface;
+mod jobs;
 mod libraries;
 mod loader_differential;
 mod mask;

@@ -69,7 +69,7 @@ fn in_a_job_no_fix_reaches_beyond_the_grant() {
     assert!(job("2,3").finding("gpus-hidden")["fix"].is_null());
     assert_eq!(job("all").commands("visible-devices-invalid"), "export CUDA_VISIBLE_DEVICES=2,3");
     let no_grant = Sandbox::new("four-l40s", "").env("PBS_JOBID", "7").mask("").json("doctor");
-    assert_eq!(no_grant.commands("visible-devices-empty"), "");
+    assert_eq!(no_grant.commands("job-without-gpu"), "");
 }
 
 #[test]

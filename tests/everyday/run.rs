@@ -1,10 +1,11 @@
 //! A watched command, and a running process.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
 
 use insta::assert_snapshot;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use serde_json::Value;
 
 use crate::situations::*;
@@ -143,7 +144,7 @@ fn a_trace_finds_the_crash_in_a_child_and_the_programs_own_mask() {
 fn a_fault_that_is_survived_is_no_crash() {
     let sandbox = machine("no-gpu", &[]);
     let source = "#include <setjmp.h>\n#include <signal.h>\nstatic sigjmp_buf back; static void go(int s) { siglongjmp(back, s); }
-        int main(void) { signal(SIGSEGV, go); if (!sigsetjmp(back, 1)) *(volatile int *)8 = 1; return 0; }";
+        int main(void) { signal(SIGSEGV, go); if (!sigsetjmp(back, 1)) *(volatile int *)8 = 1; return 1; }";
     compile(&sandbox.path("runtime"), source, &[], &[]);
     assert_eq!(watch(&sandbox, "--trace", "./runtime").1.check_status("process-crashed"), "passed");
 }
@@ -230,4 +231,33 @@ fn a_process_is_judged_by_its_own_environment_and_libraries() {
     notebook.wait().unwrap();
     let gone = sandbox.run(&format!("doctor --pid {}", notebook.id()));
     assert!(gone.status == 2 && gone.stderr.contains("there is no process"));
+}
+
+#[test]
+fn a_signal_to_the_whole_group_arrives_once() {
+    let sandbox = machine("no-gpu", &[]);
+    let script = "trap \"echo got\" USR1; echo ready; i=0; while [ $i -lt 12 ]; do /bin/sleep 0.05; i=$((i + 1)); done";
+    let mut command = sandbox.gpucheck(&format!("run -o report -- /bin/sh -c '{script}'"));
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().unwrap();
+    first_line(&mut child);
+    kill_process_group(Pid::from_child(&child), Signal::USR1).unwrap();
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"got\n");
+}
+
+#[test]
+fn the_command_starts_with_the_signal_settings_that_it_would_have_had() {
+    let show = "/bin/grep -E 'Sig(Blk|Ign)' /proc/self/status";
+    let outcome = machine("no-gpu", &[])
+        .shell(&format!("trap '' PIPE HUP; {show}; \"$0\" run --sysroot root -o report -- {show}"));
+    // The C library keeps two signals above these for itself.
+    let lines: Vec<u64> =
+        outcome.stdout.lines().map(|line| u64::from_str_radix(&line[8..], 16).unwrap() & 0x7fff_ffff).collect();
+    assert_eq!(lines[..2], lines[2..]);
+}
+
+#[test]
+fn a_failure_is_judged_in_the_environment_that_a_wrapper_made() {
+    let sandbox = machine("rtx-4090", &[]).mask("");
+    write(&sandbox.path("job"), "export CUDA_VISIBLE_DEVICES=0; exec /bin/false");
+    assert_eq!(watch(&sandbox, "--trace", "/bin/sh job").1.findings(), ["warning mask-changed-by-program"]);
 }

@@ -7,6 +7,7 @@ mod environments;
 mod founding;
 mod kernel;
 mod libraries;
+mod slurm;
 #[path = "../support/mod.rs"]
 mod support;
 mod symptoms;

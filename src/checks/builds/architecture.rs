@@ -55,6 +55,7 @@ impl Misfit<'_> {
         let severity = match self.judged.build.kind {
             _ if !self.gpus.iter().any(|gpu| gpu.is_wanted) => Severity::Note,
             BuildKind::VendorLibrary => usual.max(Severity::Warning),
+            _ if case.hardware.is_choice && self.gpus.len() < case.hardware.gpus.len() => usual.max(Severity::Warning),
             _ => usual,
         };
         let needs = words::list(self.gpus.iter().map(|gpu| format!("sm_{}", gpu.capability.sm())));

@@ -1,5 +1,6 @@
 //! The GPUs and driver that builds are judged against.
 
+use crate::checks::jobs::{login, partitions};
 use crate::checks::{Assumed, AssumedGpu, Case, Skip, not_checked, words};
 use crate::cuda::releases::{self, Driver};
 use crate::cuda::{Capability, DriverVersion};
@@ -12,6 +13,8 @@ pub struct Hardware {
     pub gpus: Vec<Gpu>,
     pub driver: Option<Driver>,
     pub is_assumed: bool,
+    /// The GPUs are a cluster's, of which a job needs only one kind.
+    pub is_choice: bool,
     /// True even where no capability is known, as when the driver is down.
     pub has_gpu: bool,
 }
@@ -41,7 +44,8 @@ fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
 
 impl Hardware {
     pub fn of(case: &Case) -> Self {
-        if let Some(assumed) = &case.question.assumed {
+        let of_cluster = login::served_cluster(case).map(|cluster| partitions::hardware(cluster.gpu_groups()));
+        if let Some(assumed) = case.question.assumed.as_ref().or(of_cluster.as_ref()) {
             let gpus = words::grouped(&assumed.gpus, |gpu| gpu.capability).into_iter().map(|(capability, same)| Gpu {
                 capability,
                 names: distinct(same.iter().filter_map(|gpu| gpu.name.as_deref())),
@@ -52,7 +56,13 @@ impl Hardware {
                 Some(cuda) => Some(Driver { version: assumed.driver.clone(), cuda: Some(cuda) }),
                 None => assumed.driver.clone().map(Driver::from_version),
             };
-            return Self { gpus: gpus.collect(), driver, is_assumed: true, has_gpu: true };
+            return Self {
+                gpus: gpus.collect(),
+                driver,
+                is_assumed: true,
+                has_gpu: true,
+                is_choice: case.question.assumed.is_none(),
+            };
         }
         let known = case.devices.iter().filter_map(|device| Some((device.capability()?, device)));
         let gpus = words::grouped(known, |(capability, _)| *capability).into_iter().map(|(capability, same)| {
@@ -65,7 +75,13 @@ impl Hardware {
             }
         });
         let has_gpu = case.has_sign_of_gpu();
-        Self { gpus: gpus.collect(), driver: observed_driver(case).filter(|_| has_gpu), is_assumed: false, has_gpu }
+        Self {
+            gpus: gpus.collect(),
+            driver: observed_driver(case).filter(|_| has_gpu),
+            is_assumed: false,
+            has_gpu,
+            is_choice: false,
+        }
     }
 
     /// The same hardware, to judge other builds against. Another job's mask says nothing about the node.

@@ -41,6 +41,8 @@ fn read<'a>(case: &Case<'a>, wanted: fn(&Judged) -> bool) -> Result<Vec<Judged<'
     let Some(targets) = &case.facts.targets else { return not_checked("no target was read") };
     if !builds.is_empty() {
         Ok(builds)
+    } else if case.facts.scripts().count() > 0 {
+        not_checked("only running a job script could tell what it starts; name that as a target too")
     } else if targets.iter().any(|target| !target.complete || !target.unread.is_empty()) {
         not_checked("the target could not be read in full")
     } else {

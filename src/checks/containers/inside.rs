@@ -2,14 +2,14 @@
 
 use crate::checks::case::Machine;
 use crate::checks::driver::remedies;
-use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Skip, Topic, not_applicable, words};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Skip, Topic, jobs, not_applicable, words};
 use crate::cuda::errors::{NVML_OPERATING_SYSTEM, UNKNOWN};
 use crate::facts::{CUDA_LIBRARY, Container, Gap, NodeAccess, Platform};
 
 pub const WITHOUT_GPU: Check = Check {
     id: "container-without-gpu",
     topic: Topic::Containers,
-    about: "Error: the container was started without GPUs. The fix is in its runtime's words",
+    about: "Error: the container was started without GPUs, or a job script would start it so. The fix is in its runtime's words",
     advice: "Start the container with `--gpus all` (Docker), `--device nvidia.com/gpu=all` (Podman), `--nv` (Apptainer) or a `nvidia.com/gpu` limit (Kubernetes).",
     explains: &[
         "no-gpu",
@@ -22,7 +22,7 @@ pub const WITHOUT_GPU: Check = Check {
         "nvml-init-failed",
     ],
     always_shown: false,
-    run: without_gpu,
+    run: |case| jobs::either(without_gpu(case), jobs::script::container_without_gpu(case)),
 };
 
 pub const WITHOUT_COMPUTE: Check = Check {

@@ -62,6 +62,9 @@ fn short_of_scheduler(case: &Case, host: &Host) -> Result<Option<Finding>, Skip>
             format!("this job was granted {}, but the driver offers it {offered}", words::count(granted, "GPU"));
         return Ok(Some(Finding::error(summary).evidence("Granted", granted, "Slurm's variables").fix(fix)));
     }
+    if host.job.is_some() {
+        return not_applicable("the job was granted no number of GPUs");
+    }
     let recorded = match (host.slurm_node_gpus.get(), host.slurm_node_gpus.gap()) {
         (Some(count), _) => count as usize,
         (_, Some(Gap::Failed { message })) => return not_checked(format!("scontrol failed: {message}")),

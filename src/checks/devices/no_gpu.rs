@@ -1,4 +1,4 @@
-use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked, words};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Topic, not_applicable, not_checked, words};
 use crate::facts::{Fact, Gap, Host, Library, Platform};
 
 pub const CHECK: Check = Check {
@@ -6,7 +6,7 @@ pub const CHECK: Check = Check {
     topic: Topic::Devices,
     about: "Error: no NVIDIA GPU, and no other check explains it. Names another vendor's GPU if there is one",
     advice: "Use a machine that has an NVIDIA GPU. `lspci -d 10de:` lists them.",
-    explains: &["cuda-init-failed", "nvml-init-failed"],
+    explains: &["cuda-init-failed", "nvml-init-failed", "gpu-count-short"],
     always_shown: false,
     run,
 };
@@ -15,6 +15,9 @@ fn run(case: &Case) -> Outcome {
     let machine = case.machine()?;
     if case.has_sign_of_gpu() {
         return PASSED;
+    }
+    if case.expects_no_gpu() || case.facts.has_only_scripts() {
+        return not_applicable("jobs are submitted here, not run");
     }
     let count = if case.facts.cuda.is_some() { &machine.cuda.count } else { &machine.nvml.count };
     let is_unanswered = |library: &Fact<Library>| library.gap().or(count.gap()) == Some(&Gap::NotReached);
@@ -27,6 +30,11 @@ fn run(case: &Case) -> Outcome {
             Fix::by_user("Install NVIDIA's driver in Windows, not in Linux, then run this in Windows:")
                 .run("wsl --shutdown"),
         ),
+        _ if host.slurm_node_gpus.get().is_some_and(|count| count > 0) => {
+            Finding::error("this compute node has lost all of its GPUs")
+                .evidence_of("On record", host.slurm_node_gpus.get(), "Slurm")
+                .fix(Fix::by_admin("Drain the node, power-cycle it, and look for the GPUs in its management log."))
+        }
         (_, Some(gap)) => Finding::error("there is probably no NVIDIA GPU here: the driver offers none")
             .gist("No NVIDIA GPU was found here")
             .certainty(Certainty::Likely)

@@ -1,6 +1,6 @@
 use crate::checks::devices::absence::Absence;
 use crate::checks::driver::remedies::KERNEL_LOG;
-use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_checked, words};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Topic, not_applicable, not_checked, words};
 use crate::cuda::mask::VARIABLE;
 use crate::facts::devices::Device;
 use crate::facts::{Change, Gap, Host, NodeAccess, Platform};
@@ -20,6 +20,10 @@ fn run(case: &Case) -> Outcome {
     let Some(failure) = machine.cuda.count.gap() else { return PASSED };
     if *failure == Gap::NotReached {
         return not_checked("cuInit was not reached, or did not return");
+    }
+    // Login nodes often have the driver's libraries, to build against.
+    if case.expects_no_gpu() {
+        return not_applicable("no GPU is expected here");
     }
     // "No device" is the right answer where every GPU is absent for a reason of its own.
     let is_accounted_for = |device| !matches!(case.absence(device), Some(Absence::CudaDown | Absence::Unanswered));

@@ -1,5 +1,5 @@
 use crate::checks::words::assignment;
-use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Topic};
+use crate::checks::{Case, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_applicable};
 use crate::cuda::errors::CUDA_STUB_LIBRARY;
 use crate::facts::{CUDA_LIBRARY, Change, Fact, Host, Library, NVML_LIBRARY};
 
@@ -24,6 +24,9 @@ fn run(case: &Case) -> Outcome {
 fn of_this_process(case: &Case) -> Outcome {
     let machine = case.machine()?;
     let (host, cuda) = (machine.host, machine.cuda);
+    if case.expects_no_gpu() {
+        return not_applicable("no GPU is expected here, and a stub serves for linking");
+    }
     let is_stub = |library: &Fact<Library>| library.known().is_some_and(|library| library.stub);
     let path_of = |library: &Fact<Library>| library.known().and_then(|library| library.path.clone());
     let unversioned = host.copies_of("libcuda.so").next().filter(|file| file.stub && cuda.has_devices());

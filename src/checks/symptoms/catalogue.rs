@@ -19,15 +19,16 @@ pub const KINDS: &[Kind] = &[
             requires use of the nvidia open kernel modules")
         .causes("module-flavour-wrong driver-dropped-gpu"),
     kind("legacy-gpu", "This driver does not support the GPU.")
-        .says(".xx legacy drivers|system is not supported by the|nvrm: no nvidia gpu found|nvidia driver will ignore")
-        .causes("driver-dropped-gpu module-flavour-wrong no-gpu"),
+        .says(".xx legacy drivers|system is not supported by the|nvrm: no nvidia gpu found|nvidia driver will ignore|\
+            could not insert 'nvidia': no such device|nvidia probe routine failed")
+        .causes("driver-dropped-gpu module-flavour-wrong nouveau-holds-gpu gpu-lost no-gpu"),
     kind("other-driver", "Another driver has taken the GPU.")
         .says("probe routine was not called|nouveau kernel driver is currently in use|is already bound to nouveau|\
             is already bound to vfio")
         .causes("nouveau-holds-gpu gpu-missing-from-driver"),
     kind("no-module", "The running kernel has no such module.")
         .says("module nvidia not found|module nvidia-current not found|could not insert 'nvidia': exec format error|\
-            nvidia: disagrees about version|nvidia kernel module missing")
+            nvidia: disagrees about version|nvidia kernel module missing|bad return status for module build")
         .causes("module-missing-for-kernel driver-not-loaded"),
     kind("no-uvm", "The nvidia-uvm module or its device node is not there.")
         .says("module nvidia-uvm not found|module nvidia_uvm not found|could not insert 'nvidia_uvm'|\
@@ -41,8 +42,9 @@ pub const KINDS: &[Kind] = &[
     kind("adapter-failed", "The driver found a GPU but could not start it.")
         .says("rminitadapter failed|rm_init_adapter failed|no devices were found|nvml_error_gpu_not_found|\
             nvml_error_irq_issue|interrupt request issue|insufficient external power|\
-            nvml_error_insufficient_power|corrupted inforom|nvml_error_corrupted_inforom")
-        .causes("gpu-missing-from-driver module-flavour-wrong gpu-lost container-without-gpu"),
+            nvml_error_insufficient_power|corrupted inforom|nvml_error_corrupted_inforom|\
+            region assigned to your nvidia device is invalid")
+        .causes("gpu-missing-from-driver module-flavour-wrong job-without-gpu gpu-lost container-without-gpu"),
     kind("reset-wanted", "The GPU is in an error state until it is reset.")
         .says("gpu requires reset|nvml_error_reset_required|gpu reset required")
         .causes("reset-required ecc-uncorrectable xid-logged"),
@@ -57,7 +59,7 @@ pub const KINDS: &[Kind] = &[
     kind("nvml-no-driver", "NVML found no kernel module to talk to.")
         .says("communicate with the nvidia driver|driver not loaded|driver_not_loaded|drivernotloaded")
         .causes("driver-not-loaded module-missing-for-kernel secure-boot-blocks-module nouveau-holds-gpu \
-            driver-dropped-gpu module-flavour-wrong driver-stub-loaded container-without-gpu no-gpu"),
+            driver-dropped-gpu module-flavour-wrong driver-stub-loaded container-without-gpu no-gpu login-node"),
     kind("nvml-denied", "This user may not open the driver's device nodes.")
         .says("nvml: insufficient permissions|nvml_error_no_permission|nvmlerror_nopermission|\
             /dev/nvidiactl (permission denied|/dev/nvidiactl: permission denied")
@@ -67,14 +69,16 @@ pub const KINDS: &[Kind] = &[
             nvml_error_operating_system")
         .causes("device-access-revoked gpu-lost vgpu-unlicensed wsl-driver-shadowed nvml-init-failed"),
     kind("nvml-failed", "torch could not start NVML.")
-        .says("can't initialize nvml|nvmlinit_v2() failed|nvmlinit_v2_() internal assert")
+        .says("can't initialize nvml|nvmlinit_v2() failed|nvmlinit_v2_() internal assert|nvml_success == |\
+            nvmlerror_functionnotfound|nvml_error_function_not_found")
         .causes("driver-version-mismatch device-access-revoked container-without-gpu driver-not-loaded \
             driver-stub-loaded nvml-init-failed"),
     kind("no-nvml", "The driver's own tools and libraries are not there.")
         .says("nvidia-smi: command not found|nvidia-smi: not found|command 'nvidia-smi' not found|\
             nvml shared library not found|nvml_error_library_not_found|nvmlerror_librarynotfound|\
-            find libnvidia-ml.so|libnvidia-ml.so.1: cannot open")
-        .causes("container-without-gpu driver-not-loaded driver-library-missing no-gpu"),
+            find libnvidia-ml.so|libnvidia-ml.so.1: cannot open|libnvidia-ml.so.1: file too short|\
+            or directory: 'nvidia-smi'|\"nvidia-smi\": executable file not found")
+        .causes("container-without-gpu driver-not-loaded login-node driver-library-missing no-gpu"),
     kind("mig-empty", "MIG is on, and there is no instance to compute on.")
         .says("mig mode is enabled, but no mig devices|has mig enabled but no|with mig enabled but no")
         .causes("mig-no-instances"),
@@ -87,24 +91,29 @@ pub const KINDS: &[Kind] = &[
         .says("could not select device driver|unresolvable cdi devices|invalid runtime name: nvidia|\
             no runtime for \"nvidia\"|failed to discover gpu vendor from cdi")
         .causes("container-runtime-unconfigured"),
+    kind("no-such-device", "The container was to get a GPU that the host does not offer.")
+        .says(": unknown device|but no adapters were found")
+        .beside("nvidia-container-cli")
+        .causes("gpu-missing-from-driver no-gpu gpu-lost"),
     kind("image-too-new", "The image asks for a newer driver than the host has.")
         .says("unsatisfied condition: cuda>=|this container was built for nvidia driver release")
         .causes("driver-too-old"),
     kind("image-no-driver", "The container was given no driver.")
         .says("the nvidia driver was not detected|could not find any nv files on this host|\
             could not find any nv libraries")
-        .causes("container-without-gpu driver-not-loaded"),
+        .causes("container-without-gpu driver-not-loaded login-node"),
     // Builds
     kind("wrong-architecture", "The build has no code for this GPU.")
         .says("no kernel image is available|no_binary_for_gpu|nokernelimagefordevice|\
             is not compatible with the current pytorch installation|pytorch no longer supports this gpu|\
             invalid device function|invaliddevicefunction|status_arch_mismatch|ignoring visible gpu device|\
-            only supports ampere gpus or newer|minimum cuda capability supported")
+            only supports ampere gpus or newer|minimum cuda capability supported|\
+            too old to be supported by the triton")
         .codes(&[209, 98])
         .causes("arch-unsupported arch-partial package-cuda-mismatch"),
     kind("bad-image", "The driver cannot load the build's code.")
         .says("device kernel image is invalid|cuda_error_invalid_image|invalidkernelimage|named symbol not found|\
-            cudaerrorsymbolnotfound|invalid device symbol|cudaerrorinvalidsymbol")
+            cudaerrorsymbolnotfound|invalid device symbol|cudaerrorinvalidsymbol|cuda_error_not_found")
         .codes(&[200, 500, 13])
         .causes("driver-too-old arch-unsupported ptx-too-new"),
     kind("ptx-version", "The PTX is newer than the driver or the assembler.")
@@ -129,14 +138,14 @@ pub const KINDS: &[Kind] = &[
         .causes("driver-library-missing container-without-compute"),
     kind("old-driver", "The driver is older than the build's CUDA.")
         .says("driver on your system is too old|not supported in the installed cuda driver|\
-            call_requires_newer_driver|callrequiresnewerdriver")
+            call_requires_newer_driver|callrequiresnewerdriver|driver is not compatible with nsight")
         .codes(&[36])
         .causes("driver-too-old compat-library-unusable"),
     kind("insufficient-driver", "The CUDA runtime found an old driver, or no driver at all.")
         .says("driver version is insufficient|insufficientdriver|insufficient_driver")
         .codes(&[35])
         .causes("driver-too-old container-without-gpu driver-library-missing container-without-compute \
-            driver-not-loaded no-gpu"),
+            driver-not-loaded login-node no-gpu"),
     kind("cpu-build", "The package was built without CUDA.")
         .says("not compiled with cuda enabled|not linked with support for cuda devices|has no attribute '_cuda_|\
             cuda-enabled jaxlib is not installed|compiled without gpu support|\
@@ -149,7 +158,7 @@ pub const KINDS: &[Kind] = &[
             xformers can't load c++/cuda extensions|is not compatible with the installed jaxlib|\
             mismatched pjrt plugin|undefined symbol: _zn3c10|undefined symbol: _znk3c10|undefined symbol: _zn2at|\
             undefined symbol: _znk2at|undefined symbol: _zn5torch|undefined symbol: _znk5torch|\
-            cuda setup failed despite gpu")
+            cuda setup failed despite gpu|could not run 'torchvision::")
         .causes("package-cuda-mismatch package-shadowed library-shadowed"),
     // Compiling
     kind("no-nvcc", "A build could not find the CUDA toolkit.")
@@ -157,7 +166,8 @@ pub const KINDS: &[Kind] = &[
             bin/nvcc: no such file|no such file or directory: '/usr/local/cuda/bin/nvcc|cuda_home does not exist|\
             no cmake_cuda_compiler could be found|could not find nvcc|nvcc was not found|\
             cuda_runtime.h: no such file|cuda.h: no such file|cuda_runtime_api.h: no such file|\
-            libdevice not found|can't find libdevice directory|couldn't invoke ptxas|no ptx compilation provider")
+            libdevice not found|can't find libdevice directory|couldn't invoke ptxas|no ptx compilation provider|\
+            cannot find -lcudart|cusparse.h: no such file|cublas_v2.h: no such file")
         .causes("toolkit-missing toolkit-mismatch"),
     kind("nvcc-mismatch", "The toolkit is of another release than the framework's CUDA.")
         .says("mismatches the version that was used to compile|does not match the version torch was compiled with|\
@@ -166,7 +176,7 @@ pub const KINDS: &[Kind] = &[
     kind("nvcc-architecture", "The compiler does not know the target that it was given.")
         .says("unsupported gpu architecture|is not defined for option 'gpu-name'|\
             is not defined for option 'gpu-architecture'|unknown cuda arch|invalid value for --gpu-architecture|\
-            ptxas does not support cc")
+            ptxas does not support cc|requires .target sm_")
         .causes("toolkit-lacks-arch toolkit-mismatch"),
     kind("host-compiler", "nvcc does not accept this gcc.")
         .says("unsupported gnu version|greater than the maximum required version by cuda|\
@@ -187,7 +197,7 @@ pub const KINDS: &[Kind] = &[
         .says("found no nvidia driver|libcuda.so.1: cannot open|libcuda.so: cannot open|libcuda.so.1: file too short|\
             cuda driver library cannot be found|could not find cuda drivers on your machine|\
             unable to find libcuda.so|libcuda.so.1 => not found")
-        .causes("container-without-gpu container-without-compute driver-library-missing driver-not-loaded \
+        .causes("container-without-gpu container-without-compute driver-library-missing driver-not-loaded login-node \
             no-gpu"),
     kind("missing-symbol", "A library was loaded, but it is of a release that lacks something.")
         .says("undefined symbol|: symbol lookup error|not defined in file lib")
@@ -206,12 +216,13 @@ pub const KINDS: &[Kind] = &[
     kind("framework-library", "The framework could not load one of its CUDA libraries.")
         .says("cannot dlopen some gpu libraries|unable to load cu|unable to load any of {libcudnn|\
             could not load library libcu|is not found or cannot be loaded|library was not found|\
-            failed to create cudaexecutionprovider|sublibrary_loading_failed|outdated cu")
-        .beside("gpu libraries|cudnn|cublas|cusparse|cusolver|cufft|cupti|cuda")
+            failed to create cudaexecutionprovider|sublibrary_loading_failed|outdated cu|failed to open libnvrtc")
+        .beside("gpu libraries|cudnn|cublas|cusparse|cusolver|cufft|cupti|cuda|nvrtc")
         .causes("library-shadowed library-missing packages-collide"),
     kind("library-version", "The cuDNN or NCCL that was loaded is not the one that the build wants.")
         .says("cudnn version incompatibility|but source was compiled with|status_version_mismatch|\
-            sublibrary_version_mismatch|mismatched nccl version|dnn library initialization failed")
+            sublibrary_version_mismatch|mismatched nccl version|dnn library initialization failed|\
+            cannot load symbol cu|dnn library is not found|but jax was built against")
         .causes("library-shadowed library-versions-mixed packages-collide gpu-memory-held"),
     kind("loader-trace", "The loader's trace shows it searching for a CUDA library.")
         .says("trying file=")
@@ -252,8 +263,7 @@ pub const KINDS: &[Kind] = &[
         .codes(&[46])
         .causes("gpu-busy vgpu-unlicensed gpu-memory-held reset-required mps-unavailable smoke-failed"),
     kind("after-fork", "CUDA was used in a process, and then again in its forked child.")
-        .says("re-initialize cuda in forked subprocess|cuda initialized before forking|\
-            os.fork() is incompatible with multithreaded")
+        .says("re-initialize cuda in forked subprocess|cuda initialized before forking")
         .causes("program-fork-unsafe"),
     kind("mask-changed", "torch counted the GPUs under one mask and used them under another.")
         .says("device < num_gpus")
@@ -263,19 +273,20 @@ pub const KINDS: &[Kind] = &[
         .causes("program-bug"),
     kind("bad-index", "The program asked for a GPU number beyond those that CUDA sees.")
         .says("invalid device ordinal|invalid device id|cuda_error_invalid_device|cudaerrorinvaliddevice|\
-            but torch.cuda.device_count() is|duplicate gpu detected|invalid cuda device")
+            but torch.cuda.device_count() is|duplicate gpu detected|invalid cuda device|but your machine only has")
         .codes(&[101])
         .causes("program-bad-index gpus-hidden visible-devices-invalid gpu-missing-from-cuda mig-limits-visibility \
-            gpu-lost gpu-missing-from-driver mig-no-instances cuda-init-failed"),
+            gpu-lost gpu-missing-from-driver job-mask-overridden mig-no-instances cuda-init-failed"),
     kind("no-device", "CUDA started, and was left with no GPU.")
         .says("no cuda-capable device|cuda_error_no_device|cudaerrornodevice|no cuda gpus are available|\
             torch.cuda.is_available() is false|no gpus found|no gpu/tpu found|no supported gpu backend found|\
             no visible gpu devices|no compatible gpus were discovered|\
-            driver does not appear to be running on this host")
+            driver does not appear to be running on this host|but cuda is not available|\
+            instances of gpu are present|0 active drivers")
         .codes(&[100])
-        .causes("visible-devices-invalid visible-devices-empty container-without-gpu driver-not-loaded \
+        .causes("visible-devices-invalid visible-devices-empty job-without-gpu container-without-gpu driver-not-loaded \
             mask-changed-by-program wsl-driver-shadowed device-access-revoked device-node-denied mig-no-instances \
-            cpu-only-build no-gpu cuda-init-failed"),
+            cpu-only-build login-node no-gpu cuda-init-failed"),
     kind("unknown", "The driver failed, and gave no reason.")
         .says("cuda unknown error|cuda_error_unknown|cudaerrorunknown|error: unknown error|: unknown error|\
             -> unknown error")
@@ -297,6 +308,9 @@ pub const KINDS: &[Kind] = &[
         .says("err_nvgpuctrperm|cupti_error_insufficient_privileges|\
             permission to access nvidia gpu performance counters")
         .causes("profiling-unavailable"),
+    kind("counters-busy", "Another profiler or a monitor such as DCGM holds the performance counters.")
+        .says("a driver resource was unavailable")
+        .causes("profiling-unavailable"),
     kind("no-metrics", "The profiler cannot sample this GPU.")
         .says("gpu-metrics-device|profiling is not supported on|virtualized_device_not_supported|\
             gpus are supported. see the user guide|none of the installed gpus are supported")
@@ -310,7 +324,7 @@ pub const KINDS: &[Kind] = &[
     kind("shared-memory", "Shared memory ran out.")
         .says("killed by signal: bus error|out of shared memory|insufficient shared memory|\
             unable to write to file </torch_|error while creating shared memory segment|failed to extend /dev/shm|\
-            unable to allocate shared memory")
+            unable to allocate shared memory|posix_fallocate failed")
         .causes("shm-small memory-limit-hit"),
     kind("shared-memory-gone", "A shared memory file vanished while in use.")
         .says("could not unlink the shared memory file|unable to open shared memory object")
@@ -321,11 +335,15 @@ pub const KINDS: &[Kind] = &[
     kind("locked-memory", "Memory could not be registered for RDMA.")
         .says("ibv_reg_mr failed|ibv_reg_mr_iova2 failed|ibv_create_cq failed|ibv_create_qp failed|rlimit_memlock is")
         .causes("memlock-low"),
+    kind("step-killed", "Slurm killed the step for want of host memory.")
+        .says(": out of memory\n")
+        .beside("srun:|slurmstepd")
+        .causes("memory-limit-hit program-out-of-memory"),
     kind("killed", "The kernel or the scheduler killed the process, usually for want of host memory.")
         .says("killed by signal: killed|oom-kill|oom_kill event|oomkilled|out of memory: killed process|\
             exceeded job memory limit|with signal sigkill|signal 9 (sigkill)|signals.sigkill|exit code 137|\
             exitcode: -9|exitcode  : -9|can't allocate memory| killed  |\nkilled\n")
-        .unless("cuda|gpu|oom_kill 0|oomkilled: false|oomkilled\": false")
+        .unless("oom_kill 0|oomkilled: false|oomkilled\": false|oom-kill-disable")
         .causes("memory-limit-hit program-out-of-memory"),
     // While computing
     kind("ecc", "The GPU's memory returned an error that could not be corrected.")
@@ -348,9 +366,10 @@ pub const KINDS: &[Kind] = &[
     kind("out-of-memory", "The GPU's memory is full.")
         .says("out of memory|outofmemory|out_of_memory|cudaerrormemoryallocation|status_alloc_failed|\
             oom when allocating|is less than desired gpu memory|no available memory for the cache blocks|\
-            failed to cuda calloc|cudamalloc failed")
-        .beside("cuda|gpu|cupy|cublas|cudnn|resource_exhausted|tensor|cache blocks|xla")
+            failed to cuda calloc|cudamalloc failed|failed to allocate memory")
+        .beside("cuda|gpu|cupy|cublas|cudnn|resource_exhausted|resourceexhausted|tensor|cache blocks|xla")
         .codes(&[2])
+        .unless("if you|this is not a failure|except |test_|::test|to avoid|to prevent|in case of")
         .causes("program-out-of-memory gpu-memory-held"),
     kind("assertion", "A kernel met a value that it checks for, usually an index or a label out of range.")
         .says("device-side assert|cuda_error_assert|cudaerrorassert|srcindex < srcselectdimsize|\
@@ -379,36 +398,44 @@ pub const KINDS: &[Kind] = &[
     kind("bad-argument", "The program passed CUDA something invalid.")
         .says("cuda error: invalid argument|cuda_error_invalid_value|cudaerrorinvalidvalue|invalid resource handle|\
             cuda_error_invalid_handle|invalid device context|cuda_error_invalid_context|context is destroyed|\
-            context_is_destroyed|contextisdestroyed|invalidresourcehandle|driver shutting down|cuda_error_deinitialized|\
-            expected all tensors to be on the same device")
-        .codes(&[1, 4, 201, 400, 709])
+            context_is_destroyed|contextisdestroyed|invalidresourcehandle|driver shutting down|\
+            cuda_error_deinitialized|expected all tensors to be on the same device|driver error: invalid argument|\
+            [cuda]: invalid argument|cuda_error_illegal_state")
+        .codes(&[1, 4, 201, 400, 401, 709])
         .causes("program-bug library-shadowed"),
     kind("not-supported", "This GPU or its configuration lacks what the program asked for.")
         .says("cuda error: operation not supported|cuda_error_not_supported|cudaerrornotsupported|\
-            cuda driver error: operation not supported|cuda_error_not_permitted")
+            cuda driver error: operation not supported|cuda_error_not_permitted|\
+            cuda error: operation not permitted\n|cudaerrornotpermitted")
         .codes(&[800, 801])
         .causes("vgpu-guest feature-unavailable mig-limits-visibility"),
     kind("library-start", "cuBLAS or cuDNN could not start, often after an earlier error or with memory full.")
         .says("status_not_initialized|could not create cudnn handle|failed to create cublas handle|\
             cudnn_status_internal_error|cusolver_status_internal_error|cufft_internal_error|\
             failed to get convolution algorithm|unable to find a valid cudnn algorithm|\
-            unable to find an engine to execute")
+            unable to find an engine to execute|library not initialized|cusolver internal error")
         .beside("cublas|cudnn|cusolver|cusparse|cufft|engine|convolution")
         .causes("program-out-of-memory program-bug library-shadowed gpu-memory-held library-versions-mixed"),
     kind("library-call", "cuBLAS or cuDNN refused a call.")
         .says("cublas_status_invalid_value|cublas_status_not_supported|cublas_status_internal_error|\
             cublas_status_execution_failed|cudnn_status_execution_failed|cudnn_status_not_supported|\
-            cudnn_status_bad_param|cudnn_status_mapping_error")
+            cudnn_status_bad_param|cudnn_status_mapping_error|cublas_status_mapping_error|\
+            no execution plans support the graph|gemm launch failed")
         .unless("plan failed with a cudnnexception")
         .causes("library-versions-mixed program-bug library-shadowed arch-unsupported"),
+    kind("nccl-multicast", "NCCL could not use the NVSwitch's multicast. NCCL_NVLS_ENABLE=0 does without.")
+        .says("(nvls) multicast memory|nvls.cc")
+        .beside("warn|failed")
+        .causes("fabric-not-ready nvlink-down"),
     kind("nccl-system", "A system call or a connection of NCCL's failed.")
-        .says("ncclsystemerror|unhandled system error")
+        .says("ncclsystemerror|unhandled system error|no socket interface found")
         .causes("shm-small memlock-low open-files-low driver-version-mismatch"),
     kind("nccl-cuda", "A CUDA call inside NCCL failed. NCCL_DEBUG=WARN shows which.")
         .says("ncclunhandledcudaerror|unhandled cuda error")
         .causes("program-out-of-memory driver-too-old library-shadowed peer-copy-failed fabric-not-ready"),
     kind("nccl-timeout", "The ranks stopped waiting for each other.")
-        .says("collective operation timeout|watchdog got stuck|ncclremoteerror|ncclinvalidusage|ncclinternalerror")
+        .says("collective operation timeout|watchdog got stuck|ncclremoteerror|ncclinvalidusage|ncclinternalerror|\
+            nccl error: invalid usage|nccl communicator was aborted")
         .causes("program-bug peer-copy-failed gpu-lost nvlink-down"),
     kind("internal-assertion", "torch found its own state impossible. If that happens at random places, suspect the host.")
         .says("internal assert failed")
@@ -421,11 +448,16 @@ pub const KINDS: &[Kind] = &[
         .says("exited unexpectedly")
         .beside("dataloader")
         .causes("memory-limit-hit shm-small program-fork-unsafe"),
+    kind("cpu-instruction", "The program used an instruction that this processor lacks.")
+        .says("illegal instruction (core dumped)|fatal python error: illegal instruction")
+        .causes("program-bug cpu-instability-risk"),
     kind("bus-error", "The process used a mapped file that had no room or was cut short.")
         .says("bus error|sigbus")
+        .unless("handler|ignor")
         .causes("shm-small file-unreadable program-bug"),
     kind("segfault", "Native code used a bad address. `gpucheck run --trace` names the library.")
         .says("segmentation fault|sigsegv|segfault at|exit code 139|exitcode: -11")
+        .unless("handler|ignor")
         .causes("program-bug cpu-instability-risk host-memory-suspect library-shadowed program-fork-unsafe"),
     // Seen by `run`, and so in no text
     kind("crashed", "Native code used a bad address.")

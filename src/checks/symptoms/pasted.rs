@@ -29,6 +29,14 @@ fn first_word<T: std::str::FromStr>(text: Option<&str>) -> Option<T> {
 }
 
 pub fn read(pastes: &[String]) -> Pasted {
+    // A post that sets two machines side by side is evidence of neither.
+    let differs = |paste: &String, label| {
+        let values = paste.lines().filter_map(|line| after(&[line], label)?.split_whitespace().next());
+        words::grouped(values, |value| *value).len() > 1
+    };
+    if pastes.iter().any(|paste| differs(paste, "PyTorch version") || differs(paste, "Driver Version")) {
+        return Pasted::default();
+    }
     let lines: Vec<&str> = pastes.iter().flat_map(|paste| paste.lines()).collect();
     let either = |labels: &[&str]| {
         labels.iter().find_map(|label| after(&lines, label).filter(|it| !it.starts_with("Deprecated")))
@@ -127,7 +135,11 @@ pub fn target(pasted: &Pasted) -> Option<Target> {
     if pasted.torch.is_none() && pasted.torch_targets.is_empty() {
         return None;
     }
-    let published = || torch_wheels::targets_of(Release::leading(pasted.torch.as_ref()?)?, pasted.torch_cuda?);
+    let is_release = |version: &&String| {
+        version.split("+cu").next().is_some_and(|it| it.chars().all(|c| c.is_ascii_digit() || c == '.'))
+    };
+    let published =
+        || torch_wheels::targets_of(Release::leading(pasted.torch.as_ref().filter(is_release)?)?, pasted.torch_cuda?);
     let code = Some(pasted.torch_targets.clone()).filter(|it| !it.is_empty()).or_else(published);
     let is_marked = |mark: &str| pasted.torch.as_ref().is_some_and(|version| version.contains(mark));
     let build = Build {

@@ -26,7 +26,9 @@ const BEFORE_CODE: &[&str] = &[
     "cuda driver error",
     "cudaerror",
     "cuinit",
-    "cudagetdevicecount",
+    "cudagetdevicecount returned",
+    "cudagetdevicecount failed",
+    "cudagetdevicecount() failed",
     "cuda_error",
     "cuda error code",
 ];

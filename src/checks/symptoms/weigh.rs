@@ -40,7 +40,7 @@ fn status(case: &Case, id: &str, findings: &[Finding], checks: &[CheckStatus]) -
     match checks.iter().find(|check| check.id == id).map(|check| check.status) {
         // Most bad memory reports nothing, and a paste says nothing of the extensions beside torch.
         _ if id == "host-memory-suspect"
-            || (case.hardware.is_assumed && !["driver-too-old", "cpu-only-build"].contains(&id)) =>
+            || (case.question.assumed.is_some() && !["driver-too-old", "cpu-only-build"].contains(&id)) =>
         {
             CauseStatus::Possible
         }
@@ -56,7 +56,9 @@ fn status(case: &Case, id: &str, findings: &[Finding], checks: &[CheckStatus]) -
 /// Returns the symptoms. Findings that they confirm become errors, and come first.
 pub fn weigh(case: &Case, log: &Log, findings: &mut Vec<Finding>, checks: &mut [CheckStatus]) -> Vec<Symptom> {
     let readings: Vec<_> = log.sightings.iter().filter_map(|sighting| Some((sighting, read(sighting)?))).collect();
-    let from_paste = |id: &str| pasted::verdict(id, &log.pasted).filter(|_| case.facts.nvml.is_none());
+    // Beside an error from nvidia-smi, its table is of another time or place.
+    let is_stale = log.sightings.iter().any(|it| it.kind.contains("nvml"));
+    let from_paste = |id: &str| pasted::verdict(id, &log.pasted).filter(|_| case.facts.nvml.is_none() && !is_stale);
     for id in readings.iter().flat_map(|(_, (_, ids))| ids) {
         if let Some((_, Some(finding))) = from_paste(id).filter(|_| findings.iter().all(|it| it.check != *id)) {
             findings.push(advised(id, finding));
@@ -121,11 +123,11 @@ fn promote(case: &Case, symptoms: &[Symptom], findings: &mut Vec<Finding>) {
         }
     }
     let is_cause = |finding: &Finding| symptoms.iter().flat_map(|it| &it.causes).any(|it| it.check == finding.check);
+    // Where CUDA does not work at all, most causes could not be checked, and that must be said.
+    let is_down = case.usable_gpus() == Some(0) && case.has_sign_of_gpu();
     if case.question.is_of_log() {
         findings.retain(|finding| {
-            is_cause(finding)
-                || finding.leaves_incomplete
-                || (case.hardware.is_assumed && finding.severity < Severity::Note)
+            is_cause(finding) || finding.leaves_incomplete || (is_down && finding.severity == Severity::Error)
         });
     }
     findings.sort_by_key(|finding| (finding.severity, !is_cause(finding)));
@@ -146,8 +148,17 @@ fn guess(case: &Case, symptoms: &[Symptom], findings: &[Finding]) -> Option<Find
     };
     Some(match likeliest {
         Some(check) if check.topic == Topic::Symptoms => {
-            let summary = format!("the cause is probably not the machine: {}", check.cause());
+            let is_cleared = case.usable_gpus().is_some_and(|count| count > 0);
+            let summary = format!(
+                "{} {}",
+                if is_cleared { "the cause is probably not the machine:" } else { "the likeliest cause is that" },
+                check.cause()
+            );
             advised(check.id, Finding::error(summary).certainty(Certainty::Likely))
+        }
+        Some(check) if check.id == "xid-logged" => {
+            unexplained("the GPU or its driver had a fault, as its Xid says".to_owned())
+                .fix(Fix::by_admin("Reset the GPU or reboot. If it recurs, have the card tested."))
         }
         // That lead has a finding of its own.
         Some(check) if findings.iter().any(|it| it.check == check.id && it.severity < Severity::Note) => return None,

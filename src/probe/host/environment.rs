@@ -16,8 +16,13 @@ const SETTINGS: &[&str] = &[
     "CUDA_DISABLE_PTX_JIT",
     "NVIDIA_VISIBLE_DEVICES",
     "NVIDIA_DRIVER_CAPABILITIES",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_MODULE_LOADING",
+    "NCCL_P2P_DISABLE",
+    "NCCL_IB_DISABLE",
+    "PYTORCH_CUDA_ALLOC_CONF",
 ];
-const SEARCH_PATHS: &[&str] = &["LD_LIBRARY_PATH", "LD_PRELOAD"];
+const SEARCH_PATHS: &[&str] = &["LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH"];
 
 pub fn recorded() -> Environment {
     let values = |names: &[&str]| -> BTreeMap<String, String> {

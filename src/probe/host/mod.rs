@@ -10,15 +10,17 @@ mod resources;
 mod root;
 mod scheduler;
 mod services;
+mod slurm_records;
 
 use serde::{Deserialize, Serialize};
 
 pub use resources::memory_group;
 pub use root::{Files, Root, field, read_text};
+pub use scheduler::{job_of_process, slurm_job_id};
 
 use super::worker::{Link, Patience, Request, Session, Worker, sys};
 use super::{Plan, Scope};
-use crate::facts::{Host, NodeAccess, Probe};
+use crate::facts::{Host, JobPlace, NodeAccess, Probe, Scheduler};
 
 #[derive(Serialize, Deserialize)]
 pub struct HostRequest {
@@ -33,7 +35,8 @@ pub fn host_name() -> String {
 }
 
 pub fn survey(session: &Session, root: &Root, plan: &Plan) -> Host {
-    let process = plan.persona.as_ref().map_or("/proc/self".to_owned(), |persona| format!("/proc/{}", persona.pid));
+    let process =
+        plan.persona.as_ref().and_then(|it| it.pid).map_or("/proc/self".to_owned(), |pid| format!("/proc/{pid}"));
     let request = Request::Host(HostRequest { root: root.clone(), scope: plan.scope, process });
     Worker::start(session, &[]).ask_all(Probe::Host, &request, Patience::Shared).pop().unwrap_or_else(from_variables)
 }
@@ -43,6 +46,7 @@ fn from_variables() -> Host {
     Host {
         environment: environment::recorded(),
         job: scheduler::job(),
+        slurm_node: scheduler::variable("SLURMD_NODENAME"),
         glibc: Some(sys::glibc_version()),
         ..Host::default()
     }
@@ -61,7 +65,11 @@ pub fn observe(link: &Link, request: &HostRequest) {
         ..from_variables()
     };
     link.publish(&host);
-    if request.scope == Scope::NoDriver {
+    if request.scope == Scope::Records {
+        slurm_records::add(&files, &mut host);
+        link.publish(&host);
+    }
+    if matches!(request.scope, Scope::NoDriver | Scope::Records) {
         return;
     }
     host.pci = pci::display_devices(&files).into();
@@ -84,8 +92,16 @@ pub fn observe(link: &Link, request: &HostRequest) {
     if is_unclaimed && !host.module.loaded {
         host.module = module_files::with_obstacles(&files, host.module);
     }
-    if request.scope == Scope::Diagnosis && scheduler::job().is_none() && host.container.is_none() {
-        host.slurm_node_gpus = scheduler::node_gpus(link).into();
+    // A job that shows its grant needs no record, and a thousand of them starting must not ask for one.
+    let is_in_doubt = host
+        .job
+        .as_ref()
+        .is_none_or(|job| job.scheduler == Scheduler::Slurm && job.granted().is_none() && job.place != JobPlace::Hook);
+    if is_in_doubt
+        && (request.scope == Scope::Diagnosis
+            || (request.scope == Scope::Enumeration && host.nvidia_pci().count() == 0))
+    {
+        slurm_records::add(&files, &mut host);
     }
     if request.scope != Scope::Enumeration {
         let is_node = request.scope == Scope::Node;

@@ -1,47 +1,80 @@
-//! The batch job around this process, and Slurm's record of this node.
+//! The batch job around this process, from its variables.
 
 use std::env;
-use std::path::Path;
-use std::process::Command;
-use std::time::Duration;
 
-use crate::facts::{Gap, Job, Scheduler};
-use crate::probe::command::output_of;
-use crate::probe::worker::Link;
+use super::read_text;
+use crate::facts::{Job, JobPlace, Scheduler};
+use crate::slurm::hostlist;
 
-const CONTROLLER_WAIT: Duration = Duration::from_secs(2);
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn slurm_job_id() -> Option<String> {
+    variable("SLURM_JOB_ID").or_else(|| variable("SLURM_JOBID"))
+}
+
+/// The name that Slurm would know this machine by.
+pub fn node_name() -> String {
+    variable("SLURMD_NODENAME").unwrap_or_else(|| super::host_name().split('.').next().unwrap_or_default().to_owned())
+}
+
+fn numbers(list: &str) -> Option<Vec<u32>> {
+    list.split(',').map(|id| id.trim().parse().ok()).collect()
+}
 
 pub fn job() -> Option<Job> {
-    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
-    let scheduler = match () {
-        () if is_set("SLURM_JOB_ID") || is_set("SLURM_JOBID") => Scheduler::Slurm,
-        () if is_set("PBS_JOBID") => Scheduler::Pbs,
-        () if is_set("LSB_JOBID") => Scheduler::Lsf,
-        () if is_set("JOB_ID") && is_set("SGE_ROOT") => Scheduler::GridEngine,
-        () => return None,
-    };
-    let ids = env::var("SLURM_STEP_GPUS").or_else(|_| env::var("SLURM_JOB_GPUS")).ok();
-    Some(Job {
+    let of = |scheduler, gpu_ids, gpu_count| Job {
         scheduler,
-        gpu_ids: ids.and_then(|ids| ids.split(',').map(|id| id.trim().parse().ok()).collect()),
-        gpu_count: env::var("SLURM_GPUS_ON_NODE").ok().and_then(|count| count.trim().parse().ok()),
+        gpu_ids,
+        gpu_count,
+        place: JobPlace::Script,
+        has_gpus_on_record: None,
+        is_unmanaged: false,
+    };
+    let count = |items: usize| u32::try_from(items).ok();
+    Some(if slurm_job_id().is_some() {
+        let place = slurm_place();
+        // A step inherits its batch script's variable, whatever it was given itself.
+        let is_own = place != JobPlace::Step
+            || variable("SLURM_GPUS_ON_NODE").is_some() && variable("CUDA_VISIBLE_DEVICES").is_some();
+        let ids = variable("SLURM_STEP_GPUS").or_else(|| variable("SLURM_JOB_GPUS").filter(|_| is_own));
+        let on_node = variable("SLURM_GPUS_ON_NODE")
+            .filter(|_| is_own || ids.is_some())
+            .and_then(|count| count.trim().parse().ok());
+        Job { place, ..of(Scheduler::Slurm, ids.and_then(|ids| numbers(&ids)), on_node) }
+    } else if variable("PBS_JOBID").is_some() {
+        of(Scheduler::Pbs, None, None)
+    } else if variable("LSB_JOBID").is_some() {
+        // These are minors, which need not be CUDA's numbers, so only their count is used.
+        of(Scheduler::Lsf, None, variable("CUDA_VISIBLE_DEVICES_ORIG").and_then(|ids| count(ids.split(',').count())))
+    } else {
+        variable("JOB_ID").and(variable("SGE_ROOT"))?;
+        let granted = ["SGE_HGR_gpu", "SGE_HGR_GPU", "SGE_HGR_gpus", "SGE_HGR_cuda"].into_iter().find_map(variable);
+        of(Scheduler::GridEngine, None, granted.and_then(|ids| count(ids.split_whitespace().count())))
     })
 }
 
-/// `Absent` where there is no Slurm, or this machine is not one of its nodes.
-pub fn node_gpus(link: &Link) -> Result<u32, Gap> {
-    link.reading(Path::new("scontrol"));
-    let host = super::host_name();
-    let node = host.split('.').next().unwrap_or_default();
-    let record = output_of(Command::new("scontrol").args(["--oneliner", "show", "node", node]), CONTROLLER_WAIT)?;
-    let gres = record.split_whitespace().find_map(|field| field.strip_prefix("Gres=")).ok_or(Gap::Absent)?;
-    Ok(count_gpus(gres))
+fn slurm_place() -> JobPlace {
+    let is_elsewhere = || {
+        let nodes = variable("SLURM_JOB_NODELIST").and_then(|list| hostlist::expand(&list).ok());
+        variable("SLURMD_NODENAME").is_none() && nodes.is_some_and(|nodes| !nodes.contains(&node_name()))
+    };
+    // The steps that Slurm makes itself, such as salloc's interactive one, have numbers near 2^32.
+    let is_step = variable("SLURM_STEP_ID").and_then(|id| id.parse::<u32>().ok()).is_some_and(|id| id < 1 << 31);
+    match () {
+        () if variable("SLURM_SCRIPT_CONTEXT").is_some_and(|context| context.contains("slurmd")) => JobPlace::Hook,
+        () if is_step => JobPlace::Step,
+        () if is_elsewhere() => JobPlace::Allocation,
+        () => JobPlace::Script,
+    }
 }
 
-/// From `gpu:a100:2(S:0,1),gpu:t4:1,shard:8`.
-fn count_gpus(gres: &str) -> u32 {
-    let without_sockets: String = gres.split(['(', ')']).step_by(2).collect();
-    let gpus = without_sockets.split(',').filter(|resource| resource.starts_with("gpu:"));
-    gpus.map(|resource| resource.rsplit(':').next().and_then(|count| count.parse().ok()).unwrap_or(1))
-        .fold(0, u32::saturating_add)
+/// Any user may read a process's cgroup, and only its own user its environment.
+pub fn job_of_process(folder: &std::path::Path) -> Option<u64> {
+    let number_after = |file: &str, label: &str| {
+        let text = read_text(&folder.join(file)).ok()?;
+        text.split_once(label)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    };
+    number_after("cgroup", "/job_").or_else(|| number_after("environ", "SLURM_JOB_ID="))
 }

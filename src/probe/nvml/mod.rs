@@ -11,7 +11,7 @@ pub use api::Api;
 pub use usage::{Meter, Usage, measure};
 
 use super::each_gpu::ask_each;
-use super::host::{Root, read_text};
+use super::host::{Root, job_of_process, read_text};
 use super::library;
 use super::worker::{Link, Patience, Request, Session, Worker};
 use crate::cuda::{Capability, errors};
@@ -131,7 +131,13 @@ fn processes(api: &Api, device: &Device, names_from: Option<&Root>) -> Result<Ve
     drawing.retain(|(pid, _)| computing.iter().all(|(other, _)| other != pid));
     let process = |(pid, memory_bytes): (u32, Option<u64>), compute| {
         let name = names_from.and_then(|root| read_text(&root.join(&format!("/proc/{pid}/comm"))).ok());
-        Process { pid, program: name.map(|name| name.trim_end().to_owned()), memory_bytes, compute }
+        Process {
+            pid,
+            program: name.map(|name| name.trim_end().to_owned()),
+            memory_bytes,
+            compute,
+            job_id: names_from.and_then(|root| job_of_process(&root.join(&format!("/proc/{pid}")))),
+        }
     };
     let computing = computing.into_iter().map(|found| process(found, true));
     Ok(computing.chain(drawing.into_iter().map(|found| process(found, false))).collect())

@@ -9,8 +9,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use super::Process;
 use super::memory::{EnvironOffsets, Maps};
+use super::{Process, is_python};
 use crate::cuda::mask;
 use crate::facts::Inspected;
 
@@ -25,6 +25,8 @@ const DECISIVE: &[&str] = &[
     "VIRTUAL_ENV",
     "CONDA_",
     "TORCH_",
+    "PYTORCH_",
+    "NCCL_",
     "SLURM_",
     "PBS_",
     "LSB_",
@@ -36,7 +38,8 @@ const DECISIVE: &[&str] = &[
 /// How workers are started, so that they see what the process sees.
 #[derive(Clone)]
 pub struct Persona {
-    pub pid: u32,
+    /// `None` once it has ended.
+    pub pid: Option<u32>,
     pub executable: PathBuf,
     environment: Vec<(OsString, OsString)>,
     folder: Option<PathBuf>,
@@ -61,6 +64,9 @@ pub fn inspect(pid: u32) -> Result<(Persona, Inspected)> {
         bail!("process {pid} runs in another container, whose files differ; run gpucheck inside it");
     }
     let maps = Maps::of(process);
+    let by_modules =
+        maps.virtual_environment().filter(|prefix| is_python(&executable) && !executable.starts_with(prefix));
+    let executable = by_modules.map_or(executable.clone(), |prefix| prefix.join("bin/python"));
     // A notebook sets its mask after it has started. Reading that needs leave to trace it.
     if let Some(live) = maps.live_variable(mask::VARIABLE, &mut EnvironOffsets::new()) {
         environment.retain(|(name, _)| name != mask::VARIABLE);
@@ -73,14 +79,21 @@ pub fn inspect(pid: u32) -> Result<(Persona, Inspected)> {
     let ids = (|| Some((*numbers("Uid")?.first()?, *numbers("Gid")?.first()?, numbers("Groups")?)))();
     let ids = ids.with_context(|| format!("cannot tell whose process {pid} is"))?;
     let identity = (ids.0 != rustix::process::geteuid().as_raw()).then_some(ids);
-    let folder = process.path("cwd").read_link().ok().filter(|folder| folder.is_dir());
+    let folder = process.path("cwd").read_link().ok();
     Ok((
-        Persona { pid, executable, environment, folder, identity },
+        Persona { pid: Some(pid), executable, environment, folder, identity },
         Inspected { pid, program: process.program(), libraries },
     ))
 }
 
 impl Persona {
+    /// Of one of a watched command's processes, for use after it has gone.
+    pub(super) fn remembered(process: Process) -> Option<Self> {
+        let environment = process.environment().ok().filter(|all| all.iter().any(|(name, _)| name == "PATH"))?;
+        let folder = process.path("cwd").read_link().ok();
+        Some(Self { pid: None, executable: process.executable()?, environment, folder, identity: None })
+    }
+
     pub fn dress(&self, worker: &mut Command) {
         // Another user could read a worker's environment, so it then gets none of ours.
         let is_dropped = |name: &OsString| {
@@ -90,7 +103,7 @@ impl Persona {
             worker.env_remove(name);
         }
         worker.envs(self.environment.iter().cloned());
-        if let Some(folder) = &self.folder {
+        if let Some(folder) = self.folder.as_ref().filter(|folder| folder.is_dir()) {
             worker.current_dir(folder);
         }
         if let Some((user, group, groups)) = self.identity.clone() {

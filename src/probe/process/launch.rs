@@ -3,16 +3,17 @@
 use std::ffi::{OsString, c_int};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::sync::mpsc;
 use std::time::Instant;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use super::sampler::{self, Shared};
 use super::signals::Forwarding;
-use super::tracer;
-use crate::facts::{Crash, Tracing, Watch};
+use super::{Persona, tracer};
+use crate::facts::{Crash, OwnMask, Tracing, Watch};
 use crate::probe::host::{Files, Root, memory_group};
 use crate::probe::worker::Link;
 
@@ -21,8 +22,8 @@ const NOT_TRACEABLE: i32 = libc::ENOTRECOVERABLE;
 
 pub struct Watched {
     pub watch: Watch,
-    /// The program that it came down to, which a wrapper script hides.
-    pub target: Option<PathBuf>,
+    /// The program that it came down to, and its environment, which a wrapper script hides.
+    pub target: Option<Persona>,
 }
 
 /// The error is the command's failure to start. `on_forbidden` is called before it runs untraced.
@@ -31,19 +32,24 @@ pub fn watch(words: &[OsString], trace: bool, sysroot: &Path, on_forbidden: impl
     let kills =
         || memory_group(&Files { root: &root, link: &Link::NOWHERE }, "/proc/self").map_or(0, |group| group.kills);
     let (kills_before, start, shared) = (kills(), Instant::now(), Shared::default());
-    let forwarding = Forwarding::begin();
+    let mut forwarding = Forwarding::begin();
+    let (restore_signals, (announce, started)) = (forwarding.restorer(), mpsc::channel());
     // When the tracing thread ends, the kernel lets go of whatever the command left running.
-    let (pid, tracing, (status, usage)) = std::thread::scope(|scope| {
-        let (forwarding, shared) = (&forwarding, &shared);
-        crate::probe::joined(scope.spawn(move || {
-            let (pid, tracing) = spawn(words, trace)?;
-            forwarding.aim_at(pid);
+    let (pid, tracing, (status, usage), duration) = std::thread::scope(|scope| {
+        let shared = &shared;
+        let waiter = scope.spawn(move || {
+            let (pid, tracing) = spawn(words, trace, restore_signals)?;
+            let _ = announce.send(pid);
             if tracing == Tracing::Forbidden {
                 on_forbidden();
             }
             sampler::start(pid.unsigned_abs(), shared);
-            io::Result::Ok((pid, tracing, wait(pid, tracing, shared)?))
-        }))
+            io::Result::Ok((pid, tracing, wait(pid, tracing, shared)?, start.elapsed()))
+        });
+        if let Ok(pid) = started.recv() {
+            forwarding.relay(pid, || waiter.is_finished());
+        }
+        crate::probe::joined(waiter)
     })?;
     drop(forwarding);
     let status = ExitStatus::from_raw(status);
@@ -55,8 +61,9 @@ pub fn watch(words: &[OsString], trace: bool, sysroot: &Path, on_forbidden: impl
         program,
         exit_status: status.code(),
         signal: status.signal(),
-        milliseconds: u64::try_from(start.elapsed().as_millis()).unwrap_or(u64::MAX),
+        milliseconds: u64::try_from(duration.as_millis()).unwrap_or(u64::MAX),
         tracing,
+        given_mask: OwnMask { program: String::new(), output: sampler::given_mask() },
         peak_host_bytes: usage.ru_maxrss.unsigned_abs() << 10,
         memory_kills: kills().saturating_sub(kills_before),
         ..seen.watch.clone()
@@ -71,22 +78,29 @@ pub fn watch(words: &[OsString], trace: bool, sysroot: &Path, on_forbidden: impl
             ..Crash::default()
         });
     }
-    Ok(Watched { watch, target: seen.target.take().map(|(_, path)| path) })
+    Ok(Watched { watch, target: seen.target.take().map(|(_, persona)| persona) })
 }
 
-fn spawn(words: &[OsString], trace: bool) -> io::Result<(i32, Tracing)> {
+fn spawn(
+    words: &[OsString],
+    trace: bool,
+    restore_signals: impl Fn() + Copy + Send + Sync + 'static,
+) -> io::Result<(i32, Tracing)> {
     let (program, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
     // SAFETY: the closure makes only system calls.
     unsafe {
         command.args(arguments).pre_exec(move || {
+            restore_signals();
             // SIGKILL cannot be forwarded, and would otherwise leave the command an orphan.
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if trace { tracer::volunteer().map_err(|_| io::Error::from_raw_os_error(NOT_TRACEABLE)) } else { Ok(()) }
         })
     };
     match command.spawn().map(|child| child.id().cast_signed()) {
-        Err(error) if error.raw_os_error() == Some(NOT_TRACEABLE) => Ok((spawn(words, false)?.0, Tracing::Forbidden)),
+        Err(error) if error.raw_os_error() == Some(NOT_TRACEABLE) => {
+            Ok((spawn(words, false, restore_signals)?.0, Tracing::Forbidden))
+        }
         Ok(pid) if trace => Ok((pid, if tracer::seize(pid).is_ok() { Tracing::On } else { Tracing::Forbidden })),
         started => started.map(|pid| (pid, Tracing::Off)),
     }

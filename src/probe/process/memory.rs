@@ -60,7 +60,7 @@ impl Maps {
         Self { process, files: process.text("maps").unwrap_or_default().lines().filter_map(mapping).collect() }
     }
 
-    /// Adds those of NVIDIA's libraries that `known` lacks, and tells whether the driver is among them.
+    /// Adds those of NVIDIA's libraries that `known` lacks, and tells whether it has any.
     pub fn add_libraries(&self, known: &mut Vec<MappedLibrary>) -> bool {
         let libraries =
             self.files.iter().filter(|it| it.is_code && it.name().contains(".so") && libraries::is_nvidias(it.name()));
@@ -73,7 +73,14 @@ impl Maps {
                 });
             }
         }
-        libraries.into_iter().any(|mapping| mapping.name().starts_with("libcuda.so"))
+        libraries.count() > 0
+    }
+
+    /// The virtual environment that a mapped extension module lies in.
+    pub fn virtual_environment(&self) -> Option<&Path> {
+        let prefixes =
+            self.files.iter().filter_map(|it| Path::new(it.path.split_once("/site-packages/")?.0).ancestors().nth(2));
+        prefixes.into_iter().find(|prefix| prefix.join("pyvenv.cfg").exists())
     }
 
     fn code_at(&self, address: u64) -> Option<&Mapping> {

@@ -14,7 +14,7 @@ use std::{env, fs, io};
 
 pub use inspect::{Persona, inspect};
 pub use launch::{Watched, watch};
-pub use signals::die_of;
+pub use signals::{WITNESS_ARGUMENT, die_of, witness};
 
 use super::target::is_interpreter_name;
 
@@ -60,8 +60,10 @@ impl Process {
             let first = Path::new(OsStr::from_bytes(command_line.split(|&byte| byte == 0).next()?));
             let folders: Vec<PathBuf> = env::split_paths(&self.variable("PATH").unwrap_or_default()).collect();
             let environment = self.variable("VIRTUAL_ENV").map(|folder| Path::new(&folder).join("bin/python"));
-            let by_path = self.path("cwd").read_link().ok().filter(|_| first.components().count() > 1);
-            let mut candidates = by_path.into_iter().chain(folders).map(|folder| folder.join(first)).chain(environment);
+            // It may have changed folder since a relative path started it.
+            let starts = self.variable("PWD").map(PathBuf::from).into_iter().chain(self.path("cwd").read_link());
+            let by_path = starts.filter(|_| first.components().count() > 1);
+            let mut candidates = by_path.chain(folders).map(|folder| folder.join(first)).chain(environment);
             candidates.find(|path| is_python(path) && path.canonicalize().is_ok_and(|it| it == real))
         };
         is_python(&real).then(link).flatten().or(Some(real))

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::path::PathBuf;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::memory::Maps;
-use super::{Process, is_python};
+use super::{Persona, Process, is_python};
 use crate::cuda::mask;
 use crate::facts::{GpuUse, OwnMask, Watch};
 use crate::probe::nvml::{self, Usage};
@@ -20,8 +20,8 @@ const MOST_MASKS: usize = 64;
 #[derive(Default)]
 pub struct Seen {
     pub watch: Watch,
-    /// The program that is most worth judging, with its rank.
-    pub target: Option<(u8, PathBuf)>,
+    /// The process that is most worth judging, with its rank.
+    pub target: Option<(u8, Persona)>,
     pub is_over: bool,
     members: HashSet<u32>,
 }
@@ -36,17 +36,19 @@ impl Shared {
     }
 
     pub(super) fn note_maps(&self, process: Process, maps: &Maps) {
-        let executable = process.executable();
+        let persona = Persona::remembered(process);
         let mut seen = self.lock();
-        let has_driver = maps.add_libraries(&mut seen.watch.libraries);
-        let candidate = executable.map(|path| (2 * u8::from(has_driver) + u8::from(is_python(&path)), path));
-        if candidate.as_ref().map(|(rank, _)| rank) > seen.target.as_ref().map(|(rank, _)| rank) {
-            seen.target = candidate;
+        let has_cuda = maps.add_libraries(&mut seen.watch.libraries);
+        let Some(persona) = persona else { return };
+        let rank = 2 * u8::from(has_cuda) + u8::from(is_python(&persona.executable));
+        // Among plain programs, the latest has the environment that a wrapper script has built up.
+        if seen.target.as_ref().is_none_or(|(best, _)| rank > *best || *best == 0) {
+            seen.target = Some((rank, persona));
         }
     }
 
     pub(super) fn note_mask(&self, process: Process, value: Option<String>) {
-        let given = std::env::var_os(mask::VARIABLE).map(|it| it.to_string_lossy().into_owned());
+        let given = given_mask();
         let masks = &mut self.lock().watch.masks;
         if value != given && masks.len() < MOST_MASKS && masks.iter().all(|it| it.output != value) {
             masks.push(OwnMask { program: process.program(), output: value });
@@ -62,6 +64,10 @@ impl Shared {
             std::thread::sleep(pause.max((cost * 100).min(start.elapsed() / 2).min(4 * LONGEST_PAUSE)));
         }
     }
+}
+
+pub fn given_mask() -> Option<String> {
+    std::env::var_os(mask::VARIABLE).map(|it| it.to_string_lossy().into_owned())
 }
 
 pub fn start(command: u32, shared: &Shared) {

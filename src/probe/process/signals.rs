@@ -1,65 +1,173 @@
 //! Standing between a command and whoever signals it, without either noticing.
+//!
+//! A signal to the whole process group or job reaches the command by itself, and a second one
+//! could cut its clean-up short. Nothing tells such a signal from one sent to us alone, so an idle
+//! copy of this program stands by as a witness: what it gets too is not passed on.
 
-use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::ffi::c_int;
+use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getpgid, getpgrp, set_parent_process_death_signal, setrlimit};
 
-const FORWARDED: [c_int; 7] =
-    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2, libc::SIGALRM];
+/// The sole argument that makes this program the witness.
+pub const WITNESS_ARGUMENT: &str = "--internal-witness";
+const WITNESS_WAIT: Duration = Duration::from_millis(100);
 
-static COMMAND: AtomicI32 = AtomicI32::new(0);
-/// A signal that came before the command had started.
-static EARLY: AtomicI32 = AtomicI32::new(0);
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
-extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the kernel passes a valid `siginfo_t`, and `kill` is async-signal-safe.
+/// Runs before Rust's start-up, which ignores SIGPIPE and forgets what it was.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        SIGPIPE_WAS_IGNORED.store(is_ignored(libc::SIGPIPE), Ordering::Relaxed);
+    }
+    note
+};
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: a zeroed `sigaction` is valid, and with no new action the call only reads.
     unsafe {
-        // The terminal sends Ctrl-C to the command too, and a second one could cut its clean-up short.
-        let is_from_keyboard = (*info).si_code == libc::SI_KERNEL && signal != libc::SIGHUP;
-        match COMMAND.load(Ordering::SeqCst) {
-            0 => EARLY.store(signal, Ordering::SeqCst),
-            command if !is_from_keyboard => drop(libc::kill(command, signal)),
-            _ => {}
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Blocks the signals that are passed on, in this thread and those that it starts.
+/// Returns them, and the mask as it was. One that is ignored, as under nohup, is left alone.
+fn block() -> (libc::sigset_t, libc::sigset_t) {
+    let usual = [
+        libc::SIGHUP,
+        libc::SIGINT,
+        libc::SIGQUIT,
+        libc::SIGTERM,
+        libc::SIGUSR1,
+        libc::SIGUSR2,
+        libc::SIGALRM,
+        libc::SIGXCPU,
+    ];
+    // SAFETY: a zeroed set is empty, and all pointers are to live sets.
+    unsafe {
+        let (mut set, mut before) = std::mem::zeroed();
+        for signal in usual.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).filter(|&signal| !is_ignored(signal))
+        {
+            libc::sigaddset(&raw mut set, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, &raw mut before);
+        (set, before)
+    }
+}
+
+fn next_signal(set: &libc::sigset_t, limit: Duration) -> Option<u8> {
+    let limit = libc::timespec { tv_sec: limit.as_secs().cast_signed(), tv_nsec: limit.subsec_nanos().into() };
+    // SAFETY: both pointers are to live values, and no details are asked for.
+    u8::try_from(unsafe { libc::sigtimedwait(set, std::ptr::null_mut(), &raw const limit) }).ok()
+}
+
+/// Writes the number of each signal that it gets.
+pub fn witness() {
+    let (set, _) = block();
+    let mut parent = std::io::stdout();
+    while next_signal(&set, Duration::from_secs(86_400))
+        .is_none_or(|signal| parent.write_all(&[signal]).and_then(|()| parent.flush()).is_ok())
+    {}
+}
+
+/// Signals are held for `relay` for as long as this lives.
+pub struct Forwarding {
+    held: libc::sigset_t,
+    mask_before: libc::sigset_t,
+    witness: Option<Child>,
+}
+
+impl Forwarding {
+    /// To be called while there is only one thread.
+    pub fn begin() -> Self {
+        // SAFETY: installs no handler. Were it ignored, the command's exit status would be lost.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+        let (held, mask_before) = block();
+        // Under another name, so that `pkill gpucheck` misses it.
+        let mut witness = Command::new("/proc/self/exe");
+        witness
+            .arg0("signal-witness")
+            .arg(WITNESS_ARGUMENT)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        // SAFETY: the closure makes only system calls.
+        unsafe {
+            witness.pre_exec(move || {
+                libc::pthread_sigmask(libc::SIG_BLOCK, &raw const held, std::ptr::null_mut());
+                Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+            })
+        };
+        Self { held, mask_before, witness: witness.spawn().ok() }
+    }
+
+    /// For the command to call before `exec`, so that it starts as it would have without us.
+    pub fn restorer(&self) -> impl Fn() + Copy + use<> {
+        let mask = self.mask_before;
+        // SAFETY: the set is live, and ignoring a signal installs no handler.
+        move || unsafe {
+            libc::pthread_sigmask(libc::SIG_SETMASK, &raw const mask, std::ptr::null_mut());
+            if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
+                libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+            }
+        }
+    }
+
+    /// Passes signals on to the command until `is_over`.
+    pub fn relay(&mut self, command: i32, is_over: impl Fn() -> bool) {
+        let start = Instant::now();
+        let mut witnessed: Vec<(u8, Instant)> = Vec::new();
+        while !is_over() {
+            let Some(signal) = next_signal(&self.held, (start.elapsed() / 100).clamp(WITNESS_WAIT / 100, WITNESS_WAIT))
+            else {
+                continue;
+            };
+            let is_in_our_group = getpgid(Pid::from_raw(command)) == Ok(getpgrp());
+            let reports = self.witness.as_mut().and_then(|witness| witness.stdout.as_mut());
+            let has_reached_it =
+                reports.is_some_and(|reports| was_witnessed(signal, reports, &mut witnessed)) && is_in_our_group;
+            if !has_reached_it && !is_over() {
+                // SAFETY: sending a signal touches no memory.
+                unsafe { libc::kill(command, signal.into()) };
+            }
         }
     }
 }
 
-/// Signals are passed on for as long as this lives.
-pub struct Forwarding(Vec<c_int>);
-
-impl Forwarding {
-    /// A signal that is ignored, as under nohup, stays so, and the command inherits that.
-    pub fn begin() -> Self {
-        let handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void) = forward;
-        // SAFETY: a zeroed `sigaction` is valid, and the handler is async-signal-safe.
-        let install = |&signal: &c_int| unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &raw mut action);
-            let is_ignored = action.sa_sigaction == libc::SIG_IGN;
-            (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | libc::SA_RESTART);
-            !is_ignored && libc::sigaction(signal, &raw const action, std::ptr::null_mut()) == 0
-        };
-        // SAFETY: installs no handler. Were it ignored, the command's exit status would be lost.
-        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-        Self(FORWARDED.into_iter().filter(install).collect())
-    }
-
-    pub fn aim_at(&self, command: i32) {
-        COMMAND.store(command, Ordering::SeqCst);
-        if let signal @ 1.. = EARLY.swap(0, Ordering::SeqCst) {
-            // SAFETY: sending a signal touches no memory.
-            unsafe { libc::kill(command, signal) };
+fn was_witnessed(signal: u8, reports: &mut ChildStdout, witnessed: &mut Vec<(u8, Instant)>) -> bool {
+    // A report that came too late must not swallow the next signal.
+    witnessed.retain(|(_, at)| at.elapsed() < 5 * WITNESS_WAIT);
+    loop {
+        if let Some(position) = witnessed.iter().position(|(seen, _)| *seen == signal) {
+            witnessed.remove(position);
+            return true;
         }
+        let is_ready =
+            poll(&mut [PollFd::new(&*reports, PollFlags::IN)], WITNESS_WAIT.try_into().ok().as_ref()) == Ok(1);
+        let mut number = [0];
+        if !is_ready || reports.read_exact(&mut number).is_err() {
+            return false;
+        }
+        witnessed.push((number[0], Instant::now()));
     }
 }
 
 impl Drop for Forwarding {
     fn drop(&mut self) {
-        for &signal in &self.0 {
-            // SAFETY: restoring a default action installs no handler.
-            unsafe { libc::signal(signal, libc::SIG_DFL) };
-        }
+        self.witness.iter_mut().for_each(|witness| _ = witness.kill().and_then(|()| witness.wait()));
+        // What ended the command must not end its report too.
+        while next_signal(&self.held, Duration::ZERO).is_some() {}
+        // SAFETY: the set is live.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.mask_before, std::ptr::null_mut()) };
     }
 }
 

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::path::Path;
-use std::time::{Duration, Instant};
+
 use std::{io, ptr};
 
 use super::Process;
@@ -16,8 +16,6 @@ use crate::facts::Crash;
 
 pub const FATAL: [c_int; 6] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGSYS];
 const STOPPING: [c_int; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
-/// A handler that prints a trace and dies is done well within this. A fault longer ago was survived.
-const HANDLER_TIME: Duration = Duration::from_secs(10);
 const MOST_CRASHES: usize = 64;
 
 /// For requests that take no address, and a number as their data.
@@ -64,8 +62,18 @@ pub fn seize(command: i32) -> io::Result<()> {
 
 struct Fault {
     crash: Crash,
+    thread: Process,
     instruction: u64,
-    at: Instant,
+    /// Whether its thread ended while still handling it.
+    is_unrecovered: bool,
+}
+
+impl Fault {
+    /// The kernel blocks a signal for as long as its handler runs.
+    fn is_being_handled(&self) -> bool {
+        let blocked = self.thread.status("SigBlk").and_then(|bits| u64::from_str_radix(&bits, 16).ok());
+        blocked.is_some_and(|bits| bits >> (self.crash.signal - 1) & 1 == 1)
+    }
 }
 
 /// Returns the command's status and use of resources. What is left of it runs on once this thread ends.
@@ -83,6 +91,12 @@ pub fn follow(command: i32, shared: &Shared) -> io::Result<(c_int, libc::rusage)
             continue;
         }
         let (signal, process) = (libc::WSTOPSIG(status), Process(thread.unsigned_abs()));
+        if status >> 16 == libc::PTRACE_EVENT_EXIT {
+            faults
+                .values_mut()
+                .filter(|fault| fault.thread == process)
+                .for_each(|fault| fault.is_unrecovered = fault.is_being_handled());
+        }
         let (next, passed_on) = match status >> 16 {
             0 => {
                 if FATAL.contains(&signal) {
@@ -115,19 +129,20 @@ fn has_died_of(fault: &Fault, status: c_int) -> bool {
     if libc::WIFSIGNALED(status) {
         FATAL.contains(&libc::WTERMSIG(status))
     } else {
-        libc::WEXITSTATUS(status) != 0 && fault.at.elapsed() < HANDLER_TIME / 100
+        libc::WEXITSTATUS(status) != 0 && fault.is_unrecovered
     }
 }
 
 fn note_fault(faults: &mut HashMap<i32, Fault>, thread: Process, signal: c_int) {
     let (Some(pid), Some((address, registers))) = (leader(thread), examine(thread.0.cast_signed())) else { return };
     let (instruction, stack, link) = registers;
-    if let Some(earlier) = faults.get_mut(&pid) {
-        // A handler raises the signal again, or aborts. The place that matters is the first.
-        if (address.is_none() && earlier.at.elapsed() < HANDLER_TIME) || earlier.instruction == instruction {
-            earlier.at = Instant::now();
-            return;
-        }
+    // A handler raises the signal again, or aborts. The place that matters is the first.
+    let is_echo = |earlier: &Fault| address.is_none() && (earlier.crash.signal == signal || earlier.is_being_handled());
+    if faults
+        .get(&pid)
+        .is_some_and(|earlier| is_echo(earlier) || (earlier.thread, earlier.instruction) == (thread, instruction))
+    {
+        return;
     }
     let (maps, process) = (Maps::of(thread), Process(pid.unsigned_abs()));
     let crash = Crash {
@@ -139,7 +154,7 @@ fn note_fault(faults: &mut HashMap<i32, Fault>, thread: Process, signal: c_int) 
         site: maps.site(instruction),
         caller: maps.caller(instruction, stack, link),
     };
-    faults.insert(pid, Fault { crash, instruction, at: Instant::now() });
+    faults.insert(pid, Fault { crash, thread, instruction, is_unrecovered: false });
 }
 
 /// The instruction pointer, the stack pointer, and the return address where a register holds it.

@@ -174,6 +174,10 @@ fn read(reader: &Reader, path: &Path, chosen: Chosen) -> Result<(), Unread> {
             let site = Site::wheel(path).map_err(|error| unread(path, error))?;
             packages::read_all(reader, &[site], None);
         }
+        Resolved::JobScript(script) => {
+            let target = Target { path: text_of(path), chosen, script: Some(*script), ..Target::default() };
+            reader.files.link.publish(&Piece::Start(Box::new(target)));
+        }
         Resolved::Folder => files::read_folder(reader, path),
         Resolved::File(file) => files::read_with_libraries(reader, &file).map_err(|error| unread(&file, error))?,
         Resolved::Opaque(why) => reader.could_not_read(path, why),

@@ -10,6 +10,8 @@ use super::{Reader, unread};
 use crate::binary::source::{DiskFile, Source};
 use crate::facts::{Chosen, Unread};
 use crate::probe::command::{absolute, on_path};
+use crate::probe::host::read_text;
+use crate::slurm::script::{self, Script};
 
 pub enum Resolved {
     Python(Installation),
@@ -20,6 +22,7 @@ pub enum Resolved {
     },
     Wheel,
     Folder,
+    JobScript(Box<Script>),
     File(PathBuf),
     /// It exists, but what it runs cannot be told without running it.
     Opaque(String),
@@ -74,6 +77,9 @@ pub fn classify(reader: &Reader, path: &Path, chosen: Chosen) -> io::Result<Reso
     if name.ends_with(".whl") {
         return Ok(Resolved::Wheel);
     }
+    if let Some(script) = job_script(path, &name, &start) {
+        return Ok(Resolved::JobScript(Box::new(script)));
+    }
     let program = match start.strip_prefix("#!") {
         Some(script) => script_interpreter(reader, script)?,
         None if name.ends_with(".py") => {
@@ -91,6 +97,17 @@ pub fn classify(reader: &Reader, path: &Path, chosen: Chosen) -> io::Result<Reso
     } else {
         Resolved::File(program)
     })
+}
+
+fn job_script(path: &Path, name: &str, start: &str) -> Option<Script> {
+    let is_text =
+        start.trim_start().starts_with('#') || [".sh", ".sbatch", ".slurm", ".job"].iter().any(|it| name.ends_with(it));
+    let text = is_text.then(|| read_text(path).ok())?.filter(|text| script::is_job_script(name, text))?;
+    let names = ["gres", "gpus", "gpus-per-node", "gpus-per-task", "partition", "constraint"];
+    let from_variable = |name: &&str| {
+        Some(format!("--{name}={}", env::var(format!("SBATCH_{}", name.to_uppercase().replace('-', "_"))).ok()?))
+    };
+    Some(script::read(&text, &names.iter().filter_map(from_variable).collect::<Vec<_>>()))
 }
 
 fn interpreter(reader: &Reader, path: &Path, by_name: bool) -> Resolved {

@@ -9,7 +9,7 @@ pub fn markdown(report: &Report) -> String {
     let mut blocks = vec![format!("**{}**", escaped(&report.summary))];
     let overview = if report.question.is_of_node() { condition::readings(report) } else { sections::overview(report) };
     blocks.extend(overview.as_ref().map(table));
-    blocks.extend(events::gpu_use(report).as_ref().map(table));
+    blocks.extend([events::gpu_use(report), sections::partitions(report)].iter().flatten().map(table));
     blocks.push(bullets(
         &[sections::context(report, false, true), condition::ruled_out(report), events::command(report)].concat(),
     ));

@@ -3,6 +3,7 @@
 mod condition;
 pub mod diff;
 mod events;
+pub mod fleet;
 mod line;
 pub mod manual;
 mod markdown;

@@ -6,6 +6,7 @@ use crate::facts::{Backend, Chosen, LibraryCopy};
 use crate::report::builds::{BuildEntry, FitEntry};
 use crate::report::devices::{DeviceEntry, Smoke};
 use crate::report::libraries::LibraryEntry;
+use crate::report::partitions::PartitionEntry;
 use crate::report::{Report, Verdict};
 
 pub struct Table {
@@ -132,10 +133,22 @@ pub fn processes(report: &Report) -> Option<Table> {
                 it.pid.to_string(),
                 or_dash(it.program.as_ref()),
                 or_dash(it.memory_bytes.map(words::size)),
+                it.job_id.map(|id| id.to_string()).unwrap_or_default(),
             ]
         })
     });
-    Table::new(&["nvidia-smi", "Process", "Program", "Memory"], rows.collect())
+    Table::new(&["nvidia-smi", "Process", "Program", "Memory", "Job"], rows.collect())
+}
+
+/// Nodes that differ only in their features share a row, which gives the features that they all have.
+pub fn partitions(report: &Report) -> Option<Table> {
+    let row = |((flags, gpus), same): ((&String, &String), Vec<&PartitionEntry>)| {
+        let shared = same[0].features.iter().filter(|feature| same.iter().all(|it| it.features.contains(feature)));
+        let nodes = same.iter().map(|it| u64::from(it.nodes)).sum::<u64>();
+        vec![flags.clone(), nodes.to_string(), gpus.clone(), shared.map(String::as_str).collect::<Vec<_>>().join(",")]
+    };
+    let rows = words::grouped(report.partitions.as_ref()?, |it| (&it.flags, &it.gpus)).into_iter().map(row).collect();
+    Table::new(&["To get one GPU", "Nodes", "Each has", "Features"], rows)
 }
 
 pub fn timings(report: &Report) -> Option<Table> {
@@ -262,6 +275,13 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
         ];
         lines.push(("Driver", parts.into_iter().flatten().collect::<Vec<_>>().join(", ")));
     }
+    let of_partition = report.facts.cluster().filter(|_| report.driver.is_none() && report.question.assumed.is_some());
+    lines.extend(of_partition.map(|_| {
+        (
+            "Driver",
+            "not judged, as Slurm does not tell it; `srun -p PARTITION --gpus-per-node=1 gpucheck` does".to_owned(),
+        )
+    }));
     for target in report.targets.iter().flatten().filter(|target| !target.path.is_empty()) {
         let chosen = match target.chosen {
             Chosen::Named | Chosen::LocalVenv | Chosen::Process | Chosen::Pasted => None,

@@ -35,6 +35,7 @@ pub fn text(report: &Report, layout: Layout, verbose: bool) -> String {
         sections::overview(report)
             .filter(|_| layout != Layout::Devices && !report.question.is_of_node() && (verbose || !is_of_events)),
         events::gpu_use(report),
+        sections::partitions(report).filter(|_| !is_of_events && report.facts.scripts().count() == 0),
         condition::readings(report).filter(|_| in_detail(Layout::Health) || report.question.is_of_node()),
         sections::numberings(report).filter(|_| in_detail(Layout::Devices)),
         sections::identities(report).filter(|_| in_detail(Layout::Devices) && (verbose || has_mig)),
@@ -211,6 +212,7 @@ fn footer(report: &Report, quiet: &[&Finding], verbose: bool) -> Vec<String> {
                 && !verbose
                 && !has_problem
                 && !report.question.is_of_log()
+                && (report.partitions.is_none() || is_in(it.id, Topic::Jobs) || is_in(it.id, Topic::Containers))
         })
         .map(|it| it.id);
     let lists = [("Notes", ids(false)), ("Ignored", ids(true)), ("Not checked", unchecked.collect())];

@@ -1,0 +1,77 @@
+use super::partitions::{find_out, flags};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, PASSED, Severity, Topic, not_applicable};
+use crate::facts::{Cluster, Gap, JobPlace};
+
+pub const CHECK: Check = Check {
+    id: "login-node",
+    topic: Topic::Jobs,
+    about: "Note: this is a login node, or salloc's shell, so no GPU is expected here. Says how to get one. Warning, and verdict `incomplete`, if Slurm cannot say which kind of node it is",
+    advice: "Run the program in a job that asks for a GPU, such as with `srun --gpus-per-node=1`.",
+    explains: &[],
+    always_shown: true,
+    run,
+};
+
+/// The cluster, if this machine only submits jobs to it. A node that Slurm has down for GPUs never does.
+pub fn served_cluster<'a>(case: &Case<'a>) -> Option<&'a Cluster> {
+    let host = case.facts.host.as_ref()?;
+    let is_outside = host.job.as_ref().is_none_or(|job| job.place == JobPlace::Allocation);
+    let owes_none = host.slurm_node_gpus.get() == Some(0) || host.slurm_node_gpus.gap() == Some(&Gap::Absent);
+    host.cluster
+        .as_ref()
+        .filter(|cluster| is_outside && owes_none && cluster.gpu_groups().count() > 0 && !case.has_sign_of_gpu())
+}
+
+/// Slurm is installed and there is no GPU, but nothing says whether there should be.
+pub fn is_undecided(case: &Case) -> bool {
+    let is_unknown = |gap: &Gap| matches!(gap, Gap::Failed { .. });
+    let host =
+        case.facts.host.as_ref().filter(|host| host.job.is_none() && !host.module.loaded && !case.has_sign_of_gpu());
+    host.is_some_and(|host| host.slurm_node_gpus.gap().is_some_and(is_unknown))
+}
+
+fn run(case: &Case) -> Outcome {
+    let host = case.machine()?.host;
+    if case.facts.has_only_scripts() {
+        return not_applicable("only job scripts were asked about");
+    }
+    if is_undecided(case) {
+        let finding = Finding::new(
+            Severity::Warning,
+            "there is no GPU here, and Slurm does not say whether this is a login node",
+        )
+        .certainty(Certainty::Possible)
+        .evidence_of("Slurm", host.slurm_node_gpus.gap(), "")
+        .fix(Fix::by_user("See whether the controller answers:").run("scontrol ping"));
+        return Ok(vec![Finding { leaves_incomplete: true, ..finding }]);
+    }
+    if host.job.as_ref().is_some_and(|job| job.place == JobPlace::Allocation) {
+        let finding =
+            Finding::new(Severity::Note, "salloc's shell stays where it was started, so the job's GPUs are not here")
+                .gist("this shell is outside its job, so no GPU is expected here")
+                .fix(Fix::by_user("Put srun before each command that needs them:").run("srun gpucheck"));
+        return Ok(vec![finding]);
+    }
+    let Some(cluster) = served_cluster(case) else {
+        return if host.cluster.is_some() { PASSED } else { not_applicable("there is no Slurm to ask") };
+    };
+    let unnamed = cluster.gpu_groups().find(|group| group.models.is_empty());
+    let usual = cluster.gpu_groups().max_by_key(|group| (group.is_default, group.nodes));
+    let kind =
+        if host.slurm_node_gpus.get().is_some() { "Slurm gives this node no GPU" } else { "this is a login node" };
+    let finding = Finding::new(Severity::Note, format!("{kind}, and GPUs come with a job"))
+        .gist(format!("{kind}, so no GPU is expected here"))
+        .evidence_of("Controller", cluster.silence.as_ref().map(|gap| format!("{gap}, so this is from slurm.conf")), "")
+        .evidence(
+            "Not known",
+            if unnamed.is_some() {
+                "the driver and some GPUs' models, which Slurm does not tell"
+            } else {
+                "the driver, which Slurm does not tell"
+            },
+            "",
+        )
+        .evidence_of("In a script", usual.map(|group| format!("#SBATCH {}", flags(cluster, group))), "")
+        .fix(unnamed.or(usual).map(|group| Fix::by_user("Get a GPU, and find out:").run(find_out(cluster, group))));
+    Ok(vec![finding])
+}

@@ -1,0 +1,46 @@
+//! A cluster's GPU partitions, in words and as hardware to judge builds against.
+
+use crate::checks::words::quoted;
+use crate::checks::{Assumed, AssumedGpu};
+use crate::facts::{Cluster, NodeGroup};
+use crate::slurm::gres::Gpus;
+
+/// `2 × a100`, or `2 GPUs` where the site names no model.
+pub fn offer(gpus: &[Gpus]) -> String {
+    let one = |it: &Gpus| {
+        it.label.as_ref().map_or_else(
+            || crate::checks::words::count(it.count as usize, "GPU"),
+            |label| format!("{} × {label}", it.count),
+        )
+    };
+    if gpus.is_empty() { "no GPU".to_owned() } else { gpus.iter().map(one).collect::<Vec<_>>().join(", ") }
+}
+
+/// Some sites route a job by this feature, and refuse one that lacks it.
+pub fn has_gpu_feature(group: &NodeGroup) -> bool {
+    group.features.iter().any(|feature| feature == "gpu")
+}
+
+/// The options that get one GPU of this group.
+pub fn flags(cluster: &Cluster, group: &NodeGroup) -> String {
+    let mut neighbours = cluster.gpu_groups().filter(|it| it.partition == group.partition).flat_map(|it| &it.gpus);
+    let label = group.gpus.first().and_then(|gpus| gpus.label.as_ref());
+    let label = label
+        .filter(|_| neighbours.any(|it| it.label.as_ref() != label))
+        .map(|label| format!("{label}:"))
+        .unwrap_or_default();
+    let constraint = if has_gpu_feature(group) { " -C gpu" } else { "" };
+    format!("-p {}{constraint} {}", quoted(&group.partition), quoted(&format!("--gpus-per-node={label}1")))
+}
+
+/// Slurm never knows the driver, and often not the model.
+pub fn find_out(cluster: &Cluster, group: &NodeGroup) -> String {
+    format!("srun {} gpucheck", flags(cluster, group))
+}
+
+pub fn hardware<'a>(groups: impl Iterator<Item = &'a NodeGroup>) -> Assumed {
+    let gpus = groups
+        .flat_map(|group| &group.models)
+        .map(|model| AssumedGpu { name: Some(model.label.to_uppercase()), capability: model.capability });
+    Assumed { gpus: gpus.collect(), ..Assumed::default() }
+}

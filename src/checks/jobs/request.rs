@@ -1,0 +1,128 @@
+//! A job script's request, held against the nodes that Slurm has.
+
+use super::partitions::{flags, has_gpu_feature, offer};
+use super::script::for_each;
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Topic, words};
+use crate::facts::{Cluster, NodeGroup};
+use crate::slurm::gres::{self, Gpus};
+use crate::slurm::script::{Per, Request, Script};
+
+pub const CHECK: Check = Check {
+    id: "job-request-unmeetable",
+    topic: Topic::Jobs,
+    about: "Error: no node of a job script's partition has the GPUs and features that it asks for. Note if it lacks a `-C gpu` that the site may want",
+    advice: "Compare the request with `sinfo -o '%P %G %f'`.",
+    explains: &[],
+    always_shown: true,
+    run,
+};
+
+fn run(case: &Case) -> Outcome {
+    let cluster = case.facts.cluster().filter(|cluster| !cluster.groups.is_empty());
+    let unseen = |script: &Script| match (cluster, &script.constraint) {
+        (None, _) => Some("Slurm's records cannot be had here".to_owned()),
+        _ if script.is_beyond_records => Some("it is for another cluster, or has several components".to_owned()),
+        (_, Some((line, constraint))) if gres::meets(constraint, &[]).is_none() => {
+            Some(format!("the constraint on line {line} is not worked out"))
+        }
+        _ => None,
+    };
+    let judge = |script: &Script| {
+        let Some(request) = &script.request else { return Vec::new() };
+        Vec::from_iter(match &request.gpus {
+            None => Some(
+                Finding::error(format!("has a GPU request that sbatch cannot read{}", on(request.line)))
+                    .fix(Fix::by_user("Write the number out. Variables are not expanded in #SBATCH lines.")),
+            ),
+            Some(wanted) => cluster
+                .filter(|_| !script.is_beyond_records)
+                .and_then(|cluster| against(cluster, script, request, wanted)),
+        })
+    };
+    for_each(case, judge, unseen)
+}
+
+fn on(line: Option<u32>) -> String {
+    line.filter(|&line| line > 0).map_or(" in an SBATCH variable".to_owned(), |line| format!(" on line {line}"))
+}
+
+fn can_meet(groups: &[&NodeGroup], script: &Script, request: &Request, wanted: &[Gpus]) -> bool {
+    let allows = |group: &&&NodeGroup| {
+        script.constraint.as_ref().is_none_or(|(_, it)| gres::meets(it, &group.features) != Some(false))
+    };
+    let allowed = || groups.iter().filter(allows);
+    let has = |group: &NodeGroup, gpus: &Gpus| u64::from(gres::count(&group.gpus, gpus.label.as_deref()));
+    let times = if request.per == Per::Task { script.tasks_per_node.unwrap_or(1) } else { 1 };
+    if request.per != Per::Job {
+        return allowed()
+            .any(|group| wanted.iter().all(|gpus| has(group, gpus) >= u64::from(gpus.count) * u64::from(times)));
+    }
+    wanted.iter().all(|gpus| {
+        let in_all = allowed().map(|group| has(group, gpus) * u64::from(group.nodes)).fold(0, u64::saturating_add);
+        let most = allowed().map(|group| has(group, gpus)).max().unwrap_or(0);
+        script.most_nodes.map_or(in_all, |nodes| in_all.min(most * u64::from(nodes))) >= u64::from(gpus.count)
+    })
+}
+
+fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus]) -> Option<Finding> {
+    let partitions = words::grouped(&cluster.groups, |group| group.partition.as_str());
+    let able = partitions.iter().filter(|(_, groups)| can_meet(groups, script, request, wanted));
+    let is_chosen = |name: &str, groups: &[&NodeGroup]| match &script.partition {
+        Some((_, names)) => names.split(',').any(|it| it == name),
+        // A site that wants a constraint usually picks the partition from it.
+        None => groups[0].is_default || script.constraint.is_some(),
+    };
+    if let Some((_, groups)) = able.clone().find(|(name, groups)| is_chosen(name, groups)) {
+        let may_need_feature =
+            script.constraint.is_none() && groups.iter().filter(|it| !it.gpus.is_empty()).all(|it| has_gpu_feature(it));
+        let note = Finding::new(
+            Severity::Note,
+            "has no `-C gpu`, which sites that give their GPU nodes that feature often demand",
+        )
+        .certainty(Certainty::Possible);
+        return (may_need_feature && !wanted.is_empty())
+            .then(|| note.fix(Fix::by_user("If sbatch refuses it, add:").run("#SBATCH -C gpu")));
+    }
+    let chosen: Vec<_> = partitions.iter().filter(|(name, groups)| is_chosen(name, groups)).collect();
+    let fix = match able.clone().find_map(|(_, groups)| groups.iter().find(|group| !group.gpus.is_empty())) {
+        Some(group) => {
+            Fix::by_user("This partition can meet it:").run(format!("#SBATCH -p {}", words::quoted(&group.partition)))
+        }
+        None => Fix::by_user("Ask for what a node has, for example:")
+            .run_all(cluster.gpu_groups().next().map(|group| format!("#SBATCH {}", flags(cluster, group)))),
+    };
+    let per = match request.per {
+        Per::Job => "",
+        Per::Node => " a node",
+        Per::Task => " a task",
+        Per::Socket => " a socket",
+    };
+    let finding = match (&script.partition, &chosen[..]) {
+        (Some((line, name)), []) => {
+            Finding::error(format!("names partition {name}{}, which does not exist", on(Some(*line))))
+        }
+        (None, []) => return None,
+        _ => {
+            let place =
+                if let [(name, _)] = chosen[..] { format!("partition {name}") } else { "the cluster".to_owned() };
+            Finding::error(format!("asks{} for {}{per}, which {place} cannot give", on(request.line), offer(wanted)))
+        }
+    };
+    let describe = |group: &&NodeGroup| {
+        format!(
+            "{}{}",
+            offer(&group.gpus),
+            if group.features.is_empty() { String::new() } else { format!(", with {}", group.features.join(",")) }
+        )
+    };
+    let finding = finding
+        .certainty(if script.partition.is_some() { Certainty::Certain } else { Certainty::Likely })
+        .you_may_see("Requested node configuration is not available")
+        .evidence_of(
+            "Constraint",
+            script.constraint.as_ref().map(|(line, constraint)| format!("{constraint}{}", on(Some(*line)))),
+            "",
+        )
+        .evidence_of("Nodes have", chosen.iter().flat_map(|(_, groups)| groups).take(4).map(describe), "");
+    Some(finding.fix(fix))
+}

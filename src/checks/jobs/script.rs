@@ -1,0 +1,166 @@
+//! Mistakes in a job script's own lines.
+
+use super::partitions;
+use crate::checks::words::{self, agree, file_name};
+use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Topic, not_applicable, not_checked};
+use crate::cuda::mask::VARIABLE;
+use crate::slurm::gres;
+use crate::slurm::script::{Idle, IdleDirective, MaskValue, Per, Script};
+
+pub const IGNORED: Check = Check {
+    id: "job-directive-ignored",
+    topic: Topic::Jobs,
+    about: "Error: sbatch passes over a `#SBATCH` line, because it is indented or follows the first command",
+    advice: "Put every #SBATCH line at the very start of its line, above the first command.",
+    explains: &[],
+    always_shown: false,
+    run: ignored,
+};
+
+/// Runs `judge` on each script. `unseen` gives the first line, if any, of which only running could tell.
+pub fn for_each(
+    case: &Case,
+    judge: impl Fn(&Script) -> Vec<Finding>,
+    unseen: impl Fn(&Script) -> Option<String>,
+) -> Outcome {
+    let of_script = |(target, script): (&crate::facts::Target, &Script)| {
+        let name = file_name(&target.path).to_owned();
+        let path = target.path.clone();
+        judge(script).into_iter().map(move |it| Finding {
+            summary: format!("{name} {}", it.summary),
+            build: Some(path.clone()),
+            ..it
+        })
+    };
+    let found: Vec<Finding> = case.facts.scripts().flat_map(of_script).collect();
+    match case.facts.scripts().find_map(|(_, script)| unseen(script)) {
+        _ if case.facts.scripts().count() == 0 => not_applicable("no target is a job script"),
+        Some(why) if found.is_empty() => not_checked(why),
+        _ => Ok(found),
+    }
+}
+
+fn lines(numbers: &[u32]) -> String {
+    format!("{} {}", agree(numbers, "line", "lines"), words::ranges(numbers.iter().copied()))
+}
+
+fn only_running_tells(line: Option<u32>) -> Option<String> {
+    line.map(|line| format!("only running it could tell what line {line} does"))
+}
+
+fn why_idle(script: &Script, directive: &IdleDirective) -> String {
+    match directive.why {
+        Idle::AfterCommand => {
+            format!("the command on line {} comes first", script.first_command_line.unwrap_or_default())
+        }
+        Idle::Indented => "it is indented".to_owned(),
+        Idle::CommentedOut => "it does not begin with exactly #SBATCH".to_owned(),
+    }
+}
+
+pub fn without_gpu(case: &Case) -> Outcome {
+    let judge = |script: &Script| {
+        let groups = || {
+            case.facts.cluster().into_iter().flat_map(|cluster| cluster.gpu_groups().map(move |group| (cluster, group)))
+        };
+        let is_named =
+            |name: &str| script.partition.as_ref().is_some_and(|(_, names)| names.split(',').any(|it| it == name));
+        let is_unmanaged =
+            case.facts.cluster().is_some_and(|cluster| !cluster.groups.is_empty()) && groups().count() == 0;
+        if script.request.is_some() || script.is_exclusive || is_unmanaged {
+            let steps = (!script.steps_without_gpus.is_empty()).then(|| {
+                Finding::new(
+                    Severity::Note,
+                    format!("starts a step with no GPU on {}", lines(&script.steps_without_gpus)),
+                )
+            });
+            return Vec::from_iter(steps);
+        }
+        let finding = match script.idle_directives.iter().find(|it| it.asks_for_gpus) {
+            Some(idle) => Finding::error(format!("gets no GPU, since sbatch ignores line {}", idle.line))
+                .evidence("Why", why_idle(script, idle), "")
+                .fix(Fix::by_user(IGNORED.advice)),
+            None => {
+                let example =
+                    groups().max_by_key(|(_, group)| (is_named(&group.partition), group.is_default, group.nodes));
+                let flags = example
+                    .map_or("--gpus-per-node=1".to_owned(), |(cluster, group)| partitions::flags(cluster, group));
+                let place = script.first_command_line.map(|line| format!(" above line {line}")).unwrap_or_default();
+                Finding::error("asks for no GPU").fix(
+                    Fix::by_user(format!("Add this{place}, unless you give it to sbatch yourself:"))
+                        .run(format!("#SBATCH {flags}")),
+                )
+            }
+        };
+        vec![finding.certainty(Certainty::Likely).you_may_see("no CUDA-capable device is detected")]
+    };
+    for_each(case, judge, |_| None)
+}
+
+fn ignored(case: &Case) -> Outcome {
+    let judge = |script: &Script| {
+        // Where that costs the job its GPUs, `without_gpu` says so.
+        let is_said = |it: &IdleDirective| it.asks_for_gpus && script.request.is_none() && !script.is_exclusive;
+        let idle = script.idle_directives.iter().filter(|it| it.why != Idle::CommentedOut && !is_said(it));
+        let finding = |(_, same): (Idle, Vec<&IdleDirective>)| {
+            let numbers: Vec<u32> = same.iter().map(|it| it.line).collect();
+            Finding::error(format!("has #SBATCH on {}, where sbatch ignores it", lines(&numbers)))
+                .evidence("Why", why_idle(script, same[0]), "")
+                .fix(Fix::by_user(IGNORED.advice))
+        };
+        words::grouped(idle, |it| it.why).into_iter().map(finding).collect()
+    };
+    for_each(case, judge, |_| None)
+}
+
+pub fn overridden(case: &Case) -> Outcome {
+    let judge = |script: &Script| {
+        let request = script.request.as_ref().filter(|it| matches!(it.per, Per::Node | Per::Job));
+        let on_node = request.and_then(|it| Some(gres::count(it.gpus.as_ref()?, None)));
+        let verdict = |value: &MaskValue| match value {
+            MaskValue::Computed => None,
+            MaskValue::Numbers(numbers) if on_node.is_none_or(|count| numbers.iter().all(|&it| it < count)) => Some((
+                Severity::Warning,
+                "overwrites",
+                "unless the cluster confines jobs, these may be another job's GPUs",
+            )),
+            MaskValue::Numbers(_) | MaskValue::OtherText => {
+                Some((Severity::Error, "overwrites", "it names GPUs that the job will not have"))
+            }
+            MaskValue::NodeWideIds => {
+                Some((Severity::Warning, "overwrites", "where jobs are confined, Slurm's numbers are not CUDA's"))
+            }
+            MaskValue::Unset => {
+                Some((Severity::Warning, "unsets", "unless the cluster confines jobs, CUDA then sees other jobs' GPUs"))
+            }
+        };
+        let finding = |(verdict, same): (Option<_>, Vec<&(u32, MaskValue)>)| {
+            let ((severity, verb, why), numbers) = (verdict?, same.iter().map(|(line, _)| *line).collect::<Vec<_>>());
+            Some(
+                Finding::new(severity, format!("{verb} {VARIABLE} on {}", lines(&numbers)))
+                    .evidence("Why not", why, "")
+                    .fix(Fix::by_user("Remove that. Slurm sets it to the job's own GPUs.")),
+            )
+        };
+        words::grouped(&script.masks, |(_, value)| verdict(value)).into_iter().filter_map(finding).collect()
+    };
+    let computed =
+        |script: &Script| script.masks.iter().find(|(_, value)| *value == MaskValue::Computed).map(|(line, _)| *line);
+    for_each(case, judge, |script| only_running_tells(computed(script).or(script.sourcing_lines.first().copied())))
+}
+
+pub fn container_without_gpu(case: &Case) -> Outcome {
+    let with = |script: &Script, has_nv| {
+        script.containers.iter().filter(|(_, it)| *it == has_nv).map(|(line, _)| *line).collect::<Vec<_>>()
+    };
+    let judge = |script: &Script| {
+        let without = with(script, Some(false));
+        // Beside one that has the option, it may be a step that needs no GPU.
+        let severity = if without.len() == script.containers.len() { Severity::Error } else { Severity::Warning };
+        let finding = Finding::new(severity, format!("starts Apptainer without --nv on {}", lines(&without)))
+            .you_may_see("Found no NVIDIA driver on your system")
+            .fix(Fix::by_user("Put --nv before the image's name."));
+        Vec::from_iter((!without.is_empty()).then_some(finding))
+    };
+    for_each(case, judge, |script| only_running_tells(with(script, None).first().copied()))
+}

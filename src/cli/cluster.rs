@@ -1,0 +1,233 @@
+//! `cluster`: `doctor` on many nodes, or their saved reports, as one summary.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+
+use super::arguments::{FailOn, Format, Output, check_id, seconds};
+use super::{Status, output, progress};
+use crate::probe::{self, fleet};
+use crate::report::fleet::{Damaged, Fleet, Node, redact};
+use crate::report::{Verdict, render, saved};
+use crate::slurm::options::{self, Setting};
+use crate::slurm::{gres, hostlist};
+
+/// Options for srun that choose the nodes, which gpucheck then runs on one by one.
+const CHOOSING: &[&str] = &["partition", "nodelist", "exclude", "nodes", "ntasks", "ntasks-per-node", "job-name"];
+
+#[derive(Args)]
+pub struct Cluster {
+    /// Summarise the saved reports in this folder, and run nothing
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["srun", "save", "target", "passive", "expect_gpus"])]
+    from: Option<PathBuf>,
+    /// Save each node's report in this folder
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+    /// What to judge on each node [default: as for doctor]
+    #[arg(value_name = "TARGET")]
+    target: Vec<OsString>,
+    /// Fewer usable GPUs than this on a node is an error
+    #[arg(long, value_name = "N")]
+    expect_gpus: Option<u32>,
+    /// Create no CUDA context
+    #[arg(long)]
+    passive: bool,
+    /// Do not count this check's findings; may be repeated
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_id)]
+    ignore: Vec<String>,
+    /// The least finding that makes the exit status 1
+    #[arg(long, value_enum, value_name = "LEVEL", default_value = "error")]
+    fail_on: FailOn,
+    /// A node that has not answered by then, time in the queue included, is unreachable
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, default_value = "180")]
+    timeout: Duration,
+    #[arg(long, hide = true)]
+    sysroot: Option<PathBuf>,
+    /// Options for srun. -p, -w, -x, -C and -N choose the nodes [default: all with GPUs, or this job's]
+    #[arg(value_name = "SRUN_OPTION", last = true)]
+    srun: Vec<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Cluster {
+    pub(super) fn run(self) -> Result<Status> {
+        if self.output.format() == Format::Prometheus {
+            bail!("metrics are for one node; run `gpucheck health --format prometheus` on each");
+        }
+        let (mut nodes, mut damaged) = match &self.from {
+            Some(folder) => read_folder(folder, &self.ignore)?,
+            None => (self.survey()?, Vec::new()),
+        };
+        if self.output.redacts() {
+            redact(&mut nodes, &mut damaged);
+        }
+        let fleet = Fleet::new(&nodes, &damaged, &self.ignore);
+        let text = match self.output.format() {
+            Format::Json => render::json(&fleet)?,
+            Format::Markdown => render::fleet::markdown(&fleet),
+            Format::Line => render::fleet::line(&fleet),
+            Format::Text | Format::Prometheus => render::fleet::text(&fleet, self.output.verbose),
+        };
+        output::deliver(text, &self.output, false)?;
+        fleet::interruption().into_iter().for_each(probe::die_of);
+        let is_whole = damaged.is_empty()
+            && nodes.iter().all(|node| node.verdict.as_ref().is_ok_and(|it| *it != Verdict::Incomplete));
+        Ok(match (fleet.verdict, self.fail_on) {
+            (Verdict::Error, FailOn::Error | FailOn::Warning) | (Verdict::Warning, FailOn::Warning) => {
+                Status::ProblemFound
+            }
+            _ if is_whole => Status::Clean,
+            _ => Status::CouldNotTell,
+        })
+    }
+
+    fn survey(&self) -> Result<Vec<Node>> {
+        let settings = options::leading(&self.srun);
+        let chosen = choose(fleet::nodes()?, &settings)?;
+        if let Some(folder) = &self.save {
+            fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        }
+        let doctor = self.doctor()?;
+        let arguments = |node: &fleet::Node| {
+            self.srun_options(node, &settings).into_iter().map(OsString::from).chain(doctor.clone()).collect()
+        };
+        let mut nodes = Vec::new();
+        progress::while_running(|status| {
+            status(&format!("{0} of {0} nodes", chosen.len()));
+            fleet::survey(&chosen, arguments, self.timeout, |name, answer| {
+                nodes.push(self.receive(name, answer));
+                status(&format!("{} of {} nodes", chosen.len() - nodes.len(), chosen.len()));
+            });
+        });
+        Ok(nodes)
+    }
+
+    fn doctor(&self) -> Result<Vec<OsString>> {
+        // Short enough that a node whose driver hangs can still say so.
+        let timeout = self.timeout.mul_f32(0.7).min(probe::USUAL_TIMEOUT);
+        let mut words: Vec<OsString> =
+            vec![env::current_exe().context("cannot tell where gpucheck is")?.into(), "doctor".into(), "--json".into()];
+        words.push(format!("--timeout={}", timeout.as_secs_f32()).into());
+        words.extend(self.passive.then(|| "--passive".into()));
+        words.extend(self.expect_gpus.map(|count| format!("--expect-gpus={count}").into()));
+        words.extend(self.ignore.iter().map(|id| format!("--ignore={id}").into()));
+        words.extend(self.sysroot.iter().flat_map(|folder| ["--sysroot".into(), folder.into()]));
+        Ok([words, vec!["--".into()], self.target.clone()].concat())
+    }
+
+    /// The user's own come last, and so win.
+    fn srun_options(&self, node: &fleet::Node, settings: &[Setting]) -> Vec<String> {
+        let mut words = Vec::new();
+        if fleet::allocation().is_none() {
+            words.extend([format!("--partition={}", node.partition), "--time=5".to_owned()]);
+            words.extend(
+                (node.gpus > 0 && !settings.iter().any(Setting::is_about_gpus))
+                    .then(|| format!("--gres=gpu:{}", node.gpus)),
+            );
+        }
+        words.extend(settings.iter().filter(|it| !CHOOSING.contains(&it.name)).flat_map(|it| it.words.iter().cloned()));
+        words.extend(self.srun.iter().skip(settings.iter().map(|it| it.words.len()).sum()).cloned());
+        words
+    }
+
+    fn receive(&self, name: &str, answer: Result<Vec<u8>, String>) -> Node {
+        let read = |bytes: Vec<u8>| {
+            Node::read(&bytes, &[])
+                .map(|node| (node, bytes))
+                .map_err(|error| format!("its report is unusable: {error}"))
+        };
+        let (node, bytes) = answer
+            .and_then(read)
+            .unwrap_or_else(|why| (Node::unreachable(name, why.clone()), Node::placeholder(name, &why).into()));
+        let path = self.save.as_ref().map(|folder| folder.join(format!("{}.json", name.replace('/', "_"))));
+        if let Some((Err(error), path)) =
+            path.map(|path| (output::replace(&path, &String::from_utf8_lossy(&bytes)), path))
+        {
+            output::failure(&format!("cannot write {}: {error}", path.display()), false);
+        }
+        Node { name: name.to_owned(), ..node }
+    }
+}
+
+fn choose(mut nodes: Vec<fleet::Node>, settings: &[Setting]) -> Result<Vec<fleet::Node>> {
+    let value = |name| settings.iter().rfind(|it| it.name == name).map(|it| it.value);
+    let names = |list: &str| {
+        hostlist::expand(list)
+            .map(HashSet::<String>::from_iter)
+            .map_err(|why| anyhow!("cannot read the host list {list}: {why}"))
+    };
+    let named = value("nodelist").map(str::to_owned).or_else(fleet::allocation).map(|list| names(&list)).transpose()?;
+    let excluded = names(value("exclude").unwrap_or_default())?;
+    let known: HashSet<&String> = nodes.iter().map(|node| &node.name).collect();
+    let unknown: Vec<&str> = named.iter().flatten().filter(|name| !known.contains(name)).map(String::as_str).collect();
+    if !unknown.is_empty() {
+        bail!("Slurm has no node {}", hostlist::compress(unknown));
+    }
+    let mut seen = HashSet::new();
+    nodes.retain(|node| {
+        named.as_ref().map_or(node.gpus > 0, |named| named.contains(&node.name))
+            && value("partition").is_none_or(|list| list.split(',').any(|it| it == node.partition))
+            && value("constraint").is_none_or(|it| gres::meets(it, &node.features) != Some(false))
+            && !excluded.contains(&node.name)
+            && seen.insert(node.name.clone())
+    });
+    if let Some(count) =
+        value("nodes").and_then(|range| range.rsplit('-').next()?.parse().ok()).filter(|_| value("nodelist").is_none())
+    {
+        nodes.sort_by_key(|node| !node.state.starts_with("idle"));
+        nodes.truncate(count);
+    }
+    if nodes.is_empty() {
+        bail!("no node with GPUs fits these options; `sinfo -o '%P %G %f %N'` lists them");
+    }
+    Ok(nodes)
+}
+
+fn read_folder(folder: &Path, ignore: &[String]) -> Result<(Vec<Node>, Vec<Damaged>)> {
+    let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut paths: Vec<PathBuf> = entries
+        .flatten()
+        .filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."))
+        .map(|it| it.path())
+        .collect();
+    // Where some files are marked as reports, the others are something else.
+    let is_json = |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
+    let has_json = paths.iter().any(is_json);
+    paths.retain(|path| if has_json { is_json(path) } else { !path.is_dir() });
+    paths.sort();
+    if paths.is_empty() {
+        bail!("{} holds no report; save each with `gpucheck --json -o NODE.json`", folder.display());
+    }
+    let read = |path: &PathBuf| {
+        let mut bytes = Vec::new();
+        crate::binary::source::open_regular(path)?.take(saved::LARGEST).read_to_end(&mut bytes)?;
+        Node::read(&bytes, ignore)
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
+    let results = probe::in_parallel(paths.chunks(paths.len().div_ceil(threads)), |chunk| {
+        chunk.iter().map(read).collect::<Vec<_>>()
+    });
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    results.iter().flatten().flatten().for_each(|node| *uses.entry(node.name.clone()).or_default() += 1);
+    let (mut nodes, mut damaged) = (Vec::new(), Vec::new());
+    for (path, result) in paths.iter().zip(results.into_iter().flatten()) {
+        match result {
+            // Redacted reports and those from containers share a host name, so their files name them.
+            Ok(node) if uses[&node.name] > 1 || ["", "host", "localhost"].contains(&node.name.as_str()) => {
+                nodes.push(Node { name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), ..node });
+            }
+            Ok(node) => nodes.push(node),
+            Err(error) => {
+                damaged.push(Damaged { path: path.to_string_lossy().into_owned(), message: error.to_string() })
+            }
+        }
+    }
+    Ok((nodes, damaged))
+}

@@ -1,0 +1,40 @@
+//! What Slurm has on record.
+
+use serde::{Deserialize, Serialize};
+
+use super::Gap;
+use crate::cuda::Capability;
+use crate::slurm::gres::Gpus;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cluster {
+    pub groups: Vec<NodeGroup>,
+    /// Why the controller gave no list. The groups then come from slurm.conf, if that could be read.
+    pub silence: Option<Gap>,
+}
+
+/// The nodes of one partition that have the same GPUs and features.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeGroup {
+    pub partition: String,
+    pub is_default: bool,
+    pub gpus: Vec<Gpus>,
+    pub features: Vec<String>,
+    pub nodes: u32,
+    /// Of each model that the GPUs' labels, else the features or the partition, name.
+    pub models: Vec<Model>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    pub label: String,
+    pub capability: Capability,
+}
+
+impl Cluster {
+    pub fn gpu_groups(&self) -> impl Iterator<Item = &NodeGroup> + Clone {
+        self.groups.iter().filter(|group| !group.gpus.is_empty())
+    }
+}

@@ -1,0 +1,195 @@
+//! Running one command on many nodes through srun. Each node has a job of its own, so that one
+//! that is down, busy or hung holds up no other.
+
+use std::collections::VecDeque;
+use std::ffi::{OsString, c_int};
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+
+use super::command::output_of;
+use super::host::slurm_job_id;
+use crate::slurm::{gres, hostlist};
+
+const AT_ONCE: usize = 128;
+const TICK: Duration = Duration::from_millis(25);
+/// For sinfo to answer, and for jobs to be cancelled.
+const CONTROLLER_WAIT: Duration = Duration::from_secs(5);
+const LARGEST_REPORT: u64 = 64 << 20;
+
+#[derive(Clone)]
+pub struct Node {
+    pub name: String,
+    pub partition: String,
+    pub gpus: u32,
+    pub features: Vec<String>,
+    pub state: String,
+}
+
+impl Node {
+    /// sinfo marks a node that does not respond with `*`.
+    fn takes_jobs(&self) -> bool {
+        ["idle", "mix", "alloc", "comp", "plan", "res"].iter().any(|it| self.state.starts_with(it))
+            && !self.state.ends_with('*')
+    }
+}
+
+/// Each node once for each of its partitions, those of the default partition first.
+pub fn nodes() -> Result<Vec<Node>> {
+    let mut sinfo = Command::new("sinfo");
+    sinfo.args(["--noheader", "--all", "--format=%P|%G|%f|%T|%N"]).env_remove("SINFO_PARTITION");
+    let listing = output_of(&mut sinfo, CONTROLLER_WAIT).context("cannot ask Slurm for its nodes with sinfo")?;
+    let mut lines: Vec<Vec<&str>> = listing.lines().map(|line| line.trim().split('|').collect()).collect();
+    lines.sort_by_key(|fields| !fields[0].ends_with('*'));
+    let mut nodes = Vec::new();
+    for fields in lines {
+        let [partition, resources, features, state, list] = fields[..] else { continue };
+        let node = |name| Node {
+            name,
+            partition: partition.trim_end_matches('*').to_owned(),
+            gpus: gres::count(&gres::gpus(resources), None),
+            features: features.split(',').map(str::to_owned).collect(),
+            state: state.to_owned(),
+        };
+        nodes.extend(hostlist::expand(list).unwrap_or_default().into_iter().map(node));
+    }
+    if nodes.is_empty() {
+        bail!("sinfo lists no node; `scontrol ping` tells whether the controller is up");
+    }
+    Ok(nodes)
+}
+
+/// The host list of the allocation that this process is in.
+pub fn allocation() -> Option<String> {
+    slurm_job_id().and(std::env::var("SLURM_JOB_NODELIST").ok())
+}
+
+static INTERRUPTION: AtomicI32 = AtomicI32::new(0);
+
+extern "C" fn note_interruption(signal: c_int) {
+    INTERRUPTION.store(signal, Ordering::SeqCst);
+}
+
+/// The signal that cut the survey short, if one did.
+pub fn interruption() -> Option<i32> {
+    Some(INTERRUPTION.load(Ordering::SeqCst)).filter(|&signal| signal != 0)
+}
+
+struct Running {
+    node: String,
+    srun: Child,
+    output: File,
+    complaints: File,
+}
+
+fn contents(mut file: &File) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let _ = file.rewind().and_then(|()| file.take(LARGEST_REPORT).read_to_end(&mut bytes));
+    bytes
+}
+
+impl Running {
+    fn start(node: &str, job_name: &str, arguments: Vec<OsString>) -> std::io::Result<Self> {
+        let (output, complaints) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut srun = Command::new("srun");
+        srun.args([
+            "--nodes=1",
+            "--ntasks=1",
+            "--ntasks-per-node=1",
+            &format!("--nodelist={node}"),
+            &format!("--job-name={job_name}"),
+        ])
+        .args(arguments);
+        // In a group of its own, Ctrl-C does not reach it: srun would only print the job's state.
+        srun.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(complaints.try_clone()?).process_group(0);
+        // SAFETY: the closure makes one system call.
+        unsafe { srun.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::TERM))?)) };
+        Ok(Self { node: node.to_owned(), srun: srun.spawn()?, output, complaints })
+    }
+
+    /// What it printed, or why there is nothing. A report counts even if srun never ends.
+    fn answer(&self, has_ended: bool) -> Result<Vec<u8>, String> {
+        let (output, complaints) =
+            (contents(&self.output), String::from_utf8_lossy(&contents(&self.complaints)).into_owned());
+        let is_queued = complaints.contains("queued and waiting") && !complaints.contains("has been allocated");
+        let complaint = complaints
+            .lines()
+            .find(|line| line.contains("error") || line.starts_with("gpucheck:"))
+            .map(|line| line.replace(&self.node, "the node"));
+        match complaint {
+            _ if output.contains(&b'{') => Ok(output),
+            _ if is_queued && !has_ended => Err("still queued".to_owned()),
+            _ if !has_ended => Err("no answer in time".to_owned()),
+            Some(line) if line.contains("execve") => {
+                Err("gpucheck is not at the same path there; put it on a shared file system, or add `-- --bcast`"
+                    .to_owned())
+            }
+            line => Err(line.unwrap_or_else(|| "it printed no report".to_owned())),
+        }
+    }
+}
+
+/// `arguments` gives the rest of a node's srun line. `take` is called once for each node.
+pub fn survey(
+    nodes: &[Node],
+    arguments: impl Fn(&Node) -> Vec<OsString>,
+    limit: Duration,
+    mut take: impl FnMut(&str, Result<Vec<u8>, String>),
+) {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+        let handler: extern "C" fn(c_int) = note_interruption;
+        // SAFETY: the handler only stores an atomic. A signal that was ignored, as under nohup, stays so.
+        unsafe {
+            if libc::signal(signal, handler as usize) == libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+        }
+    }
+    let (start, job_name) = (Instant::now(), format!("gpucheck-{}", std::process::id()));
+    let (mut open, closed): (Vec<&Node>, Vec<&Node>) =
+        nodes.iter().partition(|node| node.takes_jobs() || allocation().is_some());
+    closed.iter().for_each(|node| {
+        take(&node.name, Err(format!("Slurm has it as {}", node.state.replace('*', ", not responding"))))
+    });
+    open.sort_by_key(|node| !node.state.starts_with("idle"));
+    let (mut waiting, mut running) = (VecDeque::from(open), Vec::<Running>::new());
+    while (!waiting.is_empty() || !running.is_empty()) && start.elapsed() < limit && interruption().is_none() {
+        while let Some(node) = waiting.pop_front_if(|_| running.len() < AT_ONCE && interruption().is_none()) {
+            match Running::start(&node.name, &job_name, arguments(node)) {
+                Ok(started) => running.push(started),
+                Err(error) => take(&node.name, Err(format!("cannot run srun: {error}"))),
+            }
+        }
+        std::thread::sleep(TICK);
+        for ended in running.extract_if(.., |it| !matches!(it.srun.try_wait(), Ok(None))) {
+            take(&ended.node, ended.answer(true));
+        }
+    }
+    waiting.iter().for_each(|node| take(&node.name, Err("its turn did not come in time".to_owned())));
+    running.iter().for_each(|it| take(&it.node, it.answer(false)));
+    cancel(running, &job_name);
+}
+
+fn cancel(mut running: Vec<Running>, job_name: &str) {
+    if running.is_empty() {
+        return;
+    }
+    running.iter().for_each(|it| _ = kill_process(Pid::from_child(&it.srun), Signal::TERM));
+    // srun cannot cancel a job whose node is hung. Inside an allocation these are steps, and the job is the user's.
+    if allocation().is_none() {
+        let user = format!("--user={}", rustix::process::getuid().as_raw());
+        let _ = output_of(Command::new("scancel").args([&format!("--name={job_name}"), &user]), CONTROLLER_WAIT);
+    }
+    let start = Instant::now();
+    while !running.is_empty() && start.elapsed() < CONTROLLER_WAIT / 2 {
+        std::thread::sleep(TICK);
+        running.retain_mut(|it| matches!(it.srun.try_wait(), Ok(None)));
+    }
+    running.iter_mut().for_each(|it| _ = it.srun.kill());
+}

@@ -1,0 +1,175 @@
+//! Slurm's records of the cluster, of this node and of this job.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Files, read_text, scheduler};
+use crate::cuda::gpu_models;
+use crate::facts::{Cluster, Gap, Host, Model, NodeGroup};
+use crate::probe::command::{on_path, output_of};
+use crate::probe::in_parallel;
+use crate::slurm::{gres, hostlist};
+
+/// All questions are asked at once, so this is what a dead controller costs.
+const CONTROLLER_WAIT: Duration = Duration::from_millis(1800);
+
+/// A group of nodes, and their host list.
+type Listed = (NodeGroup, String);
+
+pub fn add(files: &Files, host: &mut Host) {
+    if on_path(files.link, "scontrol".as_ref()).chain(on_path(files.link, "sinfo".as_ref())).next().is_none() {
+        host.slurm_node_gpus = Err(Gap::Absent).into();
+        return;
+    }
+    files.link.reading(Path::new("scontrol"));
+    let (node, job) = (scheduler::node_name(), scheduler::slurm_job_id().unwrap_or_default());
+    let questions: [&[&str]; 4] = [
+        &["sinfo", "--noheader", "--all", "--format=%P|%G|%f|%D|%N"],
+        &["scontrol", "--oneliner", "show", "node", &node],
+        &["scontrol", "show", "aliases"],
+        if job.is_empty() { &[] } else { &["scontrol", "--oneliner", "show", "job", &job] },
+    ];
+    let ask = |words: &[&str]| {
+        let (program, arguments) = words.split_first().ok_or(Gap::Absent)?;
+        // These would narrow the answer, or change its form.
+        let mut command = Command::new(program);
+        ["SINFO_FORMAT", "SINFO_PARTITION"].iter().for_each(|name| _ = command.env_remove(name));
+        output_of(command.args(arguments), CONTROLLER_WAIT).map_err(Gap::from)
+    };
+    let Ok([listing, own_record, aliases, job_record]) =
+        <[Result<String, Gap>; 4]>::try_from(in_parallel(questions, ask))
+    else {
+        return;
+    };
+    let listed = listing.map(|text| text.lines().filter_map(group_in_listing).collect::<Vec<_>>());
+    let listed =
+        listed.and_then(|groups| if groups.is_empty() { Err(Gap::failed("sinfo lists no node")) } else { Ok(groups) });
+    let silence = listed.as_ref().err().cloned();
+    let listed = listed.ok().or_else(|| from_configuration(files));
+    // Several daemons on one host give it several aliases, and it is then none of them in particular.
+    let alias = aliases.ok().filter(|names| names.split_whitespace().count() == 1).map(|name| name.trim().to_owned());
+    let is_own = |list: &str| {
+        hostlist::expand(list).is_ok_and(|names| names.iter().any(|it| *it == node || Some(it) == alias.as_ref()))
+    };
+    let from_record = own_record.ok().and_then(|record| Some(gres::gpus(value_in(&record, "Gres")?)));
+    let from_list = || {
+        listed
+            .iter()
+            .flatten()
+            .filter(|(_, list)| is_own(list))
+            .map(|(group, _)| group.gpus.clone())
+            .max_by_key(Vec::len)
+    };
+    let unknown = if listed.is_some() { Gap::Absent } else { silence.clone().unwrap_or(Gap::Absent) };
+    host.slurm_node_gpus = from_record.or_else(from_list).map(|gpus| gres::count(&gpus, None)).ok_or(unknown).into();
+    host.cluster = Some(Cluster { groups: merged(listed.unwrap_or_default()), silence });
+    if let Some(job) = host.job.as_mut().filter(|job| job.granted().is_none()) {
+        let is_request = |field: &str| {
+            field.split_once('=').is_some_and(|(key, value)| {
+                key.to_lowercase().contains("res")
+                    && value.contains("gpu")
+                    && !key.starts_with("Res")
+                    && key != "Features"
+            })
+        };
+        job.has_gpus_on_record = job_record
+            .ok()
+            .filter(|record| record.contains("JobId="))
+            .map(|record| record.split_whitespace().any(is_request));
+        job.is_unmanaged = host.slurm_node_gpus.get() == Some(0);
+    }
+}
+
+fn value_in<'a>(record: &'a str, key: &str) -> Option<&'a str> {
+    let mut fields = record.split_whitespace().filter_map(|field| field.split_once('='));
+    fields.find(|(found, _)| found.eq_ignore_ascii_case(key)).map(|(_, value)| value.trim_matches('"'))
+}
+
+fn group(partition: &str, resources: &str, features: &str, nodes: u32) -> NodeGroup {
+    let gpus = gres::gpus(resources);
+    let features: Vec<String> =
+        features.split(',').filter(|it| !["", "(null)"].contains(it)).map(str::to_owned).collect();
+    // A bare number could be anything, though it reads as a capability.
+    let model = |label: &String| {
+        let capability =
+            gpu_models::capability_of(label).filter(|_| label.contains(char::is_alphabetic) || label.len() == 4)?;
+        Some(Model { label: label.clone(), capability })
+    };
+    let name = partition.trim_end_matches('*').to_owned();
+    let by_label: Vec<Model> = gpus.iter().filter_map(|it| model(it.label.as_ref()?)).collect();
+    let models = if by_label.is_empty() && !gpus.is_empty() {
+        Vec::from_iter(features.iter().chain([&name]).find_map(model))
+    } else {
+        by_label
+    };
+    NodeGroup { is_default: partition.ends_with('*'), partition: name, gpus, features, nodes, models }
+}
+
+fn group_in_listing(line: &str) -> Option<Listed> {
+    let [partition, resources, features, count, names] = line.trim().split('|').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    Some((group(partition, resources, features, count.parse().ok()?), names.to_owned()))
+}
+
+/// sinfo tells nodes apart by the sockets of their GPUs too.
+fn merged(listed: Vec<Listed>) -> Vec<NodeGroup> {
+    let mut groups: Vec<NodeGroup> = Vec::new();
+    for (group, _) in listed {
+        match groups
+            .iter_mut()
+            .find(|it| (&it.partition, &it.gpus, &it.features) == (&group.partition, &group.gpus, &group.features))
+        {
+            Some(same) => same.nodes = same.nodes.saturating_add(group.nodes),
+            None => groups.push(group),
+        }
+    }
+    groups
+}
+
+/// For when the controller is down. `None` unless the file describes every node by itself.
+fn from_configuration(files: &Files) -> Option<Vec<Listed>> {
+    let usual = ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"]
+        .map(|path| files.root.join(path));
+    let text = scheduler::variable("SLURM_CONF").map(Into::into).into_iter().chain(usual).find_map(|path| {
+        files.link.reading(&path);
+        read_text(&path).ok()
+    })?;
+    let text = text.replace("\\\n", " ");
+    let lines: Vec<&str> = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).collect();
+    if lines.iter().any(|line| line.get(..8).is_some_and(|it| it.eq_ignore_ascii_case("include "))) {
+        return None;
+    }
+    let partitions = lines.iter().filter_map(|line| {
+        let mark = if value_in(line, "Default").is_some_and(|it| it.eq_ignore_ascii_case("yes")) { "*" } else { "" };
+        let members = value_in(line, "Nodes")
+            .filter(|nodes| *nodes != "ALL")
+            .map(|nodes| hostlist::expand(nodes).unwrap_or_default());
+        Some((
+            format!("{}{mark}", value_in(line, "PartitionName").filter(|name| *name != "DEFAULT")?),
+            members.map(std::collections::HashSet::<String>::from_iter),
+        ))
+    });
+    let partitions: Vec<_> = partitions.collect();
+    let (mut listed, mut defaults) = (Vec::new(), "");
+    for (line, list) in lines.iter().filter_map(|line| Some((line, value_in(line, "NodeName")?))) {
+        if list == "DEFAULT" {
+            defaults = line;
+            continue;
+        }
+        let value = |keys: &[&str]| {
+            [*line, defaults]
+                .into_iter()
+                .find_map(|it| keys.iter().find_map(|key| value_in(it, key)))
+                .unwrap_or_default()
+        };
+        let names = hostlist::expand(list).ok()?;
+        for (partition, members) in &partitions {
+            let count = names.iter().filter(|name| members.as_ref().is_none_or(|all| all.contains(*name))).count();
+            let group = group(partition, value(&["Gres"]), value(&["Features", "Feature"]), u32::try_from(count).ok()?);
+            listed.extend((count > 0).then(|| (group, list.to_owned())));
+        }
+    }
+    (!listed.is_empty()).then_some(listed)
+}

@@ -1,0 +1,142 @@
+//! A fleet's summary, for people. Without `verbose` it stays short, however many nodes there are.
+
+use std::collections::BTreeMap;
+
+use super::markdown::{self, escaped};
+use super::printable;
+use super::sections::Table;
+use super::text::{self, BOLD, WIDTH, wrapped};
+use crate::checks;
+use crate::report::fleet::{Fleet, FleetFinding, NodeEntry, Profile};
+use crate::slurm::hostlist;
+
+/// With the summary and the footer, these make one screen.
+const PROBLEM_LINES: usize = 13;
+const ROWS_SHOWN: usize = 3;
+
+/// As many of the names as fit in `width`, and a count of the rest.
+fn hosts(names: &[&str], width: usize) -> String {
+    let whole = hostlist::compress(names.iter().copied());
+    let shortened =
+        |count: usize| format!("{} +{}", hostlist::compress(names[..count].iter().copied()), names.len() - count);
+    if whole.len() <= width {
+        return whole;
+    }
+    (1..names.len().min(64)).rev().map(shortened).find(|text| text.len() <= width).unwrap_or(whole)
+}
+
+/// What is wrong, as a label, the nodes, and a sentence. One check's findings share an entry unless `verbose`.
+fn problems<'a>(fleet: &'a Fleet, verbose: bool) -> Vec<(String, Vec<&'a str>, String)> {
+    let is_together = |one: &FleetFinding, other: &FleetFinding| {
+        !verbose
+            && one.finding.check != checks::fleet::DIFFERS.id
+            && (&one.finding.check, &one.finding.severity) == (&other.finding.check, &other.finding.severity)
+    };
+    let entry = |same: &'a [FleetFinding]| {
+        let mut names: Vec<&str> = same.iter().flat_map(|it| it.nodes.iter().copied()).collect();
+        names.sort_by_key(|name| hostlist::sort_key(name));
+        names.dedup();
+        let first = &same[0].finding;
+        let is_varied = same.iter().any(|it| it.finding.summary != first.summary);
+        let example = if is_varied { format!("on {}, for example, ", same[0].nodes[0]) } else { String::new() };
+        (first.severity.clone(), names, format!("{example}{} [{}]", first.summary, first.check))
+    };
+    let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    fleet
+        .nodes
+        .iter()
+        .filter_map(|node| Some((node.reason?, node.name)))
+        .for_each(|(reason, name)| by_reason.entry(reason).or_default().push(name));
+    let mut all: Vec<_> = fleet.findings.chunk_by(is_together).map(entry).collect();
+    let errors = all.iter().take_while(|(label, ..)| label == "error").count();
+    all.splice(
+        errors..errors,
+        by_reason.into_iter().map(|(reason, names)| ("unreachable".to_owned(), names, reason.to_owned())),
+    );
+    all
+}
+
+fn kinds(fleet: &Fleet, width: usize) -> Table {
+    let mut groups: BTreeMap<&Profile, Vec<&NodeEntry>> = BTreeMap::new();
+    fleet
+        .nodes
+        .iter()
+        .filter(|node| node.verdict == "ok")
+        .for_each(|node| groups.entry(node.profile).or_default().push(node));
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, nodes)| std::cmp::Reverse(nodes.len()));
+    let row = |(profile, nodes): (&Profile, Vec<&NodeEntry>)| {
+        let gpus = profile.model.as_ref().map_or("none".to_owned(), |model| format!("{} × {model}", profile.gpus));
+        let names: Vec<&str> = nodes.iter().map(|node| node.name).collect();
+        vec![
+            nodes.len().to_string(),
+            gpus,
+            profile.driver.clone().unwrap_or_else(|| "-".to_owned()),
+            hosts(&names, width),
+        ]
+    };
+    Table { header: vec!["Sound", "GPUs", "Driver", "Nodes"], rows: groups.into_iter().map(row).collect() }
+}
+
+pub fn line(fleet: &Fleet) -> String {
+    let broken: Vec<&str> = fleet.nodes.iter().filter(|node| node.verdict == "error").map(|node| node.name).collect();
+    let broken = if broken.is_empty() { String::new() } else { format!(" Broken: {}", hostlist::compress(broken)) };
+    printable(&format!("{}: {}{broken}", fleet.verdict.name(), fleet.summary)) + "\n"
+}
+
+pub fn text(fleet: &Fleet, verbose: bool) -> String {
+    let (limit, width) = if verbose { (usize::MAX, usize::MAX) } else { (ROWS_SHOWN, 40) };
+    let (problems, mut kinds) = (problems(fleet, verbose), kinds(fleet, width.saturating_sub(6)));
+    let describe = |(label, names, sentence): &(String, Vec<&str>, String)| {
+        let (sentence, id) = sentence
+            .rsplit_once(" [")
+            .map_or((sentence.as_str(), String::new()), |(before, id)| (before, format!("[{id}")));
+        let names = printable(&hosts(names, width));
+        let room = WIDTH.saturating_sub(label.len() + 3 + names.chars().count());
+        let title = format!("{BOLD}{}{BOLD:#}: {names} {:>room$}", printable(label), printable(&id));
+        let sentence = wrapped(&printable(sentence), WIDTH - 2).into_iter().map(|line| format!("  {line}"));
+        [title.trim_end().to_owned()].into_iter().chain(sentence).collect::<Vec<_>>()
+    };
+    let mut described: Vec<Vec<String>> = problems.iter().map(describe).collect();
+    let ends =
+        described.iter().scan(0, |lines, entry| Some(std::mem::replace(lines, *lines + entry.len()) + entry.len()));
+    described.truncate(ends.take_while(|&end| verbose || end <= PROBLEM_LINES).count().max(1));
+    let left_out = problems.len().saturating_sub(described.len())
+        + kinds.rows.len().saturating_sub(limit)
+        + fleet.damaged.len().saturating_sub(limit);
+    kinds.rows.truncate(limit);
+    let footer = (!problems.is_empty() && !verbose) || left_out > 0;
+    let more = if left_out > 0 { format!("{left_out} more are not shown. ") } else { String::new() };
+    let blocks = [
+        wrapped(&fleet.summary, WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}")).collect(),
+        described.concat(),
+        fleet
+            .damaged
+            .iter()
+            .take(limit)
+            .map(|it| printable(&format!("skipped: {}: {}", it.path, it.message)))
+            .collect(),
+        if kinds.rows.is_empty() { Vec::new() } else { text::table(&kinds, false) },
+        Vec::from_iter(footer.then(|| format!("{more}-v lists all, and --json gives the fixes."))),
+    ];
+    blocks
+        .iter()
+        .filter(|block: &&Vec<String>| !block.is_empty())
+        .map(|block| block.join("\n") + "\n")
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub fn markdown(fleet: &Fleet) -> String {
+    let found = problems(fleet, true)
+        .into_iter()
+        .map(|(label, names, sentence)| vec![label, hosts(&names, usize::MAX), sentence]);
+    let skipped = fleet.damaged.iter().map(|it| vec!["skipped".to_owned(), it.path.clone(), it.message.clone()]);
+    let tables = [
+        Table { header: vec!["State", "Nodes", "What"], rows: found.chain(skipped).collect() },
+        kinds(fleet, usize::MAX),
+    ];
+    let tables: String =
+        tables.iter().filter(|it| !it.rows.is_empty()).map(|it| format!("\n{}\n", markdown::table(it))).collect();
+    format!("**{}**\n{tables}", escaped(&fleet.summary))
+}

@@ -1,0 +1,7 @@
+//! Slurm's notations: host lists, generic resources and job scripts. Nothing here looks at a machine.
+
+pub mod gres;
+pub mod hostlist;
+pub mod options;
+pub mod script;
+mod shell;

@@ -1,0 +1,279 @@
+//! What a job script asks for, and what it does that bears on its GPUs. No line of it is kept.
+
+use serde::{Deserialize, Serialize};
+
+use super::gres::{self, Gpus};
+use super::options::{self, Setting};
+use super::shell::{self, Command};
+use crate::cuda::mask::VARIABLE;
+
+/// Of each kind of remark, so that a generated script cannot swell a report.
+const MOST_REMARKS: usize = 50;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Script {
+    /// The last one counts, as for sbatch.
+    pub request: Option<Request>,
+    /// The line and its value.
+    pub partition: Option<(u32, String)>,
+    pub constraint: Option<(u32, String)>,
+    pub most_nodes: Option<u32>,
+    pub tasks_per_node: Option<u32>,
+    /// It takes whole nodes, and so their GPUs.
+    pub is_exclusive: bool,
+    /// It is for another cluster, or has several components.
+    pub is_beyond_records: bool,
+    pub first_command_line: Option<u32>,
+    pub idle_directives: Vec<IdleDirective>,
+    pub masks: Vec<(u32, MaskValue)>,
+    /// Each start of Apptainer, and whether it has `--nv`, if that can be told.
+    pub containers: Vec<(u32, Option<bool>)>,
+    /// Lines at which srun is told to take no GPU.
+    pub steps_without_gpus: Vec<u32>,
+    /// Lines that run other shell code, which is not read.
+    pub sourcing_lines: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// `None` if it comes from an `SBATCH_…` variable.
+    pub line: Option<u32>,
+    pub per: Per,
+    /// Empty for shards and MPS, whose amounts are not checked; `None` if sbatch could not read it.
+    pub gpus: Option<Vec<Gpus>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Per {
+    Job,
+    Node,
+    Task,
+    Socket,
+}
+
+/// A line that looks like a directive, and that sbatch passes over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IdleDirective {
+    pub line: u32,
+    pub why: Idle,
+    pub asks_for_gpus: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Idle {
+    AfterCommand,
+    Indented,
+    /// `# SBATCH` or `##SBATCH`, which is how people turn one off.
+    CommentedOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MaskValue {
+    Numbers(Vec<u32>),
+    Unset,
+    /// `$SLURM_JOB_GPUS` or `$SLURM_STEP_GPUS`.
+    NodeWideIds,
+    OtherText,
+    /// Only running it could tell.
+    Computed,
+}
+
+pub fn is_job_script(name: &str, text: &str) -> bool {
+    let has_directive = text.lines().any(|line| {
+        line.trim_start().trim_start_matches(['#', ' ']).starts_with("SBATCH") && line.trim_start().starts_with('#')
+    });
+    has_directive || name.ends_with(".sbatch") || name.ends_with(".slurm")
+}
+
+/// `overrides` are the options that the `SBATCH_…` variables give, which win over the script's.
+pub fn read(text: &str, overrides: &[String]) -> Script {
+    let mut script = Script::default();
+    for (number, line) in (1..).zip(text.lines()) {
+        script.read_directive(number, line);
+    }
+    options::leading(overrides).iter().for_each(|setting| script.apply(None, setting));
+    // sbatch runs any interpreter, but only a shell's commands can be read.
+    if text
+        .lines()
+        .next()
+        .is_none_or(|first| !first.starts_with("#!") || first.split_whitespace().any(|it| it.ends_with("sh")))
+    {
+        let mut passes_gpus = false;
+        shell::commands(text).iter().for_each(|command| script.read_command(command, &mut passes_gpus));
+    }
+    script
+}
+
+fn remark<T>(list: &mut Vec<T>, item: T) {
+    if list.len() < MOST_REMARKS {
+        list.push(item);
+    }
+}
+
+impl Script {
+    fn read_directive(&mut self, number: u32, line: &str) {
+        let trimmed = line.trim_start();
+        if !trimmed.is_empty() && !trimmed.starts_with('#') {
+            self.first_command_line.get_or_insert(number);
+        }
+        let Some(rest) =
+            trimmed.strip_prefix('#').and_then(|it| it.trim_start_matches(['#', ' ']).strip_prefix("SBATCH"))
+        else {
+            return;
+        };
+        let words = shlex::split(rest).unwrap_or_else(|| rest.split_whitespace().map(str::to_owned).collect());
+        let settings = options::leading(&words);
+        let why = match () {
+            () if !trimmed.starts_with("#SBATCH") => Idle::CommentedOut,
+            () if self.first_command_line.is_some() => Idle::AfterCommand,
+            () if trimmed.len() < line.len() => Idle::Indented,
+            () => {
+                self.is_beyond_records |= words.first().is_some_and(|word| word == "hetjob" || word == "packjob");
+                return settings.iter().for_each(|setting| self.apply(Some(number), setting));
+            }
+        };
+        let asks_for_gpus = settings.iter().any(Setting::is_about_gpus);
+        if asks_for_gpus || why != Idle::CommentedOut {
+            remark(&mut self.idle_directives, IdleDirective { line: number, why, asks_for_gpus });
+        }
+    }
+
+    fn apply(&mut self, line: Option<u32>, setting: &Setting) {
+        let value = setting.value;
+        match setting.name {
+            "partition" => self.partition = Some((line.unwrap_or(0), value.to_owned())),
+            "constraint" => self.constraint = Some((line.unwrap_or(0), value.to_owned())),
+            "nodes" => self.most_nodes = value.rsplit('-').next().and_then(|count| count.parse().ok()),
+            "ntasks-per-node" => self.tasks_per_node = value.parse().ok(),
+            "exclusive" => self.is_exclusive = true,
+            "clusters" => self.is_beyond_records = true,
+            name if setting.is_about_gpus() => {
+                let entries = if name.starts_with("gpus") {
+                    value.split(',').map(str::to_owned).collect()
+                } else {
+                    gres::gpu_entries(value)
+                };
+                let gpus: Option<Vec<Gpus>> = entries.iter().map(|entry| gres::amount(entry)).collect();
+                let per = match name {
+                    "gpus" => Per::Job,
+                    "gpus-per-task" | "tres-per-task" => Per::Task,
+                    "gpus-per-socket" => Per::Socket,
+                    _ => Per::Node,
+                };
+                let is_for_none =
+                    gpus.as_ref().is_some_and(|all| !all.is_empty() && all.iter().all(|it| it.count == 0));
+                // A total beside a share for each node or task limits less than the share does.
+                if per != Per::Job || self.request.as_ref().is_none_or(|earlier| earlier.per == Per::Job) {
+                    self.request = (!is_for_none).then_some(Request { line, per, gpus });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn read_command(&mut self, command: &Command, passes_gpus: &mut bool) {
+        let words: Vec<String> = command.iter().map(|(_, word)| word.clone()).collect();
+        let leading =
+            words.iter().find(|word| !["if", "then", "else", "do", "{", "!", "time"].contains(&word.as_str()));
+        match leading.map_or("", String::as_str) {
+            "echo" | "printf" | "grep" | "[" | "[[" | "test" | "which" | "module" | "ml" => return,
+            "source" | "." => remark(&mut self.sourcing_lines, command[0].0),
+            _ => {}
+        }
+        for (position, (line, word)) in command.iter().enumerate() {
+            let assigned = |name: &str| {
+                word.trim_start_matches("APPTAINERENV_")
+                    .trim_start_matches("SINGULARITYENV_")
+                    .strip_prefix(name)?
+                    .strip_prefix('=')
+            };
+            *passes_gpus |= ["APPTAINER_NV", "SINGULARITY_NV"]
+                .into_iter()
+                .any(|name| assigned(name).is_some_and(|it| !["0", "false", ""].contains(&it)));
+            let unset = (word == VARIABLE && leading.is_some_and(|it| it == "unset")).then_some(MaskValue::Unset);
+            if let Some(value) = assigned(VARIABLE).and_then(mask_value).or(unset) {
+                remark(&mut self.masks, (*line, value));
+            }
+            let rest = &words[position + 1..];
+            match word.rsplit('/').next().unwrap_or_default() {
+                "apptainer" | "singularity" => {
+                    has_nv(rest).into_iter().for_each(|has| {
+                        remark(&mut self.containers, (*line, if *passes_gpus { Some(true) } else { has }))
+                    });
+                }
+                "srun" if options::leading(&rest[..rest.len().min(64)]).iter().any(takes_no_gpu) => {
+                    remark(&mut self.steps_without_gpus, *line)
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn takes_no_gpu(setting: &Setting) -> bool {
+    matches!((setting.name, setting.value), ("gres", "none" | "gpu:0") | ("gpus" | "gpus-per-node", "0"))
+}
+
+/// `None` where the scheduler's own mask is only handed on.
+fn mask_value(value: &str) -> Option<MaskValue> {
+    let variable = value
+        .strip_prefix('$')
+        .map(|name| name.trim_start_matches('{').split([':', '-', '}']).next().unwrap_or_default());
+    Some(match variable {
+        Some(VARIABLE) => return None,
+        Some("SLURM_JOB_GPUS" | "SLURM_STEP_GPUS") => MaskValue::NodeWideIds,
+        _ if value.contains('$') => MaskValue::Computed,
+        _ => value
+            .split(',')
+            .map(|entry| entry.trim().parse().ok())
+            .collect::<Option<_>>()
+            .map_or(MaskValue::OtherText, MaskValue::Numbers),
+    })
+}
+
+/// `None` unless these arguments start a container; `Some(None)` if a variable may hold the option.
+fn has_nv(arguments: &[String]) -> Option<Option<bool>> {
+    let mut words =
+        arguments.iter().take(200).map(String::as_str).skip_while(|word| word.starts_with('-') || *word == "instance");
+    if !["exec", "run", "shell", "start"].contains(&words.next()?) {
+        return None;
+    }
+    let is_image = |word: &str| word.contains("://") || [".sif", ".simg", ".img"].iter().any(|it| word.ends_with(it));
+    let options: Vec<&str> = words.take_while(|word| !is_image(word)).collect();
+    if options.clone().into_iter().any(|word| word == "--nv" || word == "--nvccli" || word == "--rocm")
+        || arguments.iter().any(|it| it.starts_with("instance://"))
+    {
+        return Some(Some(true));
+    }
+    // A variable that stands alone, and is no option's value, is either the image or more options.
+    let is_free_variable = |(at, word): (usize, &&str)| {
+        let is_value = at > 0
+            && ["-B", "--bind", "-H", "--home", "--env", "--pwd", "-W", "--workdir", "--overlay"]
+                .contains(&options[at - 1]);
+        let is_named_as_image = ["sif", "img", "image", "container"].iter().any(|it| word.to_lowercase().contains(it));
+        word.starts_with('$') && !is_value && !word.contains('/') && !is_named_as_image
+    };
+    Some((!options.iter().enumerate().any(is_free_variable)).then_some(false))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_leading_request_is_read_whatever_follows(body in "(srun|apptainer exec|<<E|E|CUDA_VISIBLE_DEVICES=|[-\"'\\\\$(;# é0\n]){0,60}") {
+            let script = read(&format!("#!/bin/bash\n#SBATCH -G2\n{body}"), &[]);
+            prop_assert_eq!(script.request.and_then(|it| it.line), Some(2));
+            let lines = body.lines().count() as u32 + 2;
+            prop_assert!(script.masks.iter().all(|(line, _)| (3..=lines).contains(line)));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Just enough of the shell's grammar to find a script's simple commands. Nothing is expanded or run.
+
+/// A command's words, unquoted, and the number of the line that each stands on.
+pub type Command = Vec<(u32, String)>;
+
+#[derive(Default)]
+struct Reader {
+    commands: Vec<Command>,
+    command: Command,
+    word: Option<(u32, String)>,
+    quote: Option<char>,
+}
+
+impl Reader {
+    fn end_word(&mut self) {
+        self.command.extend(self.word.take());
+    }
+
+    fn end_command(&mut self) {
+        self.end_word();
+        if !self.command.is_empty() {
+            self.commands.push(std::mem::take(&mut self.command));
+        }
+    }
+
+    fn push(&mut self, number: u32, letter: Option<char>) {
+        self.word.get_or_insert((number, String::new())).1.extend(letter);
+    }
+
+    /// Returns the word that ends a here-document, if the line opens one.
+    fn line(&mut self, number: u32, line: &str) -> Option<String> {
+        let (mut letters, mut delimiter) = (line.char_indices().peekable(), None);
+        while let Some((at, letter)) = letters.next() {
+            match (self.quote, letter) {
+                (Some(quote), _) if letter == quote => self.quote = None,
+                (None | Some('"'), '\\') if letters.peek().is_none() => return delimiter,
+                (None | Some('"'), '\\') => self.push(number, letters.next().map(|(_, escaped)| escaped)),
+                (None, '"' | '\'') => {
+                    self.quote = Some(letter);
+                    self.push(number, None);
+                }
+                (None, '#') if self.word.is_none() => break,
+                (None, ';' | '&' | '|' | '(' | ')' | '`') => self.end_command(),
+                (None, '<')
+                    if line[at..].starts_with("<<") && !line[at..].starts_with("<<<") && !line[..at].ends_with('<') =>
+                {
+                    let word = line[at + 2..].trim_start_matches(['-', ' ', '"', '\'', '\\']);
+                    let word = word.split(|c: char| !c.is_alphanumeric() && c != '_').next();
+                    delimiter = word.filter(|word| word.starts_with(char::is_alphabetic)).map(str::to_owned);
+                }
+                (None, _) if letter.is_whitespace() => self.end_word(),
+                _ => self.push(number, Some(letter)),
+            }
+        }
+        if self.quote.is_none() {
+            self.end_command();
+        }
+        delimiter
+    }
+}
+
+/// Here-documents are left out.
+pub fn commands(script: &str) -> Vec<Command> {
+    let (mut reader, mut awaited) = (Reader::default(), None);
+    for (number, line) in (1..).zip(script.lines()) {
+        awaited = match awaited {
+            Some(delimiter) => (line.trim() != delimiter).then_some(delimiter),
+            None => reader.line(number, line),
+        };
+    }
+    reader.end_command();
+    reader.commands
+}

@@ -1,0 +1,144 @@
+//! Real slurmctld and three slurmd in private namespaces, with the simulated driver on the nodes.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::json;
+
+use crate::support::{GPUCHECK, Outcome, Sandbox, write};
+use crate::{part, source};
+
+const NODE: &str = "buses = [1, 2]\nall = { name = 'NVIDIA A100-PCIE-40GB', memory_gib = 40, ecc = [0, 0] }";
+
+fn names() -> BTreeSet<String> {
+    let numbers = || (0..120).filter(|number| number % 7 != 3);
+    let padded =
+        numbers().flat_map(|number| [format!("a{number}"), format!("gpu-{number:03}"), format!("r2c{number:02}")]);
+    padded.chain(["head".to_owned(), "x1-ib".to_owned()]).collect()
+}
+
+/// The login node, after tests/real/slurm/scenarios has run there.
+static LOGIN: LazyLock<Sandbox> = LazyLock::new(|| {
+    let login = Sandbox::new("no-gpu", "");
+    let nodes = ["", "gpu.1.ecc = [3, 3]", ""].map(|change| Sandbox::new("eight-a100", &format!("{NODE}\n{change}")));
+    fs::copy("/sbin/ldconfig", login.path("ldconfig")).unwrap();
+    for name in names() {
+        write(
+            &login.path(&format!("named/{name}.json")),
+            json!({"schema_version": 1, "node": name, "verdict": "error"}).to_string(),
+        );
+    }
+    write(
+        &login.path("ours"),
+        login.run("cluster --from named --format line").stdout.split_once("Broken: ").unwrap().1,
+    );
+    write(&login.path("names"), Vec::from_iter(names()).join(","));
+    // Slurm changes users and groups, which takes real root.
+    let mut command = Command::new(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
+    let audit = login.command("").get_envs().find(|(name, _)| *name == "LD_AUDIT").unwrap().1.unwrap().to_owned();
+    command.args([
+        "timeout",
+        "-s",
+        "KILL",
+        "180",
+        "unshare",
+        "--net",
+        "--mount",
+        "--uts",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        "--kill-child",
+    ]);
+    command
+        .args(["env", "-i", "PATH=/usr/sbin:/usr/bin", &format!("LD_AUDIT={}", audit.display())])
+        .arg(source("tests/real/slurm/cluster"));
+    command
+        .arg(part("slurm"))
+        .arg(GPUCHECK)
+        .args([source("docs/recipes/drain-if-sick.sh"), source("tests/real/slurm/scenarios")]);
+    let output = command.arg(login.path("")).args(nodes.iter().map(|node| node.path(""))).output().unwrap();
+    let logs = ["slurmctld.log", "n1.log"].map(|log| fs::read_to_string(login.path(log)).unwrap_or_default()).concat();
+    assert!(output.status.success(), "{}{logs}", String::from_utf8_lossy(&output.stderr));
+    login
+});
+
+fn text(name: &str) -> String {
+    fs::read_to_string(LOGIN.path(name)).unwrap().trim().to_owned()
+}
+
+fn result(name: &str) -> Outcome {
+    let status = fs::read_to_string(LOGIN.path(&format!("{name}.status"))).map_or(0, |it| it.trim().parse().unwrap());
+    let mut outcome = LOGIN.outcome(Command::new("cat").arg(LOGIN.path(name)));
+    outcome.status = status;
+    outcome
+}
+
+#[test]
+fn the_login_node_expects_no_gpu_even_with_the_controller_hung() {
+    for name in ["login", "dead-controller"] {
+        let outcome = result(name);
+        assert_eq!((outcome.status, outcome.findings()), (0, vec!["note login-node".into()]), "{name}");
+        assert_eq!(outcome.commands("login-node"), "srun -p gpu -C gpu --gpus-per-node=1 gpucheck");
+    }
+    assert_eq!(result("greedy").findings()[0], "error job-request-unmeetable");
+    assert!(text("greedy-sbatch.stderr").contains("Requested node configuration is not available"));
+}
+
+#[test]
+fn each_job_is_held_to_its_grant() {
+    for (name, findings, smoke) in [
+        ("none", "error job-without-gpu", "not-run not-run"),
+        ("batch", "note gpus-hidden", "passed not-run"),
+        ("two", "", "passed passed"),
+        ("shared", "note gpus-hidden", "not-run passed"),
+        ("overridden", "error job-mask-overridden", "not-run not-run"),
+        ("salloc", "note login-node", ""),
+        ("bare-step", "error job-without-gpu", "not-run not-run"),
+        ("bare-batch-step", "error job-without-gpu", "not-run not-run"),
+    ] {
+        assert_eq!(
+            (result(name).findings().join(", "), result(name).devices("smoke")),
+            (findings.into(), smoke.into()),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_hung_node_costs_no_other_nodes_result() {
+    let verdicts = |name| {
+        let nodes = result(name).report()["nodes"].as_array().unwrap().clone();
+        nodes.iter().map(|node| format!("{} {}", node["name"], node["verdict"]).replace('"', "")).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        (result("cluster").status, verdicts("cluster")),
+        (1, ["n2 error", "n3 unreachable", "n1 ok"].map(String::from).to_vec())
+    );
+    assert_eq!(text("replayed"), text("cluster"));
+    assert_eq!(verdicts("allocation"), ["n1 ok", "n3 ok"]);
+}
+
+#[test]
+fn ctrl_c_leaves_no_job_behind() {
+    assert_eq!((text("jobs-left"), result("interrupted").status), ("wrap".into(), 130));
+    assert_eq!(result("interrupted").report()["nodes"][0]["reason"], "still queued");
+}
+
+#[test]
+fn the_documented_prolog_drains_only_the_sick_node() {
+    let states = text("after-prolog");
+    let (first, second) = states.split_once('\n').unwrap();
+    assert!(
+        first.ends_with(" none") && second.starts_with("n2 drain") && second.contains("[ecc-uncorrectable]"),
+        "{states}"
+    );
+}
+
+#[test]
+fn host_lists_round_trip_through_scontrol() {
+    assert_eq!(text("ours-expanded").split(' ').map(str::to_owned).collect::<BTreeSet<_>>(), names());
+    assert_eq!(text("theirs-read"), format!("gpucheck: Slurm has no node {}", text("ours")));
+}
