@@ -36,7 +36,7 @@ pub fn load(path: &Path) -> Result<Saved> {
     parse(&bytes).with_context(|| format!("cannot use {} as a report", path.display()))
 }
 
-fn parse(bytes: &[u8]) -> Result<Saved> {
+pub fn parse(bytes: &[u8]) -> Result<Saved> {
     if bytes.len() as u64 > LARGEST {
         bail!("it is larger than the limit of 64 MiB");
     }

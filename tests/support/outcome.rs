@@ -27,6 +27,10 @@ impl Outcome {
     }
 
     pub fn report(&self) -> Value {
+        // tests/fuzz/run starts from these.
+        if let Some(folder) = std::env::var_os("GPUCHECK_KEEP_REPORTS") {
+            std::fs::write(Path::new(&folder).join(self.stdout.len().to_string()), &self.stdout).unwrap();
+        }
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in: {}{}", self.stdout, self.stderr))
     }
 
