@@ -73,7 +73,8 @@ impl<'a> Case<'a> {
 
     /// Whether this machine only submits jobs, or may do so.
     pub fn expects_no_gpu(&self) -> bool {
-        let is_in_allocation = self.facts.job().is_some_and(|job| job.place == JobPlace::Allocation);
+        let is_in_allocation = self.facts.job().is_some_and(|job| job.place == JobPlace::Allocation)
+            && self.facts.host.as_ref().is_none_or(|host| host.slurm_node_gpus.get().unwrap_or(0) == 0);
         login::served_cluster(self).is_some()
             || login::is_undecided(self)
             || (is_in_allocation && !self.has_sign_of_gpu())

@@ -90,7 +90,11 @@ impl Cluster {
 
     fn survey(&self) -> Result<Vec<Node>> {
         let settings = options::leading(&self.srun);
-        let chosen = choose(fleet::nodes()?, &settings)?;
+        let mut chosen = choose(fleet::nodes()?, &settings)?;
+        if fleet::allocation().is_some() {
+            let allocated = fleet::allocated_gpus();
+            chosen.iter_mut().for_each(|node| node.gpus = allocated.get(&node.name).copied().unwrap_or(0));
+        }
         if let Some(folder) = &self.save {
             fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         }
@@ -126,11 +130,14 @@ impl Cluster {
     fn srun_options(&self, node: &fleet::Node, settings: &[Setting]) -> Vec<String> {
         let mut words = Vec::new();
         if fleet::allocation().is_none() {
-            words.extend([format!("--partition={}", node.partition), "--time=5".to_owned()]);
-            words.extend(
-                (node.gpus > 0 && !settings.iter().any(Setting::is_about_gpus))
-                    .then(|| format!("--gres=gpu:{}", node.gpus)),
-            );
+            words.push(format!("--partition={}", node.partition));
+            if settings.iter().all(|it| it.name != "time") {
+                // The least time lets a partition with a lower limit take it.
+                words.extend(["--time=5", "--time-min=2"].map(str::to_owned));
+            }
+        }
+        if node.gpus > 0 && !settings.iter().any(Setting::is_about_gpus) {
+            words.push(format!("--gres=gpu:{}", node.gpus));
         }
         words.extend(settings.iter().filter(|it| !CHOOSING.contains(&it.name)).flat_map(|it| it.words.iter().cloned()));
         words.extend(self.srun.iter().skip(settings.iter().map(|it| it.words.len()).sum()).cloned());
@@ -178,6 +185,11 @@ fn choose(mut nodes: Vec<fleet::Node>, settings: &[Setting]) -> Result<Vec<fleet
             && !excluded.contains(&node.name)
             && seen.insert(node.name.clone())
     });
+    let is_dropped = |name: &&String| value("nodelist").is_some() && !seen.contains(*name) && !excluded.contains(*name);
+    let dropped: Vec<&str> = named.iter().flatten().filter(is_dropped).map(String::as_str).collect();
+    if !dropped.is_empty() {
+        bail!("-w names {}, which -p or -C rules out", hostlist::compress(dropped));
+    }
     if let Some(count) =
         value("nodes").and_then(|range| range.rsplit('-').next()?.parse().ok()).filter(|_| value("nodelist").is_none())
     {
@@ -197,10 +209,10 @@ fn read_folder(folder: &Path, ignore: &[String]) -> Result<(Vec<Node>, Vec<Damag
         .filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."))
         .map(|it| it.path())
         .collect();
-    // Where some files are marked as reports, the others are something else.
+    // Where some files are marked as reports, another that is none is not damaged.
     let is_json = |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
     let has_json = paths.iter().any(is_json);
-    paths.retain(|path| if has_json { is_json(path) } else { !path.is_dir() });
+    paths.retain(|path| !path.is_dir());
     paths.sort();
     if paths.is_empty() {
         bail!("{} holds no report; save each with `gpucheck --json -o NODE.json`", folder.display());
@@ -224,6 +236,7 @@ fn read_folder(folder: &Path, ignore: &[String]) -> Result<(Vec<Node>, Vec<Damag
                 nodes.push(Node { name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), ..node });
             }
             Ok(node) => nodes.push(node),
+            Err(_) if has_json && !is_json(path) => {}
             Err(error) => {
                 damaged.push(Damaged { path: path.to_string_lossy().into_owned(), message: error.to_string() })
             }

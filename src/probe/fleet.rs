@@ -1,7 +1,7 @@
 //! Running one command on many nodes through srun. Each node has a job of its own, so that one
 //! that is down, busy or hung holds up no other.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ffi::{OsString, c_int};
 use std::fs::File;
 use std::io::{Read, Seek};
@@ -22,6 +22,14 @@ const TICK: Duration = Duration::from_millis(25);
 /// For sinfo to answer, and for jobs to be cancelled.
 const CONTROLLER_WAIT: Duration = Duration::from_secs(5);
 const LARGEST_REPORT: u64 = 64 << 20;
+const REQUEST_VARIABLES: [&str; 6] = [
+    "SLURM_GPUS",
+    "SLURM_GPUS_PER_NODE",
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_GPUS_PER_SOCKET",
+    "SLURM_NTASKS_PER_GPU",
+    "SLURM_TRES_PER_TASK",
+];
 
 #[derive(Clone)]
 pub struct Node {
@@ -40,22 +48,22 @@ impl Node {
     }
 }
 
-/// Each node once for each of its partitions, those of the default partition first.
+/// Each node once for each of its partitions, those of open and default partitions first.
 pub fn nodes() -> Result<Vec<Node>> {
     let mut sinfo = Command::new("sinfo");
-    sinfo.args(["--noheader", "--all", "--format=%P|%G|%f|%T|%N"]).env_remove("SINFO_PARTITION");
+    sinfo.args(["--noheader", "--all", "--format=%P|%a|%G|%f|%T|%N"]).env_remove("SINFO_PARTITION");
     let listing = output_of(&mut sinfo, CONTROLLER_WAIT).context("cannot ask Slurm for its nodes with sinfo")?;
     let mut lines: Vec<Vec<&str>> = listing.lines().map(|line| line.trim().split('|').collect()).collect();
-    lines.sort_by_key(|fields| !fields[0].ends_with('*'));
+    lines.sort_by_key(|fields| (fields.get(1) != Some(&"up"), !fields[0].ends_with('*')));
     let mut nodes = Vec::new();
     for fields in lines {
-        let [partition, resources, features, state, list] = fields[..] else { continue };
+        let [partition, availability, resources, features, state, list] = fields[..] else { continue };
         let node = |name| Node {
             name,
             partition: partition.trim_end_matches('*').to_owned(),
             gpus: gres::count(&gres::gpus(resources), None),
             features: features.split(',').map(str::to_owned).collect(),
-            state: state.to_owned(),
+            state: if availability == "up" { state } else { "part of a closed partition" }.to_owned(),
         };
         nodes.extend(hostlist::expand(list).unwrap_or_default().into_iter().map(node));
     }
@@ -68,6 +76,20 @@ pub fn nodes() -> Result<Vec<Node>> {
 /// The host list of the allocation that this process is in.
 pub fn allocation() -> Option<String> {
     slurm_job_id().and(std::env::var("SLURM_JOB_NODELIST").ok())
+}
+
+/// How many GPUs this allocation has on each node. A step of one node gets them only by asking.
+pub fn allocated_gpus() -> HashMap<String, u32> {
+    let ask = |job: String| {
+        output_of(Command::new("scontrol").args(["--details", "show", "job", &job]), CONTROLLER_WAIT).ok()
+    };
+    let record = slurm_job_id().and_then(ask).unwrap_or_default();
+    let of_line = |line: &str| {
+        let value = |key| line.split_whitespace().find_map(|field| field.strip_prefix(key));
+        let count = gres::count(&gres::gpus(value("GRES=")?), None);
+        Some(hostlist::expand(value("Nodes=")?).ok()?.into_iter().map(move |name| (name, count)))
+    };
+    record.lines().filter_map(of_line).flatten().collect()
 }
 
 static INTERRUPTION: AtomicI32 = AtomicI32::new(0);
@@ -106,6 +128,10 @@ impl Running {
             &format!("--job-name={job_name}"),
         ])
         .args(arguments);
+        // What an allocation asked for as a whole is no request for one of its nodes.
+        REQUEST_VARIABLES.iter().for_each(|name| _ = srun.env_remove(name));
+        // So that it starts beside the job's other steps. Unlike the option, old releases ignore this.
+        srun.env("SLURM_OVERLAP", "1");
         // In a group of its own, Ctrl-C does not reach it: srun would only print the job's state.
         srun.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(complaints.try_clone()?).process_group(0);
         // SAFETY: the closure makes one system call.

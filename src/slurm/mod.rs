@@ -1,5 +1,6 @@
 //! Slurm's notations: host lists, generic resources and job scripts. Nothing here looks at a machine.
 
+mod apptainer;
 pub mod gres;
 pub mod hostlist;
 pub mod options;

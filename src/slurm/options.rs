@@ -19,20 +19,12 @@ const SHORT: &[(char, &str)] = &[
     ('D', "chdir"),
     ('M', "clusters"),
 ];
-/// Long options whose value may be the next word, besides those in `SHORT`.
-const WITH_VALUE: &[&str] = &[
-    "gres",
-    "gpus-per-node",
-    "gpus-per-task",
-    "gpus-per-socket",
-    "tres-per-task",
-    "ntasks-per-node",
-    "mem",
-    "mem-per-cpu",
-    "mem-per-gpu",
-    "reservation",
-    "mpi",
-    "export",
+/// Options whose value, if any, must be attached. For any other, the next word is its value.
+#[rustfmt::skip]
+const FLAGS: &[&str] = &[
+    "H", "I", "K", "O", "Q", "X", "Z", "k", "l", "s", "u", "v", "vv", "bcast", "contiguous", "exact", "exclusive", "hold",
+    "immediate", "kill-on-bad-exit", "label", "multi-prog", "nice", "no-kill", "no-requeue", "overcommit", "overlap",
+    "oversubscribe", "parsable", "preserve-env", "pty", "quiet", "requeue", "spread-job", "unbuffered", "verbose", "x11",
 ];
 
 pub struct Setting<'a> {
@@ -47,17 +39,14 @@ pub struct Setting<'a> {
 pub fn leading(mut words: &[String]) -> Vec<Setting<'_>> {
     let mut settings = Vec::new();
     while let Some(word) = words.first().and_then(|word| word.strip_prefix('-')) {
-        let (name, attached, takes_value) = match word.strip_prefix('-') {
-            Some(long) => {
-                let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
-                (name, value, WITH_VALUE.contains(&name) || SHORT.iter().any(|(_, long)| *long == name))
-            }
+        let (name, attached) = match word.strip_prefix('-') {
+            Some(long) => long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value))),
             None => match SHORT.iter().find(|(letter, _)| word.starts_with(*letter)) {
-                Some((_, name)) => (*name, Some(&word[1..]).filter(|value| !value.is_empty()), true),
-                None => (word, None, false),
+                Some((_, name)) => (*name, Some(&word[1..]).filter(|value| !value.is_empty())),
+                None => (word, None),
             },
         };
-        let next = words.get(1).filter(|_| takes_value && attached.is_none());
+        let next = words.get(1).filter(|next| attached.is_none() && !FLAGS.contains(&name) && !next.starts_with('-'));
         let (own, rest) = words.split_at(1 + usize::from(next.is_some()));
         settings.push(Setting { name, value: attached.or(next.map(String::as_str)).unwrap_or_default(), words: own });
         words = rest;
@@ -67,7 +56,7 @@ pub fn leading(mut words: &[String]) -> Vec<Setting<'_>> {
 
 impl Setting<'_> {
     pub fn is_about_gpus(&self) -> bool {
-        let names_one = || ["gpu", "shard", "mps"].iter().any(|it| self.value.contains(it));
+        let names_one = || self.value.split([',', ':', '/', '=']).any(|word| ["gpu", "shard", "mps"].contains(&word));
         ["gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket"].contains(&self.name)
             || (["gres", "tres-per-task"].contains(&self.name) && names_one())
     }

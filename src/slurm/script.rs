@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::apptainer;
 use super::gres::{self, Gpus};
 use super::options::{self, Setting};
-use super::shell::{self, Command};
+use super::shell::{self, Command, Outline};
 use crate::cuda::mask::VARIABLE;
 
 /// Of each kind of remark, so that a generated script cannot swell a report.
@@ -18,7 +19,9 @@ pub struct Script {
     /// The line and its value.
     pub partition: Option<(u32, String)>,
     pub constraint: Option<(u32, String)>,
+    pub fewest_nodes: Option<u32>,
     pub most_nodes: Option<u32>,
+    pub tasks: Option<u32>,
     pub tasks_per_node: Option<u32>,
     /// It takes whole nodes, and so their GPUs.
     pub is_exclusive: bool,
@@ -91,20 +94,16 @@ pub fn is_job_script(name: &str, text: &str) -> bool {
 
 /// `overrides` are the options that the `SBATCH_…` variables give, which win over the script's.
 pub fn read(text: &str, overrides: &[String]) -> Script {
+    // sbatch runs any interpreter, but only a shell's commands can be read.
+    let is_for_shell = |first: &str| !first.starts_with("#!") || first.split_whitespace().any(|it| it.ends_with("sh"));
+    let outline = if text.lines().next().is_none_or(is_for_shell) { shell::outline(text) } else { Outline::default() };
     let mut script = Script::default();
-    for (number, line) in (1..).zip(text.lines()) {
+    for (number, line) in (1..).zip(text.lines()).filter(|(at, _)| outline.text_lines.binary_search(at).is_err()) {
         script.read_directive(number, line);
     }
     options::leading(overrides).iter().for_each(|setting| script.apply(None, setting));
-    // sbatch runs any interpreter, but only a shell's commands can be read.
-    if text
-        .lines()
-        .next()
-        .is_none_or(|first| !first.starts_with("#!") || first.split_whitespace().any(|it| it.ends_with("sh")))
-    {
-        let mut passes_gpus = false;
-        shell::commands(text).iter().for_each(|command| script.read_command(command, &mut passes_gpus));
-    }
+    let mut passes_gpus = false;
+    outline.commands.iter().for_each(|command| script.read_command(command, &mut passes_gpus));
     script
 }
 
@@ -147,7 +146,14 @@ impl Script {
         match setting.name {
             "partition" => self.partition = Some((line.unwrap_or(0), value.to_owned())),
             "constraint" => self.constraint = Some((line.unwrap_or(0), value.to_owned())),
-            "nodes" => self.most_nodes = value.rsplit('-').next().and_then(|count| count.parse().ok()),
+            "nodes" => {
+                let (fewest, most) = value.split_once('-').unwrap_or((value, value));
+                (self.fewest_nodes, self.most_nodes) = (fewest.parse().ok(), most.parse().ok());
+            }
+            "ntasks" => self.tasks = value.parse().ok(),
+            // Another component of the job may have GPUs.
+            _ if takes_no_gpu(setting) && self.is_beyond_records => {}
+            "gres" if value == "none" => drop(self.request.take_if(|request| request.per == Per::Node)),
             "ntasks-per-node" => self.tasks_per_node = value.parse().ok(),
             "exclusive" => self.is_exclusive = true,
             "clusters" => self.is_beyond_records = true,
@@ -195,13 +201,18 @@ impl Script {
                 .into_iter()
                 .any(|name| assigned(name).is_some_and(|it| !["0", "false", ""].contains(&it)));
             let unset = (word == VARIABLE && leading.is_some_and(|it| it == "unset")).then_some(MaskValue::Unset);
-            if let Some(value) = assigned(VARIABLE).and_then(mask_value).or(unset) {
+            // That is how one command is kept off the GPUs.
+            let is_for_one_command = |value: &&str| {
+                ["", "-1"].contains(value) && position + 1 < words.len() && leading.is_some_and(|it| it != "export")
+            };
+            if let Some(value) = assigned(VARIABLE).filter(|it| !is_for_one_command(it)).and_then(mask_value).or(unset)
+            {
                 remark(&mut self.masks, (*line, value));
             }
             let rest = &words[position + 1..];
             match word.rsplit('/').next().unwrap_or_default() {
                 "apptainer" | "singularity" => {
-                    has_nv(rest).into_iter().for_each(|has| {
+                    apptainer::has_nv(rest).into_iter().for_each(|has| {
                         remark(&mut self.containers, (*line, if *passes_gpus { Some(true) } else { has }))
                     });
                 }
@@ -233,31 +244,6 @@ fn mask_value(value: &str) -> Option<MaskValue> {
             .collect::<Option<_>>()
             .map_or(MaskValue::OtherText, MaskValue::Numbers),
     })
-}
-
-/// `None` unless these arguments start a container; `Some(None)` if a variable may hold the option.
-fn has_nv(arguments: &[String]) -> Option<Option<bool>> {
-    let mut words =
-        arguments.iter().take(200).map(String::as_str).skip_while(|word| word.starts_with('-') || *word == "instance");
-    if !["exec", "run", "shell", "start"].contains(&words.next()?) {
-        return None;
-    }
-    let is_image = |word: &str| word.contains("://") || [".sif", ".simg", ".img"].iter().any(|it| word.ends_with(it));
-    let options: Vec<&str> = words.take_while(|word| !is_image(word)).collect();
-    if options.clone().into_iter().any(|word| word == "--nv" || word == "--nvccli" || word == "--rocm")
-        || arguments.iter().any(|it| it.starts_with("instance://"))
-    {
-        return Some(Some(true));
-    }
-    // A variable that stands alone, and is no option's value, is either the image or more options.
-    let is_free_variable = |(at, word): (usize, &&str)| {
-        let is_value = at > 0
-            && ["-B", "--bind", "-H", "--home", "--env", "--pwd", "-W", "--workdir", "--overlay"]
-                .contains(&options[at - 1]);
-        let is_named_as_image = ["sif", "img", "image", "container"].iter().any(|it| word.to_lowercase().contains(it));
-        word.starts_with('$') && !is_value && !word.contains('/') && !is_named_as_image
-    };
-    Some((!options.iter().enumerate().any(is_free_variable)).then_some(false))
 }
 
 #[cfg(test)]

@@ -9,6 +9,8 @@ struct Reader {
     command: Command,
     word: Option<(u32, String)>,
     quote: Option<char>,
+    /// How many parentheses of a `$(…)` are open.
+    depth: usize,
 }
 
 impl Reader {
@@ -39,8 +41,15 @@ impl Reader {
                     self.quote = Some(letter);
                     self.push(number, None);
                 }
+                (None, '`') => {
+                    self.quote = Some(letter);
+                    self.push(number, Some('$'));
+                }
+                (None, '(') if self.depth > 0 || line[..at].ends_with('$') => self.depth += 1,
+                (None, ')') if self.depth > 0 => self.depth -= 1,
+                (None, _) if self.depth > 0 => self.push(number, Some(letter)),
                 (None, '#') if self.word.is_none() => break,
-                (None, ';' | '&' | '|' | '(' | ')' | '`') => self.end_command(),
+                (None, ';' | '&' | '|' | '(' | ')') => self.end_command(),
                 (None, '<')
                     if line[at..].starts_with("<<") && !line[at..].starts_with("<<<") && !line[..at].ends_with('<') =>
                 {
@@ -59,15 +68,22 @@ impl Reader {
     }
 }
 
-/// Here-documents are left out.
-pub fn commands(script: &str) -> Vec<Command> {
-    let (mut reader, mut awaited) = (Reader::default(), None);
+#[derive(Default)]
+pub struct Outline {
+    pub commands: Vec<Command>,
+    /// The lines that are in a here-document or begin inside quotes, in order.
+    pub text_lines: Vec<u32>,
+}
+
+pub fn outline(script: &str) -> Outline {
+    let (mut reader, mut awaited, mut text_lines) = (Reader::default(), None, Vec::new());
     for (number, line) in (1..).zip(script.lines()) {
+        text_lines.extend((awaited.is_some() || reader.quote.is_some()).then_some(number));
         awaited = match awaited {
             Some(delimiter) => (line.trim() != delimiter).then_some(delimiter),
             None => reader.line(number, line),
         };
     }
     reader.end_command();
-    reader.commands
+    Outline { commands: reader.commands, text_lines }
 }

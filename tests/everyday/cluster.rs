@@ -66,3 +66,12 @@ fn a_damaged_report_is_named_and_skipped_and_never_exits_0() {
         );
     }
 }
+
+#[test]
+fn gpus_that_a_report_left_out_are_not_called_sound() {
+    let sandbox = fleet(3, &[(2, "env.CUDA_VISIBLE_DEVICES = '0'")]);
+    std::fs::rename(sandbox.path("reports/14.json"), sandbox.path("reports/slurm-14.out")).unwrap();
+    write(&sandbox.path("reports/notes.txt"), "no report");
+    let outcome = sandbox.json("cluster --from reports");
+    assert_eq!(outcome.report()["summary"], "3 nodes: 3 sound; 7 GPUs outside the job or mask, so not checked.");
+}

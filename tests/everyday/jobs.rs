@@ -41,6 +41,9 @@ fn a_compute_node_that_lost_its_gpus_is_no_login_node() {
     let outcome = login_node().env("SLURMD_NODENAME", "g07").json("doctor");
     assert_eq!(outcome.findings(), ["error no-gpu"]);
     assert_eq!(outcome.finding("no-gpu")["summary"], "this compute node has lost all of its GPUs");
+    let shell = login_node().env("SLURM_JOB_ID", "7").env("SLURM_JOB_NODELIST", "elsewhere");
+    script(&shell.path("bin/scontrol"), "#!/bin/sh\necho JobId=7 Gres=gpu:2");
+    assert_eq!(shell.json("doctor").findings(), ["error no-gpu"]);
 }
 
 #[test]
@@ -80,6 +83,7 @@ fn the_grant_is_held_against_the_mask_with_and_without_confinement() {
         ("", "SLURM_JOB_GPUS=1 CUDA_VISIBLE_DEVICES=1", "note gpus-hidden"),
         ("", "SLURM_JOB_GPUS=0,1 CUDA_VISIBLE_DEVICES=0,1", ""),
         ("", "SLURM_STEP_GPUS=0,1 SLURM_STEP_ID=0 CUDA_VISIBLE_DEVICES=1", "note gpus-hidden"),
+        ("", "SLURM_STEP_GPUS=1 SLURM_GPUS_ON_NODE=2 SLURM_STEP_ID=0 CUDA_VISIBLE_DEVICES=1", "note gpus-hidden"),
         (confined, "SLURM_JOB_GPUS=1 CUDA_VISIBLE_DEVICES=0", "note gpu-missing-from-driver"),
         (apptainer, "SLURM_JOB_GPUS=0,1 CUDA_VISIBLE_DEVICES=0,1", ""),
         (&without_nv, "SLURM_JOB_GPUS=0,1 CUDA_VISIBLE_DEVICES=0,1", "error container-without-gpu"),
@@ -169,6 +173,17 @@ fn a_job_scripts_mistakes_are_found_with_their_lines() {
         ),
         ("#SBATCH -p gpu -N1 -G4", "asks on line 2 for 4 GPUs, which partition gpu cannot give"),
         ("#SBATCH -p old -C gpu -G1", "asks on line 2 for 1 GPU, which partition old cannot give"),
+        (
+            "#SBATCH -p old --cpus-per-gpu 2 -N1 -n8 --gpus-per-task 1",
+            "asks on line 2 for 1 GPU a task, which partition old cannot give",
+        ),
+        ("#SBATCH -p old -n1 -G5", "asks on line 2 for 5 GPUs, which partition old cannot give"),
+        ("#SBATCH -p old -N2 -G1", "asks on line 2 for 1 GPU, which partition old cannot give"),
+        ("#SBATCH -p old -N5 --gres=gpu:1", "asks on line 2 for 1 GPU a node, which partition old cannot give"),
+        ("#SBATCH -p old,nosuch -G1", "names partition nosuch on line 2, which does not exist"),
+        ("#SBATCH -p old --gres=gpus:1", "asks for no GPU"),
+        ("#SBATCH -p old --gres=gpu:1\n#SBATCH --gres=none", "asks for no GPU"),
+        ("#SBATCH -p general --exclusive", "asks for no GPU"),
         ("#SBATCH --gpus=1", "asks on line 2 for 1 GPU, which partition general cannot give"),
         ("#SBATCH -p gpus -G1", "names partition gpus on line 2, which does not exist"),
         ("#SBATCH --gres=gpu:$N", "has a GPU request that sbatch cannot read on line 2"),
@@ -193,6 +208,12 @@ fn a_job_scripts_mistakes_are_found_with_their_lines() {
         "#SBATCH -C gpu --gpus-per-node=1 # it's one",
         "#SBATCH -p gpu,old -C 'gpu|v100' --gpus=40",
         "#SBATCH -p gpu --exclusive",
+        "#SBATCH -p old --mail-type END -N2 -n8 --gpus-per-task 1 --gres=gpumem:10g",
+        "#SBATCH -p old -G1\n#SBATCH hetjob\n#SBATCH --gres=gpu:0",
+        &format!("{good}\ncat >next.sh <<END\n#SBATCH --time=5\nEND\nCUDA_VISIBLE_DEVICES= python prepare.py"),
+        &format!(
+            "{good}\napptainer exec --overlay a.img -B $(pwd):/w --nv a.sif b\napptainer run $CONTAINER_ARGS $IMG"
+        ),
         &format!(
             "{good}\necho CUDA_VISIBLE_DEVICES=0 # apptainer exec a.sif\npython <<END\nCUDA_VISIBLE_DEVICES=3\nEND"
         ),

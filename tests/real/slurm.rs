@@ -89,6 +89,7 @@ fn the_login_node_expects_no_gpu_even_with_the_controller_hung() {
 
 #[test]
 fn each_job_is_held_to_its_grant() {
+    assert_eq!(result("exclusive-step").finding("job-without-gpu")["summary"], "this step was given no GPU");
     for (name, findings, smoke) in [
         ("none", "error job-without-gpu", "not-run not-run"),
         ("batch", "note gpus-hidden", "passed not-run"),
@@ -96,6 +97,7 @@ fn each_job_is_held_to_its_grant() {
         ("shared", "note gpus-hidden", "not-run passed"),
         ("overridden", "error job-mask-overridden", "not-run not-run"),
         ("salloc", "note login-node", ""),
+        ("bound-1", "note gpus-hidden", "not-run passed"),
         ("bare-step", "error job-without-gpu", "not-run not-run"),
         ("bare-batch-step", "error job-without-gpu", "not-run not-run"),
     ] {
@@ -118,7 +120,12 @@ fn a_hung_node_costs_no_other_nodes_result() {
         (1, ["n2 error", "n3 unreachable", "n1 ok"].map(String::from).to_vec())
     );
     assert_eq!(text("replayed"), text("cluster"));
-    assert_eq!(verdicts("allocation"), ["n1 ok", "n3 ok"]);
+    for name in ["allocation", "exclusive", "uneven"] {
+        assert_eq!(verdicts(name), ["n1 ok", "n3 ok"], "{}", text(name));
+    }
+    assert!(text("uneven").contains("1 GPU outside the job"));
+    assert_eq!([verdicts("in-step"), verdicts("brief")], [["n1 ok"]; 2]);
+    assert!(text("closed").contains("closed partition"));
 }
 
 #[test]

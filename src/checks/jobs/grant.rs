@@ -105,7 +105,7 @@ fn overridden(case: &Case) -> Outcome {
     let strays: Vec<&Device> = case.devices.visible().filter(|device| !case.devices.is_granted(device)).collect();
     // In a container, it is the runtime that renumbered the GPUs under Slurm's own mask.
     let is_copied = is_slurms_list
-        && job.holds_all(reachable)
+        && numbers.len() >= reachable
         && reachable > 0
         && case.devices.visible().count() < reachable
         && case.machine()?.host.container.is_none();

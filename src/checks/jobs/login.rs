@@ -45,7 +45,8 @@ fn run(case: &Case) -> Outcome {
         .fix(Fix::by_user("See whether the controller answers:").run("scontrol ping"));
         return Ok(vec![Finding { leaves_incomplete: true, ..finding }]);
     }
-    if host.job.as_ref().is_some_and(|job| job.place == JobPlace::Allocation) {
+    let has_lost_gpus = !case.expects_no_gpu() && !case.has_sign_of_gpu();
+    if !has_lost_gpus && host.job.as_ref().is_some_and(|job| job.place == JobPlace::Allocation) {
         let finding =
             Finding::new(Severity::Note, "salloc's shell stays where it was started, so the job's GPUs are not here")
                 .gist("this shell is outside its job, so no GPU is expected here")

@@ -28,15 +28,17 @@ fn run(case: &Case) -> Outcome {
         _ => None,
     };
     let judge = |script: &Script| {
+        let cluster = cluster.filter(|_| !script.is_beyond_records);
+        if let Some(finding) = cluster.and_then(|cluster| unknown_partition(cluster, script)) {
+            return vec![finding];
+        }
         let Some(request) = &script.request else { return Vec::new() };
         Vec::from_iter(match &request.gpus {
             None => Some(
                 Finding::error(format!("has a GPU request that sbatch cannot read{}", on(request.line)))
                     .fix(Fix::by_user("Write the number out. Variables are not expanded in #SBATCH lines.")),
             ),
-            Some(wanted) => cluster
-                .filter(|_| !script.is_beyond_records)
-                .and_then(|cluster| against(cluster, script, request, wanted)),
+            Some(wanted) => cluster.and_then(|cluster| against(cluster, script, request, wanted)),
         })
     };
     for_each(case, judge, unseen)
@@ -52,16 +54,40 @@ fn can_meet(groups: &[&NodeGroup], script: &Script, request: &Request, wanted: &
     };
     let allowed = || groups.iter().filter(allows);
     let has = |group: &NodeGroup, gpus: &Gpus| u64::from(gres::count(&group.gpus, gpus.label.as_deref()));
-    let times = if request.per == Per::Task { script.tasks_per_node.unwrap_or(1) } else { 1 };
+    let fewest = u64::from(script.fewest_nodes.unwrap_or(1).max(1));
+    // Each node needs a task.
+    let most = script.most_nodes.into_iter().chain(script.tasks.filter(|_| script.fewest_nodes.is_none())).min();
+    let enough = |suits: &dyn Fn(&NodeGroup) -> bool| {
+        allowed().filter(|group| suits(group)).map(|group| u64::from(group.nodes)).sum::<u64>() >= fewest
+    };
     if request.per != Per::Job {
-        return allowed()
-            .any(|group| wanted.iter().all(|gpus| has(group, gpus) >= u64::from(gpus.count) * u64::from(times)));
+        let spread = script.tasks.zip(most).map(|(tasks, nodes)| tasks.div_ceil(nodes.max(1)));
+        let times = if request.per == Per::Task { spread.or(script.tasks_per_node).unwrap_or(1) } else { 1 };
+        return enough(&|group| wanted.iter().all(|gpus| has(group, gpus) >= u64::from(gpus.count) * u64::from(times)));
     }
-    wanted.iter().all(|gpus| {
-        let in_all = allowed().map(|group| has(group, gpus) * u64::from(group.nodes)).fold(0, u64::saturating_add);
-        let most = allowed().map(|group| has(group, gpus)).max().unwrap_or(0);
-        script.most_nodes.map_or(in_all, |nodes| in_all.min(most * u64::from(nodes))) >= u64::from(gpus.count)
-    })
+    let covers_each_node = wanted.is_empty() || u64::from(gres::count(wanted, None)) >= fewest;
+    covers_each_node
+        && enough(&|group| !group.gpus.is_empty())
+        && wanted.iter().all(|gpus| {
+            let in_all = allowed().map(|group| has(group, gpus) * u64::from(group.nodes)).fold(0, u64::saturating_add);
+            let largest = allowed().map(|group| has(group, gpus)).max().unwrap_or(0);
+            most.map_or(in_all, |nodes| in_all.min(largest * u64::from(nodes))) >= u64::from(gpus.count)
+        })
+}
+
+fn unknown_partition(cluster: &Cluster, script: &Script) -> Option<Finding> {
+    let (line, names) = script.partition.as_ref()?;
+    let name = names.split(',').find(|name| cluster.groups.iter().all(|group| group.partition != *name))?;
+    let usual = cluster.gpu_groups().max_by_key(|group| (group.is_default, group.nodes));
+    let finding = Finding::error(format!("names partition {name}{}, which does not exist", on(Some(*line))))
+        .you_may_see("Invalid partition name specified");
+    Some(finding.fix(usual.map(|group| use_partition(script, group, "has GPUs"))))
+}
+
+fn use_partition(script: &Script, group: &NodeGroup, merit: &str) -> Fix {
+    let place = script.partition.as_ref().map(|(line, _)| format!(", in place of the one{}", on(Some(*line))));
+    Fix::by_user(format!("Name a partition that {merit}{}:", place.unwrap_or_default()))
+        .run(format!("#SBATCH -p {}", words::quoted(&group.partition)))
 }
 
 fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus]) -> Option<Finding> {
@@ -85,11 +111,13 @@ fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus
     }
     let chosen: Vec<_> = partitions.iter().filter(|(name, groups)| is_chosen(name, groups)).collect();
     let fix = match able.clone().find_map(|(_, groups)| groups.iter().find(|group| !group.gpus.is_empty())) {
-        Some(group) => {
-            Fix::by_user("This partition can meet it:").run(format!("#SBATCH -p {}", words::quoted(&group.partition)))
-        }
-        None => Fix::by_user("Ask for what a node has, for example:")
-            .run_all(cluster.gpu_groups().next().map(|group| format!("#SBATCH {}", flags(cluster, group)))),
+        Some(group) => use_partition(script, group, "can meet it"),
+        None => Fix::by_user(format!(
+            "Replace the request{}{} with what a node has, for example:",
+            on(request.line),
+            if script.constraint.is_some() { ", and the constraint," } else { "" }
+        ))
+        .run_all(cluster.gpu_groups().next().map(|group| format!("#SBATCH {}", flags(cluster, group)))),
     };
     let per = match request.per {
         Per::Job => "",
@@ -97,22 +125,22 @@ fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus
         Per::Task => " a task",
         Per::Socket => " a socket",
     };
-    let finding = match (&script.partition, &chosen[..]) {
-        (Some((line, name)), []) => {
-            Finding::error(format!("names partition {name}{}, which does not exist", on(Some(*line))))
-        }
-        (None, []) => return None,
-        _ => {
-            let place =
-                if let [(name, _)] = chosen[..] { format!("partition {name}") } else { "the cluster".to_owned() };
-            Finding::error(format!("asks{} for {}{per}, which {place} cannot give", on(request.line), offer(wanted)))
-        }
+    let place = match chosen[..] {
+        [] => return None,
+        [(name, _)] => format!("partition {name}"),
+        _ => "the cluster".to_owned(),
     };
+    let finding =
+        Finding::error(format!("asks{} for {}{per}, which {place} cannot give", on(request.line), offer(wanted)));
+    let sizes = [(script.fewest_nodes, "node"), (script.tasks, "task")];
+    let sizes: Vec<String> =
+        sizes.iter().filter_map(|(count, what)| Some(words::count((*count)? as usize, what))).collect();
     let describe = |group: &&NodeGroup| {
         format!(
-            "{}{}",
+            "{} with {}{}",
+            words::count(group.nodes as usize, "node"),
             offer(&group.gpus),
-            if group.features.is_empty() { String::new() } else { format!(", with {}", group.features.join(",")) }
+            if group.features.is_empty() { String::new() } else { format!(" ({})", group.features.join(",")) }
         )
     };
     let finding = finding
@@ -123,6 +151,7 @@ fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus
             script.constraint.as_ref().map(|(line, constraint)| format!("{constraint}{}", on(Some(*line)))),
             "",
         )
-        .evidence_of("Nodes have", chosen.iter().flat_map(|(_, groups)| groups).take(4).map(describe), "");
+        .evidence_of("Job's size", (!sizes.is_empty()).then(|| words::list(sizes)), "")
+        .evidence_of("It has", chosen.iter().flat_map(|(_, groups)| groups).take(4).map(describe), "");
     Some(finding.fix(fix))
 }

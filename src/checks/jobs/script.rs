@@ -4,6 +4,7 @@ use super::partitions;
 use crate::checks::words::{self, agree, file_name};
 use crate::checks::{Case, Certainty, Check, Finding, Fix, Outcome, Severity, Topic, not_applicable, not_checked};
 use crate::cuda::mask::VARIABLE;
+use crate::facts::NodeGroup;
 use crate::slurm::gres;
 use crate::slurm::script::{Idle, IdleDirective, MaskValue, Per, Script};
 
@@ -67,7 +68,12 @@ pub fn without_gpu(case: &Case) -> Outcome {
             |name: &str| script.partition.as_ref().is_some_and(|(_, names)| names.split(',').any(|it| it == name));
         let is_unmanaged =
             case.facts.cluster().is_some_and(|cluster| !cluster.groups.is_empty()) && groups().count() == 0;
-        if script.request.is_some() || script.is_exclusive || is_unmanaged {
+        // Whole nodes come with their GPUs, if they have any.
+        let is_chosen =
+            |group: &NodeGroup| if script.partition.is_some() { is_named(&group.partition) } else { group.is_default };
+        let has_whole_node = script.is_exclusive
+            && (groups().count() == 0 || script.constraint.is_some() || groups().any(|(_, group)| is_chosen(group)));
+        if script.request.is_some() || has_whole_node || is_unmanaged {
             let steps = (!script.steps_without_gpus.is_empty()).then(|| {
                 Finding::new(
                     Severity::Note,

@@ -28,7 +28,7 @@ pub fn add(files: &Files, host: &mut Host) {
         &["sinfo", "--noheader", "--all", "--format=%P|%G|%f|%D|%N"],
         &["scontrol", "--oneliner", "show", "node", &node],
         &["scontrol", "show", "aliases"],
-        if job.is_empty() { &[] } else { &["scontrol", "--oneliner", "show", "job", &job] },
+        if job.is_empty() { &[] } else { &["scontrol", "--details", "show", "job", &job] },
     ];
     let ask = |words: &[&str]| {
         let (program, arguments) = words.split_first().ok_or(Gap::Absent)?;

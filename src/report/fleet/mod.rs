@@ -30,6 +30,8 @@ pub struct NodeEntry<'a> {
     pub verdict: &'static str,
     /// Why it is unreachable.
     pub reason: Option<&'a str>,
+    /// GPUs that its job or mask left out.
+    pub unchecked_gpus: usize,
     #[serde(skip)]
     pub profile: &'a Profile,
 }
@@ -82,6 +84,7 @@ impl<'a> Fleet<'a> {
             name: &node.name,
             verdict: node.verdict.as_ref().map_or("unreachable", |verdict| verdict.name()),
             reason: node.verdict.as_ref().err().map(String::as_str),
+            unchecked_gpus: node.unchecked_gpus,
             profile: &node.profile,
         };
         let mut nodes: Vec<NodeEntry> = sorted.into_iter().map(entry).collect();
@@ -126,7 +129,15 @@ fn summary(nodes: &[NodeEntry], findings: &[FleetFinding], damaged: &[Damaged]) 
     } else {
         format!("; {} skipped", words::count(damaged.len(), "damaged report"))
     };
-    format!("{}{}{parts}{odd}{skipped}.", words::count(nodes.len(), "node"), if nodes.is_empty() { "" } else { ": " })
+    let unchecked = match nodes.iter().map(|node| node.unchecked_gpus).sum() {
+        0 => String::new(),
+        count => format!("; {} outside the job or mask, so not checked", words::count(count, "GPU")),
+    };
+    format!(
+        "{}{}{parts}{odd}{skipped}{unchecked}.",
+        words::count(nodes.len(), "node"),
+        if nodes.is_empty() { "" } else { ": " }
+    )
 }
 
 /// Among nodes with one GPU model, those in a third or less that differ from the majority.

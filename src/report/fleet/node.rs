@@ -32,6 +32,7 @@ struct Device {
     kind: String,
     name: Option<String>,
     pcie_width: Option<u32>,
+    hidden_by: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -68,11 +69,19 @@ pub struct Node {
     /// Errors and warnings.
     pub findings: Vec<NodeFinding>,
     pub profile: Profile,
+    /// GPUs that its job or mask left out.
+    pub unchecked_gpus: usize,
 }
 
 impl Node {
     pub fn unreachable(name: &str, why: String) -> Self {
-        Self { name: name.to_owned(), verdict: Err(why), findings: Vec::new(), profile: Profile::default() }
+        Self {
+            name: name.to_owned(),
+            verdict: Err(why),
+            findings: Vec::new(),
+            profile: Profile::default(),
+            unchecked_gpus: 0,
+        }
     }
 
     /// What is saved in place of an unreachable node's report.
@@ -117,6 +126,8 @@ impl Node {
             driver: document.driver.and_then(|driver| driver.version),
             lanes: gpus().filter_map(|gpu| gpu.pcie_width).min(),
         };
-        Ok(Self { name, verdict: Ok(verdict), findings, profile })
+        let is_left_out = |check: &String| findings.iter().all(|finding| finding.check != *check);
+        let unchecked_gpus = gpus().filter(|gpu| gpu.hidden_by.as_ref().is_some_and(is_left_out)).count();
+        Ok(Self { name, verdict: Ok(verdict), findings, profile, unchecked_gpus })
     }
 }
