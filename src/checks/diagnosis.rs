@@ -1,5 +1,6 @@
 //! Running the checks, and folding each symptom beneath its cause.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::devices::absence::Absence;
@@ -16,14 +17,14 @@ pub struct Diagnosis {
     causes: Vec<Finding>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct CheckStatus {
     pub id: &'static str,
     pub status: Status,
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     Passed,

@@ -1,5 +1,6 @@
 //! What the user asked. It is saved beside the facts, never mixed into them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cuda::{Capability, CudaVersion, DriverVersion};
@@ -34,7 +35,7 @@ impl Question {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Topic {
     Devices,

@@ -10,20 +10,9 @@ use super::commands::Command;
 use crate::checks::{self, AssumedGpu, ExpectedFit, Feature};
 use crate::cuda::{DriverVersion, gpu_models};
 
-const AFTER_HELP: &str = "\
-Plain `gpucheck` means `gpucheck doctor`.
-
-Examples:
-  gpucheck                                  diagnose this machine and your Python
-  gpucheck doctor ./my-program              the same for a program
-  gpucheck compat --assume-gpu a100         will my environment run on an A100?
-  gpucheck --format markdown                a redacted report to paste in a forum
-
-Exit status: 0 no error found, 1 an error found, 2 gpucheck could not tell.";
-
 /// Why can't this program, as this user, use this GPU here, and what fixes it?
 #[derive(Parser)]
-#[command(name = "gpucheck", version, after_help = AFTER_HELP)]
+#[command(name = "gpucheck", version, after_help = super::examples::GENERAL)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,

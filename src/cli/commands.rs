@@ -5,13 +5,14 @@ use std::ffi::OsString;
 use anyhow::Result;
 use clap::Subcommand;
 
-use super::Status;
 use super::arguments::{Ability, Builds, Common, Machine, Running};
 use super::cluster::Cluster;
 use super::diagnose::{Diagnose, EVERY_TOPIC};
 use super::diff::Diff;
 use super::explain::Explain;
+use super::reference::Reference;
 use super::run::Run;
+use super::{Status, examples};
 use crate::checks::Topic;
 use crate::report::render::Layout;
 
@@ -20,19 +21,26 @@ pub enum Command {
     #[command(flatten)]
     OfMachine(OfMachine),
     /// What does this error, code or log mean, and which of its causes holds here?
+    #[command(after_help = examples::EXPLAIN)]
     Explain(Explain),
     /// Run a command, then say what it loaded and used, and why it failed
+    #[command(after_help = examples::RUN)]
     Run(Run),
     /// What differs between the machine that works and the one that does not?
+    #[command(after_help = examples::DIFF)]
     Diff(Diff),
     /// Which Slurm nodes are broken, or unlike the rest?
+    #[command(after_help = examples::CLUSTER)]
     Cluster(Cluster),
+    #[command(flatten)]
+    Reference(Reference),
 }
 
 /// Each of these is only a choice of topics.
 #[derive(Subcommand)]
 pub enum OfMachine {
     /// Check everything: driver, GPUs, mask, your build and a smoke test
+    #[command(after_help = examples::DOCTOR)]
     Doctor {
         #[command(flatten)]
         builds: Builds,
@@ -44,6 +52,7 @@ pub enum OfMachine {
         common: Common,
     },
     /// Which GPU is which in every numbering, why any is hidden, and who is using it
+    #[command(after_help = examples::DEVICES)]
     Devices {
         #[command(flatten)]
         running: Running,
@@ -53,6 +62,7 @@ pub enum OfMachine {
         common: Common,
     },
     /// Does this build run on these GPUs and this driver?
+    #[command(after_help = examples::COMPAT)]
     Compat {
         #[command(flatten)]
         builds: Builds,
@@ -66,6 +76,7 @@ pub enum OfMachine {
         common: Common,
     },
     /// Which copy of each CUDA library will load, and why?
+    #[command(after_help = examples::LIBS)]
     Libs {
         /// A Python interpreter or environment, program, library or command on PATH [default: as for doctor]
         #[arg(value_name = "TARGET", conflicts_with = "from")]
@@ -76,6 +87,7 @@ pub enum OfMachine {
         common: Common,
     },
     /// Does each visible GPU allocate, compute and copy correctly?
+    #[command(after_help = examples::SMOKE)]
     Smoke {
         #[command(flatten)]
         machine: Machine,
@@ -83,6 +95,7 @@ pub enum OfMachine {
         common: Common,
     },
     /// Is this node fit for jobs? Asks NVML and the kernel log, and makes no CUDA call
+    #[command(after_help = examples::HEALTH)]
     Health {
         /// Fewer GPUs than this is an error
         #[arg(long, value_name = "N")]
@@ -103,6 +116,7 @@ impl Command {
             Self::Explain(explain) => explain.run(),
             Self::Diff(diff) => diff.run(),
             Self::Cluster(cluster) => cluster.run(),
+            Self::Reference(reference) => reference.run(),
             Self::Run(run) => return Ok(run.run()),
         };
         status.map(|status| status as u8)

@@ -14,6 +14,7 @@ pub struct Diff {
     /// A report saved with --json, such as that of the machine that works
     #[arg(value_name = "A.json")]
     a: PathBuf,
+    /// The report to hold against it
     #[arg(value_name = "B.json")]
     b: PathBuf,
     #[command(flatten)]

@@ -7,7 +7,6 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use serde_json::json;
 
 use super::arguments::{Builds, Common, Format, Machine};
 use super::diagnose::{Diagnose, EVERY_TOPIC};
@@ -17,7 +16,6 @@ use crate::checks::{self, Check, Question, Topic};
 use crate::cuda::{errors, xid};
 use crate::facts::{Facts, Log, Sighting};
 use crate::probe;
-use crate::report::SCHEMA_VERSION;
 use crate::report::render::{self, Layout, manual};
 
 #[derive(Args)]
@@ -70,13 +68,8 @@ impl Explain {
     }
 
     fn describe(&self, check: Option<&Check>) -> Result<Status> {
-        let all = || {
-            checks::ALL.iter().copied().filter(|it| check.is_none_or(|check| check.id == it.id)).map(manual::as_json)
-        };
         let text = match self.common.output.format() {
-            Format::Json => {
-                render::json(&json!({ "schema_version": SCHEMA_VERSION, "checks": all().collect::<Vec<_>>() }))?
-            }
+            Format::Json => render::json(&manual::document(check.as_ref().map_or(checks::ALL, std::slice::from_ref)))?,
             _ => check.map_or_else(manual::list, manual::one),
         };
         output::deliver(text, &self.common.output, false).map(|()| Status::Clean)

@@ -5,9 +5,11 @@ mod cluster;
 mod commands;
 mod diagnose;
 mod diff;
+mod examples;
 mod explain;
 mod output;
 mod progress;
+mod reference;
 mod run;
 
 use std::ffi::OsString;

@@ -12,6 +12,7 @@ use clap::ColorChoice;
 use super::Status;
 use super::arguments::{Format, Output};
 use crate::report::render::{self, Layout, printable};
+use crate::report::schema::Failure;
 use crate::report::{Report, SCHEMA_VERSION};
 
 pub fn write(report: &Report, layout: Layout, output: &Output) -> Result<()> {
@@ -43,7 +44,7 @@ pub fn deliver(text: String, output: &Output, to_stderr: bool) -> Result<()> {
 }
 
 /// A reader that has gone does not change the verdict.
-fn print(mut stream: impl Write, text: &str) -> io::Result<()> {
+pub fn print(mut stream: impl Write, text: &str) -> io::Result<()> {
     match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
@@ -100,9 +101,7 @@ pub fn usage_failure(error: &clap::Error, as_json: bool) -> Status {
     Status::CouldNotTell
 }
 
-fn print_json_error(message: &str) {
-    let _ = print(
-        io::stdout(),
-        &format!("{{\"schema_version\": {SCHEMA_VERSION}, \"error\": {}}}\n", serde_json::Value::from(message)),
-    );
+fn print_json_error(error: &str) {
+    let document = serde_json::to_string(&Failure { schema_version: SCHEMA_VERSION, error }).unwrap_or_default();
+    let _ = print(io::stdout(), &format!("{document}\n"));
 }

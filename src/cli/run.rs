@@ -39,6 +39,7 @@ pub struct Run {
     ignore: Vec<String>,
     #[arg(long, hide = true, default_value = "/")]
     sysroot: PathBuf,
+    /// The command and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
     #[command(flatten)]

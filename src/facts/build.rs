@@ -1,5 +1,6 @@
 //! The programs and packages that were read, and the GPU code in them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Loading, Triton};
@@ -26,7 +27,7 @@ pub struct Target {
 }
 
 /// How it came to be a target.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Chosen {
     #[default]
@@ -40,7 +41,7 @@ pub enum Chosen {
     Pasted,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Unread {
     pub path: String,
     pub message: String,
@@ -159,7 +160,7 @@ pub enum Framework {
     LlamaCpp,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Backend {
     #[default]

@@ -1,5 +1,6 @@
 //! What NVML and the CUDA driver API answered.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Fact};
@@ -96,7 +97,7 @@ impl Memory {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Process {
     pub pid: u32,
     /// The kernel's short name for it, never its command line.

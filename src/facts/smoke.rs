@@ -1,5 +1,6 @@
 //! What the smoke test did on one device.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fact, Gap};
@@ -46,7 +47,7 @@ impl Withheld {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SmokeStep {
     Context,
@@ -74,7 +75,7 @@ impl SmokeStep {
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TimedStep {
     pub step: SmokeStep,
     pub microseconds: u64,

@@ -1,5 +1,6 @@
 //! A running process, or a command that was watched until it ended.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::cuda::Uuid;
@@ -58,7 +59,7 @@ impl Watch {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Tracing {
     #[default]
@@ -97,7 +98,7 @@ impl GpuUse {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Crash {
     pub pid: u32,
@@ -111,7 +112,7 @@ pub struct Crash {
     pub caller: Option<Site>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Site {
     pub path: String,
     pub offset: u64,

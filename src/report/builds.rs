@@ -1,5 +1,6 @@
 //! The report's lists of targets and builds.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::Case;
@@ -8,7 +9,7 @@ use crate::cuda::fit::Fit;
 use crate::cuda::{Capability, DriverVersion, PythonVersion, releases};
 use crate::facts::{Backend, BuildKind, Chosen, Target, Unread};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TargetEntry<'a> {
     pub path: &'a str,
     pub chosen: Chosen,
@@ -33,7 +34,7 @@ impl<'a> TargetEntry<'a> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct BuildEntry<'a> {
     pub name: &'a str,
     pub version: Option<&'a str>,
@@ -58,7 +59,7 @@ pub struct BuildEntry<'a> {
     pub driver_is_too_old: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct FitEntry {
     pub compute_capability: Capability,
     pub fit: Fit,

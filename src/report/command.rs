@@ -1,12 +1,13 @@
 //! The report's account of a watched command.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::{Case, words};
 use crate::facts::devices::Device;
 use crate::facts::{Crash, Tracing, Watch};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct CommandEntry<'a> {
     pub program: &'a str,
     pub exit_status: Option<i32>,
@@ -19,7 +20,7 @@ pub struct CommandEntry<'a> {
     pub gpus: Vec<UseEntry>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct UseEntry {
     pub device: String,
     pub used: Option<bool>,

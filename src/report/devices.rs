@@ -1,5 +1,6 @@
 //! The report's list of devices.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::{Absence, Case, Diagnosis, Topic};
@@ -7,7 +8,7 @@ use crate::cuda::{Capability, PciAddress};
 use crate::facts::devices::Device;
 use crate::facts::{ComputeMode, NodeAccess, Process, SmokeStep, TimedStep};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct DeviceEntry<'a> {
     pub id: String,
     pub kind: &'static str,
@@ -52,7 +53,7 @@ impl DeviceEntry<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Smoke {
     Passed,

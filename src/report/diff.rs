@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Report;
@@ -11,7 +12,7 @@ use crate::checks::{self, Severity, Topic, words};
 use crate::facts::{Host, Limit};
 
 /// In the order of how often each is the cause.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Area {
     Findings,
@@ -23,7 +24,7 @@ pub enum Area {
     Host,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Difference {
     pub area: Area,
     pub what: String,
@@ -32,7 +33,7 @@ pub struct Difference {
     pub b: Option<String>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Diff {
     pub schema_version: u32,
     /// Likeliest causes first.

@@ -1,12 +1,13 @@
 //! The report's list of CUDA libraries.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::words::file_name;
 use crate::cuda::libraries::stem;
 use crate::facts::{Facts, LibraryCopy, LoadedLibrary, MappedLibrary};
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct LibraryEntry<'a> {
     pub soname: &'a str,
     pub path: &'a str,

@@ -11,7 +11,9 @@ mod partitions;
 pub mod redact;
 pub mod render;
 pub mod saved;
+pub mod schema;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::symptoms::Symptom;
@@ -27,7 +29,7 @@ use partitions::PartitionEntry;
 pub const SCHEMA_VERSION: u32 = 1;
 
 /// Its JSON form is a public interface: fields and values may be added, never changed.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Report<'a> {
     pub schema_version: u32,
     pub gpucheck_version: &'static str,
@@ -59,11 +61,15 @@ pub struct Report<'a> {
     /// On a login node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partitions: Option<Vec<PartitionEntry<'a>>>,
+    /// Private to gpucheck.
+    #[schemars(with = "serde_json::Value")]
     pub question: &'a Question,
+    /// Private to gpucheck.
+    #[schemars(with = "serde_json::Value")]
     pub facts: &'a Facts,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Ok,
@@ -83,7 +89,7 @@ impl Verdict {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct DriverEntry {
     pub version: Option<DriverVersion>,
     /// The newest CUDA release that the driver knows, not an installed toolkit.

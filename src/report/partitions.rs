@@ -1,5 +1,6 @@
 //! The report's list of a cluster's GPU partitions.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::Case;
@@ -8,7 +9,7 @@ use crate::cuda::Capability;
 use crate::facts::NodeGroup;
 
 /// The nodes of one partition that are alike.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct PartitionEntry<'a> {
     pub name: &'a str,
     pub is_default: bool,

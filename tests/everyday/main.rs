@@ -22,13 +22,16 @@ mod jobs;
 mod libraries;
 mod loader_differential;
 mod mask;
+mod quoting;
 mod recommendations;
 mod redaction;
+mod reference;
 mod run;
 mod situations;
 mod smoke;
 #[path = "../support/mod.rs"]
 mod support;
+mod surroundings;
 mod targets;
 
 const NONE: [&str; 0] = [];

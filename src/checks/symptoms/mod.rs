@@ -7,6 +7,7 @@ pub mod program;
 mod spotter;
 mod weigh;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use kind::Kind;
@@ -16,7 +17,7 @@ pub(super) use weigh::weigh;
 use crate::cuda::xid::{self, Class};
 use crate::facts::Sighting;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Symptom {
     pub line: Option<u64>,
     pub text: String,
@@ -26,13 +27,13 @@ pub struct Symptom {
     pub causes: Vec<Cause>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Cause {
     pub check: &'static str,
     pub status: CauseStatus,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CauseStatus {
     Confirmed,

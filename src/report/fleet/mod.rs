@@ -4,6 +4,7 @@ mod node;
 
 use std::collections::{BTreeMap, HashMap};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use node::{Node, NodeFinding, Profile};
@@ -13,7 +14,7 @@ use crate::checks::{self, words};
 use crate::slurm::hostlist;
 
 /// Its JSON form is a public interface: fields and values may be added, never changed.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Fleet<'a> {
     pub schema_version: u32,
     pub verdict: Verdict,
@@ -24,7 +25,7 @@ pub struct Fleet<'a> {
     pub damaged: &'a [Damaged],
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct NodeEntry<'a> {
     pub name: &'a str,
     pub verdict: &'static str,
@@ -36,7 +37,7 @@ pub struct NodeEntry<'a> {
     pub profile: &'a Profile,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct FleetFinding<'a> {
     #[serde(flatten)]
     pub finding: NodeFinding,
@@ -44,7 +45,7 @@ pub struct FleetFinding<'a> {
     pub hostlist: String,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Damaged {
     pub path: String,
     pub message: String,

@@ -2,6 +2,7 @@
 //! fields and skips its facts, which is what makes ten thousand reports quick.
 
 use anyhow::{Result, bail};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::checks::words;
@@ -35,7 +36,7 @@ struct Device {
     hidden_by: Option<String>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct NodeFinding {
     pub check: String,
     pub severity: String,
@@ -45,7 +46,7 @@ pub struct NodeFinding {
     pub fix: Option<NodeFix>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
 pub struct NodeFix {
     pub who: String,
     pub summary: String,

@@ -1,17 +1,40 @@
 //! The checks themselves, as `explain` describes them.
 
-use serde_json::{Value, json};
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::sections::Table;
 use super::text::{labelled, table};
-use crate::checks::{self, Check, symptoms};
+use crate::checks::{self, Check, Topic, symptoms};
+use crate::report::SCHEMA_VERSION;
 
 fn messages(check: &Check) -> Vec<&'static str> {
     symptoms::pointing_to(check.id).filter_map(|kind| kind.phrases().next()).take(3).collect()
 }
 
-pub fn as_json(check: &Check) -> Value {
-    json!({ "id": check.id, "topic": check.topic, "about": check.about, "advice": check.advice, "messages": messages(check), "explains": check.explains })
+/// What `explain` prints about checks.
+#[derive(Serialize, JsonSchema)]
+pub struct Manual {
+    schema_version: u32,
+    checks: Vec<ManualEntry>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ManualEntry {
+    id: &'static str,
+    topic: Topic,
+    about: &'static str,
+    advice: &'static str,
+    messages: Vec<&'static str>,
+    explains: &'static [&'static str],
+}
+
+pub fn document(checks: &[&Check]) -> Manual {
+    let entry = |check: &&Check| {
+        let Check { id, topic, about, advice, explains, .. } = **check;
+        ManualEntry { id, topic, about, advice, messages: messages(check), explains }
+    };
+    Manual { schema_version: SCHEMA_VERSION, checks: checks.iter().map(entry).collect() }
 }
 
 pub fn one(check: &Check) -> String {

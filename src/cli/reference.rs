@@ -1,0 +1,70 @@
+//! What gpucheck prints about itself, all made from the definitions that it runs on.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Subcommand};
+use clap_complete::Shell;
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+
+use super::arguments::Arguments;
+use super::{Status, examples, output};
+use crate::report::{render, schema};
+
+#[derive(Subcommand)]
+pub enum Reference {
+    /// Print the script that completes gpucheck's options in a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        /// Which shell
+        shell: Shell,
+    },
+    /// Print the man page
+    #[command(after_help = examples::MANUAL)]
+    Manual,
+    /// Print the JSON Schema of --json
+    Schema,
+}
+
+impl Reference {
+    pub(super) fn run(self) -> Result<Status> {
+        let mut text = Vec::new();
+        match self {
+            Self::Completions { shell } => {
+                clap_complete::generate(shell, &mut Arguments::command(), "gpucheck", &mut text)
+            }
+            Self::Manual => man_page(&mut text)?,
+            Self::Schema => text.extend(render::json(&schema::of_every_document())?.bytes()),
+        }
+        output::print(io::stdout().lock(), &String::from_utf8_lossy(&text)).context("cannot write it")?;
+        Ok(Status::Clean)
+    }
+}
+
+/// One page for all commands, where clap_mangen would make a page of each.
+fn man_page(page: &mut Vec<u8>) -> io::Result<()> {
+    let mut definition = Arguments::command().disable_help_subcommand(true);
+    definition.build();
+    let whole = Man::new(definition.clone());
+    whole.render_title(page)?;
+    whole.render_name_section(page)?;
+    whole.render_synopsis_section(page)?;
+    Roff::new().control("SH", ["DESCRIPTION"]).to_writer(page)?;
+    write_examples(&definition, page)?;
+    for command in definition.get_subcommands() {
+        let (part, mut sections) = (Man::new(command.clone()), Vec::new());
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        let title = format!("GPUCHECK {}", command.get_name().to_uppercase());
+        Roff::new().control("SH", [title.as_str()]).text([roman(about)]).control("PP", []).to_writer(page)?;
+        write_examples(command, page)?;
+        part.render_options_section(&mut sections)?;
+        page.write_all(String::from_utf8_lossy(&sections).replace("\n.SH ", "\n.SS ").as_bytes())?;
+    }
+    Ok(())
+}
+
+fn write_examples(command: &clap::Command, page: &mut Vec<u8>) -> io::Result<()> {
+    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    Roff::new().control("nf", []).text([roman(text)]).control("fi", []).to_writer(page)
+}
