@@ -107,12 +107,18 @@ pub fn duration(seconds: u64) -> String {
     count(usize::try_from(seconds / length).unwrap_or(usize::MAX), unit)
 }
 
-/// One word for a POSIX shell. Control characters use `$'…'`, so that a command stays one line of plain text.
+/// Whether it could move a terminal's cursor or reorder its text.
+pub fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}')
+}
+
+/// One word for a POSIX shell. Hidden characters use `$'…'`, so that a command stays one line of plain text.
 pub fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:,=+@%".contains(c);
     if !word.is_empty() && word.chars().all(is_plain) {
         word.to_owned()
-    } else if word.chars().any(char::is_control) {
+    } else if word.chars().any(is_hidden) {
         let escaped = word.bytes().fold(String::new(), |mut text, byte| {
             let _ = if is_plain(byte.into()) { write!(text, "{}", byte as char) } else { write!(text, "\\{byte:03o}") };
             text

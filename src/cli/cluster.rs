@@ -137,7 +137,7 @@ impl Cluster {
             }
         }
         if node.gpus > 0 && !settings.iter().any(Setting::is_about_gpus) {
-            words.push(format!("--gres=gpu:{}", node.gpus));
+            words.push(fleet::gpu_request(node.gpus));
         }
         words.extend(settings.iter().filter(|it| !CHOOSING.contains(&it.name)).flat_map(|it| it.words.iter().cloned()));
         words.extend(self.srun.iter().skip(settings.iter().map(|it| it.words.len()).sum()).cloned());

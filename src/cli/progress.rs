@@ -23,7 +23,8 @@ pub fn while_running<T>(work: impl FnOnce(&(dyn Fn(&str) + Sync)) -> T) -> T {
     let (running, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         let spinner = &spinner;
-        scope.spawn(move || {
+        // Under a process limit, the work matters more than its display.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
             let is_running_after = |wait| finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
             if is_running_after(QUIET_PERIOD) {
                 spinner.set_draw_target(ProgressDrawTarget::stderr());

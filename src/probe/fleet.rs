@@ -92,6 +92,12 @@ pub fn allocated_gpus() -> HashMap<String, u32> {
     record.lines().filter_map(of_line).flatten().collect()
 }
 
+/// In a job that asked for a total, Slurm refuses a step more per node than the job's poorest node has.
+pub fn gpu_request(count: u32) -> String {
+    let is_by_total = allocation().is_some() && std::env::var_os("SLURM_GPUS").is_some();
+    if is_by_total { format!("--gpus={count}") } else { format!("--gres=gpu:{count}") }
+}
+
 static INTERRUPTION: AtomicI32 = AtomicI32::new(0);
 
 extern "C" fn note_interruption(signal: c_int) {

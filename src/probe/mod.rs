@@ -12,13 +12,14 @@ mod process;
 mod smoke;
 mod target;
 pub mod text;
+mod threads;
 mod toolchain;
 mod trials;
 mod worker;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ pub use worker::{USUAL_TIMEOUT, WORKER_ARGUMENT, serve};
 use crate::facts::devices::Devices;
 use crate::facts::{FORMAT_VERSION, Facts, Probe, Target, Toolchain};
 use host::Root;
+pub use threads::in_parallel;
+use threads::joined;
 use worker::{Patience, Request, Session, Worker};
 
 /// How much to ask of the driver.
@@ -102,7 +105,8 @@ pub fn gather(plan: &Plan, status: &(dyn Fn(&str) + Sync)) -> Facts {
     let root = Root::new(plan.sysroot.clone());
     let mut facts = nothing_yet();
     thread::scope(|scope| {
-        let targets = plan.targets.as_ref().map(|named| scope.spawn(|| read_targets(&session, &root, plan, named)));
+        let targets =
+            plan.targets.as_ref().map(|named| threads::start(scope, || read_targets(&session, &root, plan, named)));
         // Host files come first, since loading an NVIDIA library can create device nodes.
         facts.host = Some(host::survey(&session, &root, plan));
         let _keeps_gpus_up = (!matches!(plan.scope, Scope::NoDriver | Scope::Records))
@@ -147,7 +151,7 @@ fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut 
         return worker;
     }
     let ((nvml, nvml_worker), (view, cuda_worker)) = thread::scope(|scope| {
-        let nvml = scope.spawn(ask_nvml);
+        let nvml = threads::start(scope, ask_nvml);
         let cuda = cuda::survey(session);
         (joined(nvml), cuda)
     });
@@ -157,7 +161,8 @@ fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut 
     let observed = facts.clone();
     let devices = Devices::join(&observed);
     thread::scope(|scope| {
-        let trials = (plan.scope == Scope::Diagnosis).then(|| scope.spawn(|| trials::run(session, observed.clone())));
+        let trials =
+            (plan.scope == Scope::Diagnosis).then(|| threads::start(scope, || trials::run(session, observed.clone())));
         let subject = smoke::Subject { facts: &observed, devices: &devices, interruptions: &interruptions };
         if let Some(policy) = plan.smoke {
             let (runs, peers) = smoke::run_with_peers(session, policy, &subject, cuda_worker);
@@ -169,16 +174,4 @@ fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut 
         facts.trials = trials.map(joined).unwrap_or_default();
     });
     nvml_worker
-}
-
-fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// Maps every item at once, each on a thread of its own.
-pub fn in_parallel<T: Send, R: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
-    thread::scope(|scope| {
-        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
-        threads.into_iter().map(joined).collect()
-    })
 }

@@ -47,6 +47,9 @@ static UUID: LazyLock<Regex> = LazyLock::new(|| {
 static MISTYPED_UUID: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"((?:[gG][pP][uU][-_:]|[mM][iI][gG][-_:])+)([0-9a-fA-F][0-9a-fA-F-]*)|()([0-9a-fA-F]{8}[0-9a-fA-F-]*)")
 });
+static PUBLIC_LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(cu|cuda|cudnn|cpu|rocm|xpu|nv|git|g|pt|torch|cxx|abi|TRUE|FALSE|true|false|with|pypi|[0-9a-f_])*$")
+});
 static PATH_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|[\s'"(=:,])(~?/[^\s'"):,]+)"#));
 
 pub fn redact(facts: &Facts) -> serde_json::Result<Facts> {
@@ -82,12 +85,13 @@ fn with(redactor: &mut Redactor, facts: &Facts) -> serde_json::Result<Facts> {
         Kind::SlurmNames => *text = redactor.slurm_names(text),
         Kind::Symbol if ["cu", "nccl", "nv"].iter().any(|it| text.trim_start_matches('_').starts_with(it)) => {}
         Kind::Symbol => *text = redactor.name(text),
+        Kind::Version => *text = redactor.version(text),
         Kind::Text | Kind::Other => {}
     });
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Text => *text = redactor.text(text),
         Kind::Other => *text = redactor.uuids(&UUID, text),
-        Kind::Paths | Kind::Name | Kind::SlurmNames | Kind::Symbol => {}
+        Kind::Paths | Kind::Name | Kind::SlurmNames | Kind::Symbol | Kind::Version => {}
     });
     let facts: Facts = serde_json::from_value(value)?;
     Ok(Facts { host_name: "host".to_owned(), user_name: Some("user".to_owned()), redacted: true, ..facts })
@@ -102,6 +106,8 @@ enum Kind {
     SlurmNames,
     /// Of a function. Only those of NVIDIA's libraries are public.
     Symbol,
+    /// Whoever builds a package may put any name after its `+`.
+    Version,
     Text,
     Other,
 }
@@ -120,6 +126,7 @@ fn visit(value: &mut Value, kind: Kind, change: &mut impl FnMut(Kind, &mut Strin
                     "program" | "soname" | "group" | "slurm_node" => Kind::Name,
                     "partition" | "constraint" | "features" | "label" => Kind::SlurmNames,
                     "symbol" => Kind::Symbol,
+                    "version" | "hidden_version" | "pinned_torch" | "torch" if field.is_string() => Kind::Version,
                     "name" | "distribution" if is_build => Kind::Name,
                     _ => kind,
                 };
@@ -173,6 +180,12 @@ impl Redactor {
             extension.unwrap_or_default()
         );
         self.names.entry(name.to_owned()).or_insert(stand_in).clone()
+    }
+
+    fn version(&mut self, version: &str) -> String {
+        let Some((release, label)) = version.split_once('+') else { return version.to_owned() };
+        let part = |part: &str| if PUBLIC_LABEL.is_match(part) { part.to_owned() } else { self.name(part) };
+        format!("{release}+{}", label.split('.').map(part).collect::<Vec<_>>().join("."))
     }
 
     fn slurm_names(&mut self, list: &str) -> String {

@@ -7,7 +7,7 @@ use crate::support::builds::{Site, TORCH_2_2};
 use crate::support::{Outcome, Sandbox, run};
 
 /// Counts its devices as the real one does, by asking the driver.
-const WORKING_TORCH: &str = "
+pub const WORKING_TORCH: &str = "
 import ctypes, os, sys, time, types
 print('chatter')
 def count():

@@ -164,14 +164,3 @@ fn verbose_shows_every_check_within_80_columns() {
     }
     assert!(screen.lines().all(|line| line.len() <= 80), "{screen}");
 }
-
-#[test]
-fn hostile_text_stays_text() {
-    let sandbox =
-        Sandbox::new("rtx-4090", r#"all.processes = [[5, "\u001b[2J<b>|`x", 24000]]"#).mask("0,\x1b]0;<img>\n# x");
-    for format in ["text", "markdown --no-redact", "line"] {
-        let shown = sandbox.run(&format!("-v --color always --format {format}")).stdout;
-        assert!(!shown.contains("\x1b[2J") && !shown.contains("\x1b]") && !shown.contains("\n# x"), "{shown}");
-        assert!(format == "text" || !(shown.contains("<b>") || shown.contains("<img>")), "{shown}");
-    }
-}

@@ -13,7 +13,7 @@ old|gpu:4|v100|4|v[1-4]
 new|gpu:8|(null)|2|x[1-2]";
 const TWO_A100: &str = "buses = [1, 2]\nall = { name = 'NVIDIA A100-PCIE-40GB', memory_gib = 40 }";
 
-fn with_slurm(sandbox: Sandbox, partitions: &str, job: &str) -> Sandbox {
+pub fn with_slurm(sandbox: Sandbox, partitions: &str, job: &str) -> Sandbox {
     script(&sandbox.path("bin/sinfo"), &format!("#!/bin/sh\necho '{partitions}'"));
     script(&sandbox.path("bin/scontrol"), &format!("#!/bin/sh\n[ \"$3\" = job ] && echo 'JobId=7 {job}'"));
     sandbox

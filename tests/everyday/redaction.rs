@@ -1,6 +1,8 @@
 //! Redacted reports: nothing private, and the same findings.
 
-use crate::support::builds::{Site, TORCH_1_12};
+use crate::jobs::with_slurm;
+use crate::situations::{machine, xid};
+use crate::support::builds::{Site, TORCH_1_12, compile};
 use crate::support::machine::Unit;
 use crate::support::{Sandbox, write};
 
@@ -9,7 +11,7 @@ const SECRETS: [&str; 7] = ["mcurie", "radium", "polonium", "secret", "decay", "
 fn private_machine() -> Sandbox {
     let sandbox = Sandbox::new("eight-a100", "gpu.1.processes = [[70, 'decay-sim', 80000]]");
     let site = Site::venv(&sandbox, "home/mcurie/radium study/.venv", "3.10");
-    site.torch("1.12.0+cu102", TORCH_1_12).extension("polonium_ops", "1.0", "sm_70", &["libtorch.so"]);
+    site.torch("1.12.0+cu102", TORCH_1_12).extension("polonium_ops", "1.0+radium", "sm_70", &["libtorch.so"]);
     write(&sandbox.path("my secret/lib/libnvidia-ml.so.1"), "");
     let uuid = |gpu| Unit { gpu, instance: None }.uuid_text();
     let (mask, environment) =
@@ -59,4 +61,87 @@ fn a_mistyped_uuid_is_redacted_too() {
         let shown = Sandbox::new("rtx-4090", "").mask(&mask).json("devices --redact").stdout;
         assert!(!shown.to_lowercase().contains(&uuid[4..10]), "{shown}");
     }
+}
+
+/// Runs `script`, in which `$as` stands for the output options and which leaves a report in `out`.
+fn assert_route_is_safe(sandbox: &Sandbox, script: &str, formats: &[&str]) {
+    let shown = |options: &str| {
+        let outcome = sandbox.shell(&format!("/bin/rm -f out; as='-o out {options}'; {script}"));
+        std::fs::read_to_string(sandbox.path("out"))
+            .unwrap_or_else(|_| panic!("{script} {options}: {}", outcome.stderr))
+    };
+    let leak = |text: &str| SECRETS.into_iter().find(|secret| text.to_lowercase().contains(secret));
+    let plain = shown("--json");
+    assert!(leak(&plain).is_some() && !plain.contains("tok-123"), "{script}: {plain}");
+    for format in formats {
+        let text = shown(&format!("--redact -v --format {format}"));
+        assert_eq!(leak(&text), None, "{script}: {text}");
+    }
+    if plain.contains("\"facts\"") {
+        write(&sandbox.path("redacted.json"), shown("--redact --json"));
+        write(&sandbox.path("plain.json"), plain);
+        let findings = |name| sandbox.json(&format!("--from {name}.json")).all_findings();
+        assert_eq!(findings("redacted"), findings("plain"), "{script}");
+    }
+}
+
+const FORMATS: [&str; 5] = ["text", "markdown", "json", "line", "prometheus"];
+
+#[test]
+fn no_route_from_a_process_or_log_lets_a_name_through() {
+    let sandbox = private_machine();
+    let crash = "void polonium_step(void) { *(volatile int *)0 = 1; } int main(int n, char **w) { n > 2 ? sleep(60) : polonium_step(); }";
+    compile(&sandbox.path("secret/decay"), &format!("#include <unistd.h>\n{crash}"), &[], &["-rdynamic"]);
+    write(
+        &sandbox.path("radium.log"),
+        "hunter2 mcurie@secret: /home/mcurie/radium/a.py: CUDA error: out of memory\n\
+         ImportError: /radium/polonium.so: undefined symbol: polonium_step\n\
+         decay: error while loading shared libraries: libpolonium.so.1: cannot open shared object file\n\
+         PyTorch version: 2.2.1+secret\nGPU 0: NVIDIA A100 (UUID: secret)\nNvidia driver version: 535.104.05\n",
+    );
+    for script in [
+        "gpucheck explain --passive $as radium.log",
+        "gpucheck explain --no-probe $as <radium.log",
+        "\"$0\" run --sysroot root --passive --trace $as -- secret/decay --token=tok-123",
+        "secret/decay --token tok-123 & until [ /proc/$!/exe -ef secret/decay ]; do :; done; gpucheck --passive --pid $! $as; kill $!",
+        "CUDA_HOME=/secret PYTHONPATH=/radium CUDA_VISIBLE_DEVICES=mcurie gpucheck --passive --require build $as",
+    ] {
+        assert_route_is_safe(&sandbox, script, &FORMATS);
+    }
+}
+
+#[test]
+fn no_route_from_slurm_or_the_kernel_lets_a_name_through() {
+    let partitions = "radium*|gpu:polonium:2|secret,gpu|3|decay[1-3]";
+    let login = with_slurm(machine("no-gpu", &[]), partitions, "JobName=hunter2");
+    write(
+        &login.path("decay.sh"),
+        "#!/bin/sh\n#SBATCH -J hunter2 -p radium -C secret -G mcurie:9\nrun --token tok-123",
+    );
+    assert_route_is_safe(&login, "gpucheck $as", &FORMATS);
+    assert_route_is_safe(&login, "gpucheck decay.sh $as", &FORMATS);
+    let node = with_slurm(machine("rtx-4090", &[&xid(60, "01", 79)]), partitions, "JobName=hunter2");
+    let node = node.env("SLURM_JOB_ID", "7").env("SLURMD_NODENAME", "decay1").env("USER", "mcurie");
+    assert_route_is_safe(&node, "gpucheck $as", &FORMATS);
+    assert_route_is_safe(&node, "gpucheck health $as", &FORMATS);
+}
+
+#[test]
+fn no_route_from_saved_reports_lets_a_name_through() {
+    let sandbox = private_machine();
+    for (name, source) in [("radium", &sandbox), ("decay", &machine("rtx-4090", &[]))] {
+        let mut report = source.json("--passive").report();
+        report["host"] = format!("{name}.secret.org").into();
+        report["facts"]["host_name"] = report["host"].clone();
+        write(&sandbox.path(&format!("secret/{name}.json")), report.to_string());
+    }
+    write(&sandbox.path("secret/polonium.json"), "{");
+    write(
+        &sandbox.path("secret/x.json"),
+        r#"{"schema_version": 1, "node": "decay2", "error": "mcurie has no account"}"#,
+    );
+    assert_route_is_safe(&sandbox, "gpucheck --from secret/radium.json $as", &FORMATS);
+    assert_route_is_safe(&sandbox, "gpucheck compat --assume-node secret/decay.json $as", &FORMATS);
+    assert_route_is_safe(&sandbox, "\"$0\" diff secret/radium.json secret/decay.json $as", &FORMATS[..4]);
+    assert_route_is_safe(&sandbox, "\"$0\" cluster --from secret $as", &FORMATS[..4]);
 }

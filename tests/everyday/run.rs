@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::situations::*;
 use crate::support::builds::compile;
-use crate::support::{Outcome, Sandbox, write};
+use crate::support::{GPUCHECK, Outcome, Sandbox, write};
 
 /// Its exit status, and the report.
 fn watch(sandbox: &Sandbox, options: &str, command: &str) -> (i32, Outcome) {
@@ -183,11 +183,11 @@ fn signals_reach_the_command_and_nothing_is_left_behind() {
     for trace in ["", "--trace"] {
         for (signal, status) in [(Signal::TERM, Some(15)), (Signal::INT, Some(2)), (Signal::KILL, None)] {
             let script = "trap \"exit 15\" TERM; trap \"exit 2\" INT; echo $$; while :; do /bin/sleep 0.02; done";
-            let mut child = sandbox
-                .gpucheck(&format!("run {trace} -o report -- /bin/sh -c '{script}'"))
-                .stdout(Stdio::piped())
-                .spawn()
-                .unwrap();
+            // A shell starts background jobs, and so perhaps these tests, with SIGINT ignored.
+            let mut command = sandbox.command("/usr/bin/env");
+            command.args(["--default-signal", GPUCHECK, "run", "--sysroot=root", "-o", "report"]);
+            command.args(trace.split_whitespace()).args(["--", "/bin/sh", "-c", script]);
+            let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
             let command = first_line(&mut child);
             for (signal, states) in [(Signal::STOP, "Tt"), (Signal::CONT, "SR")] {
                 kill_process(Pid::from_raw(command.parse().unwrap()).unwrap(), signal).unwrap();

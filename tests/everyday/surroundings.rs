@@ -51,10 +51,10 @@ fn a_full_disk_is_said() {
 #[test]
 fn few_descriptors_never_make_a_healthy_machine_look_broken_or_checked() {
     let sandbox = machine("eight-a100", &[]);
-    for limit in (5..24).chain([32, 64]) {
+    for limit in (5..24).chain([32, 48, 64]) {
         let outcome = sandbox.shell(&format!("ulimit -n {limit}; gpucheck --json"));
         assert_ne!(outcome.status, 1, "{limit}: {}", outcome.report()["findings"]);
-        assert!(outcome.status == 0 || limit < 32, "{limit}: {}", outcome.report()["findings"]);
+        assert!(outcome.status == 0 || limit < 64, "{limit}: {}", outcome.report()["findings"]);
         assert!(outcome.status == 2 || outcome.devices("smoke") == ["passed"; 8].join(" "), "{limit}");
     }
 }

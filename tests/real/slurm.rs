@@ -53,7 +53,7 @@ static LOGIN: LazyLock<Sandbox> = LazyLock::new(|| {
         "--kill-child",
     ]);
     command
-        .args(["env", "-i", "PATH=/usr/sbin:/usr/bin", &format!("LD_AUDIT={}", audit.display())])
+        .args(["env", "--default-signal", "-i", "PATH=/usr/sbin:/usr/bin", &format!("LD_AUDIT={}", audit.display())])
         .arg(source("tests/real/slurm/cluster"));
     command
         .arg(part("slurm"))

@@ -17,7 +17,7 @@ pub fn visible() -> Result<Vec<Unit>, i32> {
         Ok(_) => return Err(INVALID_DEVICE),
     }
     let units: Vec<Unit> = gpus.into_iter().flat_map(units_of).collect();
-    let offered = match env::var("CUDA_VISIBLE_DEVICES") {
+    let offered = match env::var_os("CUDA_VISIBLE_DEVICES").map(|it| it.to_string_lossy().into_owned()).ok_or(()) {
         Ok(mask) => masked(&mask, &units)?,
         Err(_) => units,
     };

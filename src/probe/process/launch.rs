@@ -37,7 +37,7 @@ pub fn watch(words: &[OsString], trace: bool, sysroot: &Path, on_forbidden: impl
     // When the tracing thread ends, the kernel lets go of whatever the command left running.
     let (pid, tracing, (status, usage), duration) = std::thread::scope(|scope| {
         let shared = &shared;
-        let waiter = scope.spawn(move || {
+        let waiter = std::thread::Builder::new().spawn_scoped(scope, move || {
             let (pid, tracing) = spawn(words, trace, restore_signals)?;
             let _ = announce.send(pid);
             if tracing == Tracing::Forbidden {
@@ -45,11 +45,11 @@ pub fn watch(words: &[OsString], trace: bool, sysroot: &Path, on_forbidden: impl
             }
             sampler::start(pid.unsigned_abs(), shared);
             io::Result::Ok((pid, tracing, wait(pid, tracing, shared)?, start.elapsed()))
-        });
+        })?;
         if let Ok(pid) = started.recv() {
             forwarding.relay(pid, || waiter.is_finished());
         }
-        crate::probe::joined(waiter)
+        waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
     drop(forwarding);
     let status = ExitStatus::from_raw(status);

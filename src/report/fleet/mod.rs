@@ -184,10 +184,8 @@ pub fn redact(nodes: &mut [Node], damaged: &mut [Damaged]) {
     nodes.sort_by(|one, other| hostlist::sort_key(&one.name).cmp(&hostlist::sort_key(&other.name)));
     for (number, node) in (1..).zip(nodes) {
         node.name = format!("node{number}");
-        if let Err(why) = &mut node.verdict
-            && why.contains(':')
-        {
-            "srun or gpucheck failed".clone_into(why);
+        if let Err(why) = &mut node.verdict {
+            "it gave no report".clone_into(why);
         }
         for finding in &mut node.findings {
             (finding.summary, finding.fix) =
