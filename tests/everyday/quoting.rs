@@ -53,6 +53,7 @@ fn no_name_breaks_out_of_any_format() {
     write(&sandbox.path("all/a.json"), report.to_string());
     write(&sandbox.path(&format!("all/{HOSTILE}.json")), "{");
     write(&sandbox.path("b.json"), machine("rtx-4090", &[]).json("").stdout);
+    let sample = regex::Regex::new(r#"^\w+(\{(\w+="([^"\\]|\\["\\n])*",?)*\})? [-\d.e]+$"#).unwrap();
     for command in ["doctor", "health", "explain log", "diff all/a.json b.json", "cluster --from all"] {
         let shown = |format| sandbox.run(&format!("{command} -v --no-redact --format {format}")).stdout;
         for format in ["text", "markdown", "line", "prometheus"] {
@@ -68,7 +69,6 @@ fn no_name_breaks_out_of_any_format() {
                 _ => {}
             }
         }
-        let sample = regex::Regex::new(r#"^\w+(\{(\w+="([^"\\]|\\["\\n])*",?)*\})? [-\d.e]+$"#).unwrap();
         for line in shown("prometheus").lines().filter(|line| !line.starts_with('#')) {
             assert!(sample.is_match(line), "{line}");
         }
