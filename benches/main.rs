@@ -58,7 +58,7 @@ fn doctor() {
     table(&side_by_side(
         101,
         [
-            ("`python -c pass`", bare(python.canonicalize().unwrap(), &["-c", "pass"])),
+            ("`python -c pass`", bare("/usr/bin/python3", &["-c", "pass"])),
             ("`doctor`, no driver and no Python", bare(GPUCHECK, &["--ignore", "no-gpu"])),
         ],
     ));

@@ -3,6 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -24,6 +25,8 @@ pub struct System<'a> {
     subfolders: Vec<String>,
     /// Which of those exist, so that a long path costs few look-ups for each library.
     existing: Rc<RefCell<HashMap<PathBuf, Rc<[PathBuf]>>>>,
+    /// Most libraries need the same few others, and on a network mount each look-up is a round trip.
+    looked_up: Rc<RefCell<HashMap<OsString, bool>>>,
     /// Told of each path before it is touched, so that a dead mount can be named.
     pub announce: &'a dyn Fn(&Path),
 }
@@ -67,6 +70,7 @@ impl<'a> System<'a> {
             hwcaps,
             subfolders,
             existing: Rc::default(),
+            looked_up: Rc::default(),
             announce,
         }
     }
@@ -153,8 +157,10 @@ impl<'a> System<'a> {
     }
 
     pub fn exists(&self, path: &Path) -> bool {
-        (self.announce)(path);
-        path.exists()
+        *self.looked_up.borrow_mut().entry(path.into()).or_insert_with(|| {
+            (self.announce)(path);
+            path.exists()
+        })
     }
 }
 
