@@ -39,8 +39,10 @@ impl LdCache {
     pub fn lookup(&self, soname: &str, hwcaps: &[&str]) -> Vec<String> {
         let entry = |index: u64| {
             let start = 48 + index as usize * 24;
-            let string = |field| c_string(&self.bytes, number::<4>(&self.bytes, start + field)?);
-            if number::<4>(&self.bytes, start)? != HOST_FLAGS || string(4)? != soname.as_bytes() {
+            let name = self.bytes.get(number::<4>(&self.bytes, start + 4)? as usize..)?;
+            if !name.strip_prefix(soname.as_bytes())?.starts_with(&[0])
+                || number::<4>(&self.bytes, start)? != HOST_FLAGS
+            {
                 return None;
             }
             let needs = number::<8>(&self.bytes, start + 16)?;
@@ -50,7 +52,8 @@ impl LdCache {
                 let folder = self.hwcaps_folder(needs & 0xffff_ffff)?;
                 hwcaps.iter().position(|usable| usable.as_bytes() == folder)?
             };
-            Some((rank, String::from_utf8_lossy(string(8)?).into_owned()))
+            let path = c_string(&self.bytes, number::<4>(&self.bytes, start + 8)?)?;
+            Some((rank, String::from_utf8_lossy(path).into_owned()))
         };
         let mut found: Vec<_> = (0..number::<4>(&self.bytes, 20).unwrap_or(0)).filter_map(entry).collect();
         found.sort_by_key(|(rank, _)| *rank);

@@ -5,9 +5,10 @@ use std::io;
 
 use object::LittleEndian as Le;
 use object::elf::{self, Sym64};
+use object::pod;
 
-use super::elf::{Elf, Sections, Span, table};
-use super::{c_string, number};
+use super::elf::{Elf, Sections, Span};
+use super::{c_string, damaged, number};
 
 /// The bits of a symbol's version entry that name the version. The last one hides it.
 const VERSION_INDEX: u64 = 0x7fff;
@@ -88,22 +89,22 @@ impl<'a> Symbols<'a> {
         Ok(chain(&bytes, 0, 16).filter_map(version).collect())
     }
 
-    /// Each symbol with the index of its version.
-    fn entries(&self) -> io::Result<impl Iterator<Item = (Sym64<Le>, u64)>> {
-        let span = self.sections.named(".dynsym").next().unwrap_or(Span { offset: 0, size: 0 });
-        let symbols: Vec<Sym64<Le>> = table(self.elf.source, span.offset, span.size / size_of::<Sym64<Le>>() as u64)?;
-        let versions = self.section(".gnu.version")?;
-        let with_version = move |(nth, symbol)| (symbol, number::<2>(&versions, nth * 2).unwrap_or(0) & VERSION_INDEX);
-        Ok(symbols.into_iter().enumerate().skip(1).map(with_version))
+    /// Each `wanted` symbol, with its place and the index of its version.
+    fn entries(&self, wanted: fn(&Sym64<Le>) -> bool) -> io::Result<Vec<(u64, Sym64<Le>, u64)>> {
+        let (bytes, versions) = (self.section(".dynsym")?, self.section(".gnu.version")?);
+        let (symbols, _) = pod::slice_from_bytes::<Sym64<Le>>(&bytes, bytes.len() / size_of::<Sym64<Le>>())
+            .map_err(|()| damaged("its symbol table is malformed"))?;
+        let version = |nth: usize| number::<2>(&versions, nth * 2).unwrap_or(0) & VERSION_INDEX;
+        let symbols = symbols.iter().enumerate().skip(1).filter(|(_, symbol)| wanted(symbol));
+        Ok(symbols.map(|(nth, symbol)| (nth as u64, *symbol, version(nth))).collect())
     }
 
     pub fn imports(&self) -> io::Result<Vec<Import>> {
         let versions = self.needed_versions()?;
-        let is_needed = |symbol: &Sym64<Le>| is_undefined(symbol) && symbol.st_bind() != elf::STB_WEAK;
-        let mut wanted: Vec<_> = (1..).zip(self.entries()?).filter(|(_, (symbol, _))| is_needed(symbol)).collect();
+        let mut wanted = self.entries(|symbol| is_undefined(symbol) && symbol.st_bind() != elf::STB_WEAK)?;
         // In file order, so that neighbouring names cost one read.
-        wanted.sort_by_key(|(_, (symbol, _))| symbol.st_name.get(Le));
-        let import = |(index, (symbol, version)): (u64, (Sym64<Le>, u64))| {
+        wanted.sort_by_key(|(_, symbol, _)| symbol.st_name.get(Le));
+        let import = |(index, symbol, version): (u64, Sym64<Le>, u64)| {
             let version = versions.iter().find(|it| it.index == version).cloned();
             Some(Import { name: self.string(Some(symbol.st_name.get(Le).into()))?, version, index })
         };
@@ -118,8 +119,9 @@ impl<'a> Symbols<'a> {
 
     pub fn exports(&self) -> io::Result<Exports> {
         let (versions, strings) = (self.defined_versions()?, self.section(".dynstr")?);
-        let mut exports = Exports::new();
-        for (symbol, index) in self.entries()?.filter(|(symbol, _)| !is_undefined(symbol)) {
+        let defined = self.entries(|symbol| !is_undefined(symbol))?;
+        let mut exports = Exports::with_capacity(defined.len());
+        for (_, symbol, index) in defined {
             let Some(name) = c_string(&strings, symbol.st_name.get(Le).into()) else { continue };
             exports
                 .entry(name.to_vec())

@@ -60,7 +60,11 @@ fn tidy(text: &[u8], reserve: usize, plain: &mut Vec<u8>) -> usize {
                 [0xe2, 0x80, 0x98 | 0x99, ..] => (3, b"'"),
                 [0xe2, 0x80, 0x9c | 0x9d, ..] => (3, b"\""),
                 [0xe2, 0x80, 0x90 | 0x91, ..] => (3, b"-"),
-                [0xe2, 0x81..=0xbf, 0x80..=0xbf, ..] => (3, &text[at..at + 3]),
+                [0xe2, 0x81..=0xbf, 0x80..=0xbf, ..] => {
+                    let is_block = |it: &&[u8]| matches!(it, [0xe2, 0x81..=0xbf, 0x80..=0xbf]);
+                    let length = 3 * text[at..].chunks_exact(3).take_while(is_block).count();
+                    (length, &text[at..at + length])
+                }
                 [0xc2, 0xa0, ..] => (2, b" "),
                 _ => (1, &text[at..=at]),
             };

@@ -1,6 +1,6 @@
 //! Proof that a process would not link: a library, symbol version or symbol that is not there.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -93,6 +93,7 @@ impl<'a> Links<'a> {
             })
             .collect();
         let is_complete = faults.iter().all(|fault| libraries::is_driver(&fault.soname));
+        let mut rivals = HashMap::new();
         for (requester, object) in process.objects.iter().enumerate().skip(first) {
             for name in object
                 .dynamic
@@ -108,7 +109,9 @@ impl<'a> Links<'a> {
                 let (lack, imports) = if let Some(version) = versions.find(|it| self.lacks_version(path, &it.name)) {
                     (Lack::Version(version.name.clone()), Vec::new())
                 } else if is_complete && libraries::is_nvidias(name) {
-                    let imports = self.undefined(process, requester, provider, own_copies);
+                    let rivals =
+                        rivals.entry(provider).or_insert_with(|| self.exports_of_rivals(process, provider, own_copies));
+                    let imports = self.undefined(process, requester, provider, rivals);
                     let Some(Import { name, version, .. }) = imports.first().cloned() else { continue };
                     (
                         Lack::Symbol { symbol: name, version: version.map(|it| it.name), others: imports.len() - 1 },
@@ -130,43 +133,44 @@ impl<'a> Links<'a> {
         faults
     }
 
-    /// What `requester` expects of `provider`, and gets from no loaded object.
-    fn undefined(
+    fn exports_of_rivals(
         &self,
         process: &Process,
-        requester: usize,
         provider: usize,
         own_copies: &dyn Fn(&str) -> Vec<PathBuf>,
-    ) -> Vec<Import> {
+    ) -> Vec<Rc<Exports>> {
+        let library = &process.objects[provider];
+        let copies = process.rivals(provider).into_iter().chain(own_copies(library.name()));
+        copies.filter(|path| *path != library.found.path).take(4).filter_map(|path| self.exports(&path)).collect()
+    }
+
+    /// What `requester` expects of `provider`, and gets from no loaded object.
+    fn undefined(&self, process: &Process, requester: usize, provider: usize, rivals: &[Rc<Exports>]) -> Vec<Import> {
         let library = &process.objects[provider];
         let imports = self.read(&self.imports, &process.objects[requester].found.path, |symbols| symbols.imports());
         let (Some(imports), Some(exports)) = (imports, self.exports(&library.found.path)) else { return Vec::new() };
         // An unversioned symbol does not say where it comes from. Its name does, or another copy that has it.
-        let rivals = process
-            .rivals(provider)
-            .into_iter()
-            .chain(own_copies(library.name()))
-            .filter(|path| *path != library.found.path);
-        let rivals: Vec<Rc<Exports>> = rivals.take(4).filter_map(|path| self.exports(&path)).collect();
+        let name = library.name();
         let is_expected = |import: &Import| match &import.version {
             Some(version) => process.answering(&version.library) == Some(provider),
-            None => {
-                libraries::is_named_for(&import.name, library.name()) || rivals.iter().any(|rival| import.is_in(rival))
-            }
+            None => libraries::is_named_for(&import.name, name) || rivals.iter().any(|rival| import.is_in(rival)),
         };
-        // A second copy that was opened by its path is in nobody's scope.
-        let is_in_scope = |(index, object): &(usize, &Object)| {
-            object.is_file() && process.answering(object.name()).is_none_or(|it| it == *index)
-        };
-        let mut others: Vec<&Object> =
-            process.objects.iter().enumerate().filter(is_in_scope).map(|(_, object)| object).collect();
-        // NVIDIA's libraries first: they are small, and the likeliest to have it.
-        others.sort_by_key(|object| !libraries::is_nvidias(object.name()));
+        let others = LazyCell::new(|| {
+            // A second copy that was opened by its path is in nobody's scope.
+            let is_in_scope = |(index, object): &(usize, &Object)| {
+                object.is_file() && process.answering(object.name()).is_none_or(|it| it == *index)
+            };
+            let mut others: Vec<&Object> =
+                process.objects.iter().enumerate().filter(is_in_scope).map(|(_, object)| object).collect();
+            // NVIDIA's libraries first: they are small, and the likeliest to have it.
+            others.sort_by_cached_key(|object| !libraries::is_nvidias(object.name()));
+            others
+        });
         let is_elsewhere = |import: &Import| {
             others.iter().any(|it| self.exports(&it.found.path).is_none_or(|exports| import.is_in(&exports)))
         };
         let mut missing: Vec<Import> =
-            imports.iter().filter(|it| !it.is_in(&exports) && is_expected(it) && !is_elsewhere(it)).cloned().collect();
+            imports.iter().filter(|it| is_expected(it) && !it.is_in(&exports) && !is_elsewhere(it)).cloned().collect();
         if missing.len() > 1 {
             // The loader names only the first that it comes to, and that is the one that the user has seen.
             let order = self
