@@ -102,15 +102,25 @@ fn draw(table: &Table, wrap: bool, gap: u16) -> Vec<String> {
 }
 
 /// One table, so that the columns line up, with each folder's name above its rows.
+/// A name that would push the table off the screen stands on a line of its own.
 fn libraries(folders: &[(String, Table)]) -> Vec<String> {
-    let rows: Vec<Vec<String>> = folders.iter().flat_map(|(_, table)| table.rows.clone()).collect();
-    let mut drawn = draw(&Table { header: sections::LIBRARY_COLUMNS.to_vec(), rows }, false, 2)
-        .into_iter()
-        .map(|line| format!("  {line}"));
+    const COMMON_NAME: usize = "libcusparseLt.so.0".len();
+    let header = sections::LIBRARY_COLUMNS;
+    let rows = || folders.iter().flat_map(|(_, table)| &table.rows);
+    let width_of = |column: usize| rows().map(|row| row[column].chars().count()).fold(header[column].len(), usize::max);
+    let room = WIDTH.saturating_sub(2 + (1..header.len()).map(|column| 2 + width_of(column)).sum::<usize>());
+    let stands_alone = |row: &Vec<String>| row[0].chars().count() > room.max(COMMON_NAME);
+    let shortened =
+        |row: &Vec<String>| if stands_alone(row) { [&[String::new()], &row[1..]].concat() } else { row.clone() };
+    let whole = Table { header: header.to_vec(), rows: rows().map(shortened).collect() };
+    let mut drawn = draw(&whole, false, 2).into_iter().map(|line| format!("  {line}"));
     let mut lines = Vec::from_iter(drawn.next().filter(|_| !folders.is_empty()));
     for (folder, table) in folders {
         lines.push(printable(folder));
-        lines.extend(drawn.by_ref().take(table.rows.len()));
+        for row in &table.rows {
+            lines.extend(stands_alone(row).then(|| format!("  {}", printable(&row[0]))));
+            lines.extend(drawn.next());
+        }
     }
     lines
 }
