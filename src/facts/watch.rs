@@ -51,7 +51,7 @@ impl Watch {
 
     /// Whether someone stopped it: SIGHUP, SIGINT, SIGQUIT, SIGPIPE or SIGTERM.
     pub fn was_interrupted(&self) -> bool {
-        matches!(self.signal.or(self.exit_status.map(|status| status - 128)), Some(1 | 2 | 3 | 13 | 15))
+        matches!(self.signal.or(self.exit_status.map(|status| status.saturating_sub(128))), Some(1 | 2 | 3 | 13 | 15))
     }
 
     pub fn has_loaded_cuda(&self) -> bool {

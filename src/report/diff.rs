@@ -160,7 +160,7 @@ fn gpus(report: &Report, devices: &[DeviceEntry]) -> Values {
         ("models", or_none(counted(whole().map(model)))),
         ("usable", report.usable_gpus.map(|count| count.to_string())),
         ("compute capability", kinds(&|it| Some(it.compute_capability?.to_string()))),
-        ("memory", kinds(&|it| Some(format!("{} GiB", (it.memory_total_bytes? + (1 << 29)) >> 30)))),
+        ("memory", kinds(&|it| Some(format!("{} GiB", it.memory_total_bytes?.saturating_add(1 << 29) >> 30)))),
         ("MIG instances", or_none(counted(devices.iter().filter(|it| it.mig_index.is_some()).map(model)))),
         ("compute mode", kinds(&|it| Some(format!("{:?}", in_nvml(it)?.compute_mode.get()?).to_lowercase()))),
         ("virtual", kinds(&|it| Some(if it.is_virtual { "yes" } else { "no" }.to_owned()))),

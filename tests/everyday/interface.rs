@@ -104,6 +104,22 @@ fn an_unusable_report_says_why() {
     }
 }
 
+#[test]
+fn the_largest_numbers_in_a_report_overflow_nothing() {
+    let sandbox = Sandbox::new("hgx-h100", "");
+    let saved = sandbox.json("doctor").report();
+    write(&sandbox.path("real.json"), saved.to_string());
+    let mut edited = saved.clone();
+    let gpu = &mut edited["facts"]["nvml"]["gpus"][0];
+    *gpu.pointer_mut("/memory/total").unwrap() = u64::MAX.into();
+    *gpu.pointer_mut("/condition/link_width").unwrap() = (u32::MAX / 2).into();
+    *gpu.pointer_mut("/condition/widest_link").unwrap() = u32::MAX.into();
+    write(&sandbox.path("edited.json"), edited.to_string());
+    let outcome = sandbox.run("diff real.json edited.json");
+    assert_eq!((outcome.status, outcome.stderr.as_str()), (1, ""));
+    assert!(outcome.stdout.contains("17179869183 GiB"), "{}", outcome.stdout);
+}
+
 /// The example is in the first released format, so it must keep opening and must not be made anew.
 #[test]
 fn the_readme_shows_what_its_example_report_gives() {

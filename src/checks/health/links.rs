@@ -54,7 +54,7 @@ fn pcie(case: &Case) -> Outcome {
         let is_wider = |(_, other): (&Device, &Condition)| other.link_width.get().is_some_and(|it| it > width);
         let is_odd_one = !is_desktop_card && alike(case, device).any(is_wider);
         // Half the lanes is how many healthy machines are wired, and a desktop card at rest may drop lanes.
-        let is_telling = width * 4 <= allowed || (slot.is_some() && !is_desktop_card);
+        let is_telling = width <= allowed / 4 || (slot.is_some() && !is_desktop_card);
         let is_sure = is_odd_one || (is_telling && !(is_desktop_card && is_idle));
         Some((if is_sure { Severity::Warning } else { Severity::Note }, (width, allowed, is_sure)))
     };
