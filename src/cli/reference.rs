@@ -3,13 +3,15 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Subcommand};
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, CommandFactory, Subcommand};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
 use super::arguments::Arguments;
 use super::{Status, examples, output};
+use crate::checks;
 use crate::report::{render, schema};
 
 #[derive(Subcommand)]
@@ -31,15 +33,35 @@ impl Reference {
     pub(super) fn run(self) -> Result<Status> {
         let mut text = Vec::new();
         match self {
-            Self::Completions { shell } => {
-                clap_complete::generate(shell, &mut Arguments::command(), "gpucheck", &mut text)
-            }
+            Self::Completions { shell } => clap_complete::generate(shell, &mut for_completion(), "gpucheck", &mut text),
             Self::Manual => man_page(&mut text)?,
             Self::Schema => text.extend(render::json(&schema::of_every_document())?.bytes()),
         }
-        output::print(io::stdout().lock(), &String::from_utf8_lossy(&text)).context("cannot write it")?;
+        output::print(io::stdout().lock(), &String::from_utf8_lossy(&text))
+            .context("cannot write to standard output")?;
         Ok(Status::Clean)
     }
+}
+
+/// The definition as it is typed: `doctor` may be left out, and the tests' own option is not offered.
+fn for_completion() -> clap::Command {
+    fn offered(command: &clap::Command) -> impl Iterator<Item = Arg> {
+        command.get_arguments().filter(|it| it.get_id() != "sysroot").cloned().map(|it| match it.get_long() {
+            Some("ignore") => it.value_parser(PossibleValuesParser::new(checks::ALL.iter().map(|check| check.id))),
+            _ => it,
+        })
+    }
+    let definition = Arguments::command();
+    let copy = |command: &clap::Command| {
+        clap::Command::new(command.get_name().to_owned())
+            .about(command.get_about().cloned().unwrap_or_default())
+            .args(offered(command))
+    };
+    let of_doctor = definition.find_subcommand("doctor").into_iter().flat_map(offered).filter(|it| !it.is_positional());
+    copy(&definition)
+        .version(env!("CARGO_PKG_VERSION"))
+        .args(of_doctor)
+        .subcommands(definition.get_subcommands().map(copy))
 }
 
 /// One page for all commands, where clap_mangen would make a page of each.
@@ -57,6 +79,8 @@ fn man_page(page: &mut Vec<u8>) -> io::Result<()> {
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();
         let title = format!("GPUCHECK {}", command.get_name().to_uppercase());
         Roff::new().control("SH", [title.as_str()]).text([roman(about)]).control("PP", []).to_writer(page)?;
+        let usage = command.clone().render_usage().to_string();
+        Roff::new().text([roman(usage)]).control("PP", []).to_writer(page)?;
         write_examples(command, page)?;
         part.render_options_section(&mut sections)?;
         page.write_all(String::from_utf8_lossy(&sections).replace("\n.SH ", "\n.SS ").as_bytes())?;

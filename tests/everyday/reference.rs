@@ -35,6 +35,7 @@ fn the_man_page_has_every_option_of_every_command() {
     for command in COMMANDS {
         let title = format!("GPUCHECK {}", command.to_uppercase());
         let section = page.split("\n.SH ").find(|section| section.contains(&title)).unwrap();
+        assert!(section.contains(&format!("Usage: gpucheck {command} [OPTIONS]")), "{section}");
         for option in help(&sandbox, command).split([' ', '\n']).filter(|word| word.starts_with("--")) {
             assert!(section.contains(option), "{command} {option}");
         }
@@ -50,8 +51,9 @@ fn bash_completes_commands_options_and_values() {
         sandbox.shell(&format!(". ./completions; COMP_WORDS=(gpucheck {line}); {call}; echo ${{COMPREPLY[@]}}")).stdout
     };
     assert_eq!(
-        ["doc", "compat --expect", "smoke --format m"].map(complete),
-        ["doctor\n", "--expect-fit\n", "markdown\n"]
+        ["doc", "compat --expect", "smoke --format m", "--fo", "--format m", "--ignore no-g", "doctor --s"]
+            .map(complete),
+        ["doctor\n", "--expect-fit\n", "markdown\n", "--format\n", "markdown\n", "no-gpu\n", "\n"]
     );
 }
 
