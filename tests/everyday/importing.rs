@@ -83,3 +83,28 @@ fn a_failure_that_the_build_explains_is_folded() {
     assert_eq!(outcome.findings(), ["error arch-unsupported"]);
     assert_eq!(outcome.finding("arch-unsupported")["explains"][0], "import-failed");
 }
+
+#[test]
+fn redaction_keeps_only_the_known_words_of_an_exception() {
+    for (change, shown) in [
+        ("raise RuntimeError('401 for https://mcurie:tok-123@10.1.2.3/radium')", "RuntimeError: 401 for …"),
+        ("import radium_ops", "ModuleNotFoundError: No module named …"),
+        (
+            "raise OSError('libcudnn.so.9: cannot open shared object file')",
+            "OSError: libcudnn.so.9: cannot open shared object file",
+        ),
+        ("def ones(length, device): raise KeyError('radium 10.1.2.3 tok-123')", "KeyError: …"),
+    ] {
+        let outcome = imported("", TORCH_2_2, change, "--redact");
+        assert_eq!(outcome.finding("import-failed")["evidence"][0]["value"], shown);
+        assert!(!outcome.stdout.contains("radium") && !outcome.stdout.contains("tok-123"));
+    }
+}
+
+#[test]
+fn redaction_keeps_our_own_account_of_an_import() {
+    for change in ["os.abort()", "os._exit(3)", "def on_second_gpu(length): return Tensor(7)"] {
+        let error = |options| imported("", TORCH_2_2, change, options).finding("import-failed")["evidence"][0].clone();
+        assert_eq!(error("--redact"), error(""));
+    }
+}

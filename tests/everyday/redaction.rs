@@ -145,3 +145,23 @@ fn no_route_from_saved_reports_lets_a_name_through() {
     assert_route_is_safe(&sandbox, "\"$0\" diff secret/radium.json secret/decay.json $as", &FORMATS[..4]);
     assert_route_is_safe(&sandbox, "\"$0\" cluster --from secret $as", &FORMATS[..4]);
 }
+
+#[test]
+fn a_name_that_only_looks_public_is_redacted() {
+    let path = "/mnt/10.20.30.40/4815162.1/tmp4815162/libtorch-radium.solver/nvidia.ko-decay/libllama_secret.so";
+    let sandbox = machine("rtx-4090", &[]).env("PYTHONPATH", &format!("{path}:/usr/local/cuda-12.4/libcudnn_ops.so.9"));
+    let sandbox = sandbox.env("CUDA_DEVICE_ORDER", "polonium2").env("NVIDIA_DRIVER_CAPABILITIES", "compute,hunter2");
+    write(&sandbox.path("root/proc/sys/kernel/osrelease"), "5.15.0-91-mcurie1-generic\n");
+    assert_route_is_safe(&sandbox, "gpucheck --passive $as", &FORMATS);
+    let host = &sandbox.json("--passive --redact").report()["facts"]["host"];
+    let numberless = |value: &serde_json::Value| {
+        regex::Regex::new(r"name\d+").unwrap().replace_all(value.as_str().unwrap(), "X").into_owned()
+    };
+    assert_eq!(
+        numberless(&host["environment"]["search_paths"]["PYTHONPATH"]),
+        "/mnt/X/X/X/X/X/libllama_X.so:/usr/local/cuda-12.4/libcudnn_ops.so.9"
+    );
+    assert!(
+        numberless(&host["kernel"]).starts_with("5.15.0-91-X") && numberless(&host["kernel"]).ends_with("-generic")
+    );
+}

@@ -46,6 +46,11 @@ pub fn pointing_to(check: &str) -> impl Iterator<Item = &'static Kind> {
     (0..3).flat_map(move |rank| catalogue::KINDS.iter().filter(move |kind| kind.cause_ids().nth(rank) == Some(check)))
 }
 
+/// Every phrase by which an error is recognised.
+pub fn phrases() -> impl Iterator<Item = &'static str> {
+    catalogue::KINDS.iter().flat_map(Kind::phrases)
+}
+
 /// What a sighting means, and its causes in their usual order. `None` for a kind from a newer gpucheck.
 pub fn read(sighting: &Sighting) -> Option<(String, Vec<&'static str>)> {
     let kind = Kind::by_id(&sighting.kind)?;

@@ -3,38 +3,16 @@
 //! The facts are redacted and then diagnosed, so no finding can hold what they do not,
 //! and a redacted report replays to the same findings.
 
+mod public;
+
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::cuda::{gpu_models, libraries};
+use crate::cuda::gpu_models;
 use crate::facts::Facts;
-
-/// Folder and program names that say nothing about anyone. Everything else in a path is private.
-#[rustfmt::skip]
-const PUBLIC_NAMES: &[&str] = &[
-    ".", "..", ".conda", ".local", ".pyenv", ".singularity.d", ".venv", "ATen", "CUDAConfig.h", "Xorg", "anaconda", "app", "apps",
-    "bin", "bitsandbytes", "build", "capi", "class", "compat", "conda", "conda-meta", "cuda", "cuda_runtime", "cupy", "current",
-    "data", "dev", "devices", "dist-packages", "dkms", "driver", "drivers", "env", "envs", "etc", "extra", "gcc", "g++", "gnome-shell",
-    "gpus", "home", "include", "information", "jax_plugins", "jaxlib", "kernel", "lib", "libs", "linux", "llama_cpp", "local",
-    "miniconda", "miniforge", "mnt", "module", "modules", "nvcc", "nvidia", "nvidia-cuda-mps", "ollama", "onnxruntime", "opt",
-    "pci", "proc", "python", "root", "render", "vglusers", "nvidiactl", "nvidia-uvm",  "run", "sbin", "scontrol", "scratch", "share", "shims", "site-packages", "software", "stubs", "sys",
-    "targets", "tegra", "tensorflow", "tmp", "torch", "torchaudio", "torchvision", "updates", "usr", "var", "venv", "version",
-    "version.py", "versions", "video", "wsl", "x86_64-linux", "x86_64-linux-gnu", "aarch64-linux-gnu", "xformers", "$ORIGIN", "$LIB",
-    "cublas", "cuda_cupti", "cuda_nvrtc", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse", "cusparselt", "nccl",
-    "nvjitlink", "nvshmem", "nvtx", "CUDA", "cuDNN", "NCCL",
-];
-
-/// Packages that anyone may have. The name of any other could be a private project's.
-#[rustfmt::skip]
-const PUBLIC_PACKAGES: &[&str] = &[
-    "apex", "bitsandbytes", "cupy", "deepspeed", "flash-attn", "flashinfer", "gromacs", "jax", "llama-cpp-python", "llama.cpp",
-    "mamba-ssm", "onnxruntime", "tensorflow", "torch", "torchaudio", "torchvision", "transformer-engine", "vllm", "xformers",
-];
-
-const PUBLIC_SUFFIXES: &[&str] = &["cpu", "gpu", "cuda", "rocm", "plugin", "pjrt", "x"];
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).unwrap_or_else(|error| unreachable!("a fixed pattern is wrong: {error}"))
@@ -50,6 +28,7 @@ static MISTYPED_UUID: LazyLock<Regex> = LazyLock::new(|| {
 static PUBLIC_LABEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(cu|cuda|cudnn|cpu|rocm|xpu|nv|git|g|pt|torch|cxx|abi|TRUE|FALSE|true|false|with|pypi|[0-9a-f_])*$")
 });
+static LETTERS: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\W\d_]+"));
 static PATH_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|[\s'"(=:,])(~?/[^\s'"):,]+)"#));
 
 pub fn redact(facts: &Facts) -> serde_json::Result<Facts> {
@@ -70,13 +49,18 @@ fn with(redactor: &mut Redactor, facts: &Facts) -> serde_json::Result<Facts> {
     for (name, stand_in) in
         [(facts.user_name.as_deref().unwrap_or_default(), "user"), (&facts.host_name, "host"), (short_host, "host")]
     {
-        if !name.is_empty() && !is_public(name) {
+        if !name.is_empty() && !public::is_name(name) {
             redactor.names.insert(name.to_owned(), stand_in.to_owned());
         }
     }
     let mut facts = facts.clone();
     // A line of a log could hold anything, so only the words that it was recognised by are kept.
     facts.log.iter_mut().flat_map(|log| &mut log.sightings).for_each(|it| it.text.clone_from(&it.phrase));
+    for run in facts.imports.iter_mut().flatten() {
+        let failures = run.computed.iter_mut().filter_map(|it| it.message.as_mut());
+        let messages = failures.chain(run.stop.as_mut().map(|it| &mut it.message)).chain([&mut run.output]);
+        messages.for_each(|message| *message = known_words_of(message));
+    }
     let mut value = serde_json::to_value(&facts)?;
     // Paths first, so that their parts are known when they turn up in free text.
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
@@ -86,15 +70,27 @@ fn with(redactor: &mut Redactor, facts: &Facts) -> serde_json::Result<Facts> {
         Kind::Symbol if ["cu", "nccl", "nv"].iter().any(|it| text.trim_start_matches('_').starts_with(it)) => {}
         Kind::Symbol => *text = redactor.name(text),
         Kind::Version => *text = redactor.version(text),
-        Kind::Text | Kind::Other => {}
+        Kind::Text | Kind::Setting | Kind::Other => {}
     });
     visit(&mut value, Kind::Other, &mut |kind, text| match kind {
         Kind::Text => *text = redactor.text(text),
+        Kind::Setting => {
+            let without_names = redactor.text(text);
+            *text = redactor.words(&without_names);
+        }
         Kind::Other => *text = redactor.uuids(&UUID, text),
         Kind::Paths | Kind::Name | Kind::SlurmNames | Kind::Symbol | Kind::Version => {}
     });
     let facts: Facts = serde_json::from_value(value)?;
     Ok(Facts { host_name: "host".to_owned(), user_name: Some("user".to_owned()), redacted: true, ..facts })
+}
+
+/// A program's exception could hold anything, a token included.
+fn known_words_of(message: &str) -> String {
+    let mut words: Vec<&str> =
+        message.split_whitespace().map(|it| if public::is_in_errors(it) { it } else { "…" }).collect();
+    words.dedup_by(|one, other| *one == "…" && one == other);
+    words.join(" ")
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,6 +104,8 @@ enum Kind {
     Symbol,
     /// Whoever builds a package may put any name after its `+`.
     Version,
+    /// A variable's value or a kernel's release, whose punctuation and numbers carry its meaning.
+    Setting,
     Text,
     Other,
 }
@@ -117,11 +115,14 @@ fn visit(value: &mut Value, kind: Kind, change: &mut impl FnMut(Kind, &mut Strin
         Value::String(text) => change(kind, text),
         Value::Array(items) => items.iter_mut().for_each(|item| visit(item, kind, change)),
         Value::Object(fields) => {
-            let is_build = fields.contains_key("backend");
+            let (is_build, is_mask) = (fields.contains_key("backend"), fields.contains_key("program"));
             for (key, field) in fields {
                 let own = match key.as_str() {
                     key if key == "path" || key.ends_with("_path") || key.ends_with("_paths") => Kind::Paths,
-                    "message" | "output" | "settings" => Kind::Text,
+                    "output" if is_mask => Kind::Setting,
+                    "message" | "output" => Kind::Text,
+                    "settings" | "other_kernels" => Kind::Setting,
+                    "kernel" if field.is_string() => Kind::Setting,
                     "environment_module" => Kind::Paths,
                     "program" | "soname" | "group" | "slurm_node" => Kind::Name,
                     "partition" | "constraint" | "features" | "label" => Kind::SlurmNames,
@@ -137,30 +138,6 @@ fn visit(value: &mut Value, kind: Kind, change: &mut impl FnMut(Kind, &mut Strin
     }
 }
 
-/// A public name, perhaps with a version: `python3.11`, `cuda-12.4`, `libcudart.so.12`.
-fn is_public(name: &str) -> bool {
-    let is_version = |c: char| c.is_ascii_digit() || ".-_".contains(c);
-    let bare = name.trim_end_matches(is_version);
-    let is_known_library = name.contains(".so")
-        && (libraries::is_nvidias(name)
-            || ["libtorch", "libggml", "libllama", "libc10"].iter().any(|it| name.starts_with(it)));
-    let is_address_or_version =
-        name.parse::<crate::cuda::PciAddress>().is_ok() || (bare.is_empty() && name.contains('.'));
-    let hyphenated = name.replace('_', "-");
-    let is_known_package = PUBLIC_PACKAGES
-        .iter()
-        .filter_map(|package| hyphenated.strip_prefix(package))
-        .any(|rest| rest.split(is_version).all(|word| word.is_empty() || PUBLIC_SUFFIXES.contains(&word)));
-    name.is_empty()
-        || PUBLIC_NAMES.contains(&name)
-        || PUBLIC_NAMES.contains(&bare)
-        || bare == "cu"
-        || name.starts_with("nvidia.ko")
-        || is_known_library
-        || is_address_or_version
-        || is_known_package
-}
-
 #[derive(Default)]
 struct Redactor {
     names: HashMap<String, String>,
@@ -170,9 +147,25 @@ struct Redactor {
 
 impl Redactor {
     fn name(&mut self, name: &str) -> String {
-        if is_public(name) {
+        if public::is_name(name) {
             return name.to_owned();
         }
+        match public::split_library(name) {
+            Some((first, rest)) => format!("{first}{}", self.words(rest)),
+            None => self.stand_in(name),
+        }
+    }
+
+    /// Replaces each unknown word, and keeps what stands between them.
+    fn words(&mut self, text: &str) -> String {
+        let replace = |found: &Captures| match &found[0] {
+            word if word == "name" || public::is_word(word) => word.to_owned(),
+            word => self.stand_in(word),
+        };
+        LETTERS.replace_all(text, replace).into_owned()
+    }
+
+    fn stand_in(&mut self, name: &str) -> String {
         let extension = [".so", ".whl", ".py", ".a", ".o"].into_iter().find(|extension| name.ends_with(extension));
         let stand_in = format!(
             "name{}{}",
