@@ -110,7 +110,7 @@ fn run() {
         "int main(void) { volatile unsigned long x = 1; for (long i = 0; i < 2000000000; i++) x = x * x + i; }";
     support::builds::compile(&sandbox.path("spin"), source, &[], &[]);
     table(&side_by_side(
-        7,
+        15,
         [
             ("A CPU-bound command", sandbox.command("./spin")),
             ("Under `run`, with one simulated GPU", sandbox.gpucheck("run -- ./spin")),
