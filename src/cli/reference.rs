@@ -92,3 +92,25 @@ fn write_examples(command: &clap::Command, page: &mut Vec<u8>) -> io::Result<()>
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     Roff::new().control("nf", []).text([roman(text)]).control("fi", []).to_writer(page)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::checks::ALL;
+
+    /// `UPDATE_DOCS=1 cargo test` rewrites the table.
+    #[test]
+    fn the_reference_page_lists_every_check() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/checks.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let (introduction, _) = page.split_once("| Id |").unwrap();
+        let mut checks = ALL.to_vec();
+        checks.sort_by_key(|check| check.topic);
+        let rows = checks.iter().map(|check| format!("| `{}` | {:?} | {} |\n", check.id, check.topic, check.about));
+        let expected =
+            format!("{introduction}| Id | Topic | Found when |\n|---|---|---|\n{}", rows.collect::<String>());
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, &expected).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(path).unwrap(), expected);
+    }
+}
