@@ -1,15 +1,15 @@
-//! The tables against real wheels, real uv and real Apptainer.
+//! The tables against real wheels and real uv.
 
 use std::path::Path;
 use std::process::Command;
 
 use crate::part;
-use crate::support::{GPUCHECK, Outcome, Sandbox, run, write};
+use crate::support::{Outcome, Sandbox, run, write};
 
 const GPUS: [u32; 11] = [37, 52, 61, 70, 75, 80, 86, 89, 90, 100, 120];
 
 /// A build's CUDA, its fit on each GPU, and the findings about it.
-fn verdict(outcome: &Outcome, name: &str) -> String {
+pub fn verdict(outcome: &Outcome, name: &str) -> String {
     let (build, report) = (outcome.build(name), outcome.report());
     let own = report["findings"].as_array().unwrap().iter().filter(|it| it["build"] == build["path"]);
     let of_fit = own
@@ -102,34 +102,4 @@ fn each_recommended_line_from_pypi_resolves() {
             ".venv",
         ]));
     }
-}
-
-#[test]
-fn a_sif_is_judged_as_its_environment_is_outside() {
-    let sandbox = Sandbox::new("no-gpu", "");
-    // It holds torch, the libraries that gpucheck and a shell need, and a variable of NVIDIA's bases.
-    let definition = format!(
-        "Bootstrap: scratch\n%setup\n cd $APPTAINER_ROOTFS; site=opt/env/lib/python3.10/site-packages; mkdir -p $site opt/env/bin bin\n \
- cp -rl {0}/torch* $site || cp -r {0}/torch* $site; echo 'version = 3.10.0' >opt/env/pyvenv.cfg; cp /bin/sh bin/sh; cp /bin/sh opt/env/bin/python\n \
- cp -L --parents $(ldd {GPUCHECK} /usr/bin/g++ | grep -o '/lib[^ ]*') /lib/x86_64-linux-gnu/lib[mz].so.[16] .\n\
- %environment\n export VIRTUAL_ENV=/opt/env NVIDIA_REQUIRE_CUDA='cuda>=12.4'",
-        part("torch-1.12").display()
-    );
-    write(&sandbox.path("image.def"), definition);
-    let hardware = "--assume-gpu v100 --assume-gpu a100 --assume-driver 535";
-    let script = format!(
-        "apptainer --silent build --mksquashfs-args '-noI -noD -noF' image.sif image.def >&2 && exec \"$0\" compat --json --timeout 300 image.sif {hardware}"
-    );
-    let folders = part("apptainer/unpacked/bin").display().to_string();
-    let mut command = sandbox.command("unshare");
-    command
-        .env("PATH", format!("{folders}:/usr/sbin:/usr/bin:/sbin:/bin"))
-        .env_remove("LD_LIBRARY_PATH")
-        .env_remove("LD_AUDIT");
-    let namespaces = ["--map-root-user", "--net", "--mount", "--pid", "--fork", "--mount-proc"];
-    let inside = sandbox.outcome(command.args(namespaces).args(["sh", "-c", &script, GPUCHECK]));
-    assert_eq!(inside.status, 1, "{}", inside.stderr);
-    let outside = sandbox.json(&format!("compat {} {hardware}", part("torch-1.12").display()));
-    assert_eq!((inside.fits(), verdict(&inside, "torch")), (outside.fits(), verdict(&outside, "torch")));
-    assert!(inside.findings().contains(&"warning image-requirement-unmet".to_owned()), "{:?}", inside.findings());
 }

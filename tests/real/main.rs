@@ -7,6 +7,7 @@ mod drivers;
 mod environments;
 mod founding;
 mod full_installs;
+mod images;
 mod kernel;
 mod libraries;
 mod network;
