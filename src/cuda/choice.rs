@@ -1,5 +1,6 @@
 //! The published build of a package that suits a machine, and how to ask an installer for it.
 
+use super::fit::Fit;
 use super::torch_wheels::{self, Needs, TorchWheel};
 use super::{CudaVersion, PythonVersion, framework_wheels};
 
@@ -12,6 +13,8 @@ pub struct Choice {
     /// The folder of PyTorch's index, such as `cu126`. `None` if it is on PyPI.
     pub variant: Option<String>,
     pub cuda: CudaVersion,
+    /// Its worst among the GPUs.
+    pub fit: Fit,
     pub oldest_python: PythonVersion,
     pub newest_python: Option<PythonVersion>,
 }
@@ -28,6 +31,7 @@ pub fn best(package: &str, companions: &[&str], needs: Needs) -> Option<Choice> 
             requirements: wheel.with_what_it_needs(wheel.requirement),
             variant: None,
             cuda: wheel.cuda,
+            fit: wheel.fit(needs.gpus, needs.driver),
             oldest_python: wheel.oldest_python,
             newest_python: torch.map(|torch| torch.newest_python),
         })
@@ -45,6 +49,8 @@ fn of_torch(wheel: &TorchWheel, companions: &[&str]) -> Choice {
         requirements: [format!("torch=={}{label}", wheel.torch)].into_iter().chain(others).collect(),
         variant,
         cuda: wheel.cuda,
+        // Its PTX is never relied on.
+        fit: Fit::Native,
         oldest_python: wheel.oldest_python,
         newest_python: Some(wheel.newest_python),
     }

@@ -50,6 +50,9 @@ pub struct Conditions {
     pub newest_ptx: Option<PtxVersion>,
 }
 
+/// The largest cache that the driver allows for what it compiles from PTX.
+pub const KEEP_COMPILED_CODE: &str = "export CUDA_CACHE_MAXSIZE=4294967296";
+
 /// A large library keeps a few core fatbins for paths that some GPUs never take.
 const CORE_PERCENT: u64 = 90;
 /// General kernels span at least this many generations where a library has any that do.

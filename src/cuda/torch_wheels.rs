@@ -87,9 +87,8 @@ pub struct TorchWheel {
 }
 
 impl TorchWheel {
-    /// `cu118`: both the local version and the index's folder.
     pub fn variant(&self) -> String {
-        format!("cu{}{}", self.cuda.major, self.cuda.minor)
+        self.cuda.label()
     }
 
     pub fn code(&self) -> Vec<Code> {

@@ -83,6 +83,11 @@ impl CudaVersion {
         Some(Self::new(number / 10, number % 10))
     }
 
+    /// `cu121` for 12.1: both a wheel's local version and a folder of PyTorch's index.
+    pub fn label(self) -> String {
+        format!("cu{}{}", self.major, self.minor)
+    }
+
     /// From the API's encoding, in which 12040 is 12.4.
     pub fn from_encoded(encoded: i32) -> Option<Self> {
         let encoded = u32::try_from(encoded).ok().filter(|&number| number >= 1000)?;

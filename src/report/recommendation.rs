@@ -1,13 +1,15 @@
 //! What `recommend` answers.
 
+use crate::cuda::fit::Fit;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::SCHEMA_VERSION;
-use crate::checks::{Case, builds};
-use crate::cuda::choice::{self, Choice};
-use crate::cuda::torch_wheels::{Needs, TABLE_DATE};
-use crate::cuda::{Capability, CudaVersion, DriverVersion, PythonVersion, Release, arch_list, images, releases};
+use crate::checks::Case;
+use crate::checks::builds::published;
+use crate::cuda::choice::Choice;
+use crate::cuda::torch_wheels::TABLE_DATE;
+use crate::cuda::{Capability, CudaVersion, DriverVersion, PythonVersion, arch_list, images, releases};
 use crate::text::english;
 use crate::text::shell::joined;
 
@@ -47,6 +49,8 @@ pub struct Install {
     pub index_url: Option<String>,
     pub cuda_version: CudaVersion,
     pub min_driver: Option<DriverVersion>,
+    /// `jit` if the driver must first compile its kernels for one of the GPUs.
+    pub fit: Fit,
     pub pip: String,
     pub uv: String,
     /// Lines for uv's `pyproject.toml`, from `dependencies` on.
@@ -64,6 +68,7 @@ impl Install {
             index_url: choice.index(),
             cuda_version: choice.cuda,
             min_driver: releases::oldest_driver(choice.cuda),
+            fit: choice.fit,
             pip: format!("python -m pip install {arguments}"),
             uv: format!("uv pip install {arguments}"),
             pyproject: choice.pyproject_lines(),
@@ -81,22 +86,10 @@ impl<'a> Recommendation<'a> {
         let gpus: Vec<Capability> = wanted().map(|gpu| gpu.capability).collect();
         let driver = case.hardware.driver.as_ref();
         let python = case.facts.targets.iter().flatten().find_map(|target| target.python.as_ref());
-        let needs = Needs {
-            gpus: &gpus,
-            driver,
-            python: python.and_then(|python| python.version),
-            glibc: python.and_then(|python| Release::leading(python.glibc.as_ref()?)),
-            installed: None,
-        };
-        let lacking_driver = case
-            .hardware
-            .gpu_newer_than_driver()
-            .map(|(gpu, first)| format!("It takes driver {first} or newer to drive {}.", gpu.label()));
-        let advice = |&name: &&'a str| {
-            let choice = choice::best(name, &["torchvision"], needs).filter(|_| lacking_driver.is_none());
-            let obstacle =
-                choice.is_none().then(|| lacking_driver.clone().unwrap_or_else(|| builds::obstacle(case, name, needs)));
-            PackageAdvice { name, install: choice.map(|choice| Install::new(name, &choice)), obstacle }
+        let needs = published::needs(case, python, &gpus);
+        let advice = |&name: &&'a str| match published::choose(case, name, &["torchvision"], needs) {
+            Ok(choice) => PackageAdvice { name, install: Some(Install::new(name, &choice)), obstacle: None },
+            Err(obstacle) => PackageAdvice { name, install: None, obstacle: Some(obstacle) },
         };
         let toolkit = releases::newest_toolkit(&gpus, driver.and_then(|driver| driver.cuda));
         let labels = wanted().map(|gpu| gpu.label()).chain(driver.map(|_| case.hardware.driver_label()));

@@ -6,8 +6,20 @@ use crate::founding::eight_a100;
 use crate::situations::*;
 use crate::support::{GPUCHECK, Sandbox, write};
 
-const COMMANDS: [&str; 11] =
-    ["doctor", "devices", "compat", "libs", "smoke", "health", "stress", "explain", "run", "diff", "cluster"];
+const COMMANDS: [&str; 12] = [
+    "doctor",
+    "devices",
+    "compat",
+    "libs",
+    "smoke",
+    "health",
+    "stress",
+    "explain",
+    "run",
+    "diff",
+    "cluster",
+    "recommend",
+];
 
 fn help(sandbox: &Sandbox, command: &str) -> String {
     sandbox.outcome(sandbox.command(GPUCHECK).args([command, "--help"]).env("COLUMNS", "80")).stdout

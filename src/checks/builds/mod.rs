@@ -14,7 +14,7 @@ mod installer;
 pub mod packages;
 pub mod unreadable;
 
-pub use advice::{obstacle, reinstall};
+pub use advice::{published, reinstall};
 
 pub use installer::Commands;
 

@@ -2,6 +2,7 @@
 
 use super::markdown::escaped;
 use super::text::{BOLD, WIDTH, wrapped};
+use crate::cuda::fit::{Fit, KEEP_COMPILED_CODE};
 use crate::report::recommendation::{PackageAdvice, Recommendation};
 use crate::text::english;
 use crate::text::shell::assignment;
@@ -29,6 +30,10 @@ fn of_package(package: &PackageAdvice, knows_driver: bool, is_full: bool) -> Vec
         format!("{}, for CUDA {}{}:", package.name, install.cuda_version, driver.unwrap_or_default()),
         vec![install.pip.clone()],
     )];
+    if install.fit == Fit::Jit {
+        let sentence = "It has no machine code for a GPU here, so the driver compiles its kernels. With this, only the first start is slow:";
+        blocks.push((sentence.to_owned(), vec![KEEP_COMPILED_CODE.to_owned()]));
+    }
     if is_full {
         blocks.push(("With uv:".to_owned(), vec![install.uv.clone()]));
         blocks.push(("In uv's pyproject.toml, beneath [project]:".to_owned(), install.pyproject.clone()));

@@ -4,7 +4,7 @@ use crate::checks::Fix;
 use crate::checks::builds::installer::{Commands, owned};
 use crate::checks::view::{Gpu, Judged};
 use crate::cuda::fit::Fit;
-use crate::cuda::{add_ons, releases};
+use crate::cuda::{add_ons, releases, torch_wheels};
 use crate::facts::{BuildKind, Framework};
 use crate::text::english;
 
@@ -33,7 +33,7 @@ pub fn other_wheel(package: &Judged, gpus: &[&Gpu]) -> Option<Fix> {
     }
     let older_cuda = torch.and_then(|torch| torch.cuda).filter(|cuda| Some(cuda.major) < build.cuda.map(|it| it.major));
     if let Some(cuda) = older_cuda.filter(|_| add_ons::is_on_torch_index(name)) {
-        let index = format!("https://download.pytorch.org/whl/cu{}{}", cuda.major, cuda.minor);
+        let index = torch_wheels::index_url(&cuda.label());
         let arguments = owned(["--force-reinstall", "--no-deps", &installed.pinned(), "--index-url", &index]);
         return Some(
             Fix::by_user(format!("Install its build for CUDA {cuda}, as torch is:"))

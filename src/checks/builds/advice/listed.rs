@@ -1,11 +1,10 @@
 //! What to ask for in place of a build that is not installed yet.
 
-use super::{can_upgrade_to, capabilities};
+use super::{capabilities, published};
 use crate::checks::builds::installer::Commands;
 use crate::checks::view::Judged;
 use crate::checks::{Case, Fix};
-use crate::cuda::choice;
-use crate::cuda::torch_wheels::{Needs, TABLE_DATE};
+use crate::cuda::torch_wheels::Needs;
 use crate::cuda::{Release, images, releases};
 use crate::facts::{Framework, ListForm};
 use crate::text::{english, file_name};
@@ -30,16 +29,12 @@ pub fn replacement(case: &Case, judged: &Judged) -> Fix {
             )),
         };
     }
-    let needs = Needs {
-        gpus: &gpus,
-        driver,
-        python: None,
-        glibc: None,
-        installed: build.version.as_deref().and_then(Release::leading),
-    };
+    let installed = build.version.as_deref().and_then(Release::leading);
+    let needs = Needs { installed, ..published::needs(case, None, &gpus) };
     let companions: Vec<&str> = build.listed_companions.iter().map(|name| name.as_str()).collect();
-    let Some(choice) = choice::best(&build.name, &companions, needs) else {
-        return Fix::by_user(obstacle(case, &build.name, needs));
+    let choice = match published::choose(case, &build.name, &companions, needs) {
+        Ok(choice) => choice,
+        Err(obstacle) => return Fix::by_user(obstacle),
     };
     let names = english::list([build.name.as_str()].into_iter().chain(vllm.map(|_| "torch")).chain(companions));
     let index = if build.name == "torch" { ", and of any index of PyTorch's" } else { "" };
@@ -60,35 +55,5 @@ pub fn replacement(case: &Case, judged: &Judged) -> Fix {
             choice.requirements[0].split('+').next().unwrap_or_default().replace("==", " "),
             choice.cuda
         )),
-    }
-}
-
-/// Why no build of `package` suits, found by dropping one need after another.
-pub fn obstacle(case: &Case, package: &str, needs: Needs) -> String {
-    let best = |needs| choice::best(package, &[], needs);
-    if let Some((choice, python)) = best(Needs { python: None, ..needs }).zip(needs.python) {
-        let newest = choice.newest_python.map_or("or newer".to_owned(), |newest| format!("to {newest}"));
-        return format!("No {package} for Python {python} suits. Use Python {} {newest}.", choice.oldest_python);
-    } else if best(Needs { python: None, glibc: None, ..needs }).is_some() {
-        return format!("The {package} that suits needs glibc 2.28. Use a container with a newer system.");
-    }
-    let any = Needs { python: None, glibc: None, driver: None, ..needs };
-    let drivers = releases::paired_drivers().filter(|version| can_upgrade_to(case, version));
-    let is_newer = |version: &crate::cuda::DriverVersion| {
-        needs.driver.and_then(|it| it.version.as_ref()).is_some_and(|own| own.branch() < version.branch())
-    };
-    let enough = drivers.filter(is_newer).find(|version| {
-        choice::best(package, &[], Needs { driver: Some(&releases::Driver::from_version(version.clone())), ..any })
-            .is_some()
-    });
-    match enough {
-        Some(version) => format!(
-            "No {package} that gpucheck knows runs on {}. Upgrade the driver to {version} or newer.",
-            case.hardware.driver_label()
-        ),
-        None => format!(
-            "No {package} in the tables of {TABLE_DATE} has code for {}.",
-            english::list(case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted).map(|gpu| gpu.label()))
-        ),
     }
 }

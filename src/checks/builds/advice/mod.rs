@@ -3,11 +3,11 @@
 mod add_on;
 mod listed;
 mod other_frameworks;
+pub mod published;
 mod reinstall;
 mod source;
 mod torch;
 
-pub use listed::obstacle;
 pub use reinstall::reinstall;
 pub use torch::of_series as torch_of_series;
 

@@ -4,7 +4,7 @@ use super::{can_upgrade_to, capabilities, driver_clause};
 use crate::checks::builds::installer::{Commands, owned};
 use crate::checks::view::Judged;
 use crate::checks::{Case, Fix};
-use crate::cuda::fit::Fit;
+use crate::cuda::fit::{Fit, KEEP_COMPILED_CODE};
 use crate::cuda::framework_wheels::{self, FrameworkWheel};
 use crate::cuda::torch_wheels::TABLE_DATE;
 use crate::cuda::{Release, releases};
@@ -35,7 +35,7 @@ pub fn replacement(case: &Case, judged: &Judged) -> Option<Fix> {
             Fix::by_user(
                 "No published build does better. Keep what the driver compiles, so that only the first start is slow:",
             )
-            .run("export CUDA_CACHE_MAXSIZE=4294967296"),
+            .run(KEEP_COMPILED_CODE),
         );
     }
     let installs = |wheel: &&&FrameworkWheel| {

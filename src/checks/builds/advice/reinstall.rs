@@ -3,6 +3,7 @@
 use crate::checks::Fix;
 use crate::checks::builds::installer::{Commands, owned};
 use crate::checks::view::Judged;
+use crate::cuda::torch_wheels;
 use crate::facts::Framework;
 
 pub fn reinstall(judged: &Judged) -> Fix {
@@ -25,7 +26,7 @@ fn requirement(judged: &Judged) -> Option<Vec<String>> {
         _ if judged.is(Framework::Jax) || judged.is(Framework::LlamaCpp) || !is_number(judged.version()?) => None,
         None => Some(vec![pinned]),
         Some((_, variant)) if judged.is(Framework::Torch) && variant.strip_prefix("cu").is_some_and(is_number) => {
-            Some(vec![pinned, "--index-url".to_owned(), format!("https://download.pytorch.org/whl/{variant}")])
+            Some(vec![pinned, "--index-url".to_owned(), torch_wheels::index_url(variant)])
         }
         Some(_) => None,
     }

@@ -1,6 +1,6 @@
 //! The PyTorch to install, with its companion packages.
 
-use super::{can_upgrade_to, capabilities, driver_clause};
+use super::{can_upgrade_to, capabilities, driver_clause, published};
 use crate::checks::builds::installer::{Commands, owned};
 use crate::checks::view::Judged;
 use crate::checks::{Case, Fix};
@@ -15,16 +15,9 @@ use crate::text::english;
 const LAST_ON_CONDA: Release = Release(2, 5, 1);
 
 fn needs<'a>(case: &'a Case, torch: &Judged, gpus: &'a [Capability]) -> Needs<'a> {
-    let python = torch.target.python.as_ref();
-    Needs {
-        gpus,
-        driver: case.hardware.driver.as_ref(),
-        python: python.and_then(|python| python.version),
-        glibc: python.and_then(|python| Release::leading(python.glibc.as_ref()?)),
-        installed: torch.version().and_then(Release::leading),
-    }
+    let installed = torch.version().and_then(Release::leading);
+    Needs { installed, ..published::needs(case, torch.target.python.as_ref(), gpus) }
 }
-
 pub fn replacement(case: &Case, torch: &Judged) -> Fix {
     if !case.hardware.is_assumed && case.facts.host.as_ref().is_some_and(|host| host.platform == Platform::Jetson) {
         return Fix::by_user("Install the PyTorch that NVIDIA builds for this JetPack release.");
@@ -221,7 +214,7 @@ pub fn companion(case: &Case, package: &Judged) -> Option<Fix> {
             ],
         ))
     } else {
-        let variant = format!("cu{}{}", cuda.major, cuda.minor);
+        let variant = cuda.label();
         // Without --no-deps, the installer might replace torch instead.
         fix.run_all(commands.install(
             &[owned(["--no-deps"]), from_index(&[(&package.build.name, version.to_owned())], &variant)].concat(),

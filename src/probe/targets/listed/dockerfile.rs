@@ -99,12 +99,7 @@ pub fn base(path: &Path, text: &str) -> Lookup {
         }
         let (torch, cuda) =
             tag.split_once("-cuda").and_then(|(torch, rest)| Some((torch, cuda_in(rest)?))).ok_or_else(unknown)?;
-        let wanted = Wanted::pinned(
-            "torch",
-            Some(torch),
-            Index::Torch(format!("cu{}{}", cuda.major, cuda.minor)),
-            place.clone(),
-        );
+        let wanted = Wanted::pinned("torch", Some(torch), Index::Torch(cuda.label()), place.clone());
         return releases::builds(&[wanted], ListForm::Dockerfile).pop().ok_or_else(unknown)?;
     }
     let cuda = cuda_in(tag).filter(|_| name.ends_with("nvidia/cuda")).ok_or_else(unknown)?;
