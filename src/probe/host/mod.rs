@@ -47,7 +47,10 @@ pub fn survey(session: &Session, root: &Root, scope: Scope) -> Host {
         .and_then(|context| context.pid)
         .map_or("/proc/self".to_owned(), |pid| format!("/proc/{pid}"));
     let request = Request::Host(HostRequest { root: root.clone(), scope, process });
-    Worker::start(session, &[]).ask_all(Probe::Host, &request, Patience::Shared).pop().unwrap_or_else(from_variables)
+    let mut worker = Worker::start(session, &[]);
+    let host = worker.ask_all(Probe::Host, &request, Patience::Shared).pop();
+    worker.release();
+    host.unwrap_or_else(from_variables)
 }
 
 /// These need no file, so they are known even if the worker never starts.

@@ -30,7 +30,15 @@ impl<'a> Worker<'a> {
     }
 
     pub fn start_as(session: &'a Session, environment: Environment, identity: Option<&Identity>) -> Self {
-        Self { session, connection: Some(Connection::spawn(session, environment, identity)) }
+        let changes_nothing = |(name, value): &(&str, Option<&str>)| value.is_none() && !session.has_variable(name);
+        let is_plain = identity.is_none() && environment.iter().all(changes_nothing);
+        let idle = if is_plain { session.idle().pop() } else { None };
+        Self { session, connection: Some(idle.map_or_else(|| Connection::spawn(session, environment, identity), Ok)) }
+    }
+
+    /// Leaves it for the next request. It must have been started with no changes, and have loaded no library.
+    pub fn release(self) {
+        self.session.idle().extend(self.connection.and_then(Result::ok));
     }
 
     pub fn is_alive(&self) -> bool {

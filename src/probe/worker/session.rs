@@ -1,5 +1,6 @@
 //! The clock and the record of interruptions that all workers of one diagnosis share.
 
+use super::connection::Connection;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ pub struct Session<'a> {
     /// A `--timeout` above the usual lengthens every step's allowance in proportion.
     stretch: f32,
     interruptions: Mutex<Vec<Interruption>>,
+    /// Workers that have only read files so far. Starting a process costs more than most requests.
+    idle: Mutex<Vec<Connection>>,
     pub status: &'a (dyn Fn(&str) + Sync),
     /// Whose view the workers take, if not our own.
     pub context: Option<ProcessContext>,
@@ -32,7 +35,14 @@ impl<'a> Session<'a> {
     pub fn new(timeout: Duration, status: &'a (dyn Fn(&str) + Sync)) -> Self {
         super::sys::keep_descriptors_from_children();
         let stretch = timeout.div_duration_f32(USUAL_TIMEOUT).max(1.0);
-        Self { deadline: Instant::now() + timeout, stretch, interruptions: Mutex::default(), status, context: None }
+        Self {
+            deadline: Instant::now() + timeout,
+            stretch,
+            interruptions: Mutex::default(),
+            idle: Mutex::default(),
+            status,
+            context: None,
+        }
     }
 
     /// With more time for the whole, but none more for any step.
@@ -88,6 +98,15 @@ impl<'a> Session<'a> {
         let mut all = self.interruptions();
         all.sort_by_key(|interruption| interruption.probe);
         all
+    }
+
+    /// Whether workers might start with it. Another process's environment is not looked into.
+    pub(super) fn has_variable(&self, name: &str) -> bool {
+        self.context.is_some() || std::env::var_os(name).is_some()
+    }
+
+    pub(super) fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn list(&self) -> MutexGuard<'_, Vec<Interruption>> {
