@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::text;
 use super::{
     Change, Cluster, Fact, FilePath, Job, KernelLogCut, Logged, Message, ModelName, Name, Public, Resources, Services,
     Setting, VersionText,
@@ -252,7 +253,7 @@ pub struct OffPathDriver {
 
 impl OffPathDriver {
     pub fn folder(&self) -> &str {
-        self.path.rsplit_once('/').map_or(".", |(folder, _)| folder)
+        text::folder(&self.path)
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::text::file_name;
 use super::apptainer;
 use super::directive::{self, Refusal};
 use super::gres::{self, Gpus};
@@ -297,7 +298,7 @@ impl Script {
                 None => {}
             }
             let rest = &words[position + 1..];
-            match word.rsplit('/').next().unwrap_or_default() {
+            match file_name(word) {
                 "apptainer" | "singularity" => {
                     apptainer::has_nv(rest).into_iter().for_each(|has| {
                         remark(&mut self.containers, (*line, if shell.passes_gpus { Some(true) } else { has }))

@@ -28,6 +28,17 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// `3 more`, to end a list of `total` things that stops after `shown`.
+pub fn more(total: usize, shown: usize) -> Option<String> {
+    (total > shown).then(|| format!("{} more", total - shown))
+}
+
+/// Those of `parts` that are there, with commas between. `None` if that leaves no text.
+pub fn with_commas(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    let text = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    (!text.is_empty()).then_some(text)
+}
+
 /// The form that goes with one thing, or with several.
 pub fn agree<T>(things: &[T], one: &'static str, several: &'static str) -> &'static str {
     if things.len() == 1 { one } else { several }
@@ -41,6 +52,11 @@ pub fn gibibytes(bytes: u64) -> String {
 
 pub fn size(bytes: u64) -> String {
     if bytes < 1 << 30 { format!("{} MiB", bytes >> 20) } else { format!("{} GiB", gibibytes(bytes)) }
+}
+
+/// The same, but in KiB under 1 MiB, where `size` would say 0.
+pub fn fine_size(bytes: u64) -> String {
+    if bytes < 1 << 20 { format!("{} KiB", bytes >> 10) } else { size(bytes) }
 }
 
 pub fn signal(number: i32) -> String {

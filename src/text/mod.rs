@@ -11,6 +11,11 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// `.` for a path that is only a name.
+pub fn folder(path: &str) -> &str {
+    path.rsplit_once('/').map_or(".", |(folder, _)| folder)
+}
+
 /// For a pattern that is written in the source, and so cannot be wrong at run time.
 pub fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).unwrap_or_else(|error| unreachable!("a fixed pattern is wrong: {error}"))

@@ -1,5 +1,6 @@
 //! Declared needs that are not met. Many do no harm, so the binaries have the last word.
 
+use crate::text::english;
 use super::{Environment, plan, with_requirements};
 use crate::checks::builds::Commands;
 use crate::checks::view::Judged;
@@ -117,7 +118,7 @@ fn run(case: &Case) -> Outcome {
                 .evidence_of("Likewise", likewise, "")
                 .evidence_of(
                     "Likewise",
-                    (others.len() > MOST_SHOWN).then(|| format!("{} more", others.len() - MOST_SHOWN)),
+                    english::more(others.len(), MOST_SHOWN),
                     "",
                 );
             findings.push(finding.about(first.package).fix(fix));

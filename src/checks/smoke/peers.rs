@@ -119,7 +119,7 @@ fn run(case: &Case) -> Outcome {
         .on(&devices)
         .evidence_of(
             "Copy",
-            failed.iter().take(3).map(line).chain((failed.len() > 3).then(|| format!("{} more", failed.len() - 3))),
+            failed.iter().take(3).map(line).chain(english::more(failed.len(), 3)),
             "",
         )
         .evidence_of(

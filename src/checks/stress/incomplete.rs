@@ -9,7 +9,7 @@ use crate::collections::{distinct, grouped};
 use crate::cuda::errors::CUDA_OUT_OF_MEMORY;
 use crate::facts::{Halt, Probe, Spared, Stress, StressTest, TestEnd, Trouble};
 use crate::question::Topic;
-use crate::text::english::{self, agree};
+use crate::text::english::{self, agree, fine_size};
 
 pub const CHECK: Check = Check {
     id: "stress-incomplete",
@@ -25,11 +25,6 @@ pub const CHECK: Check = Check {
     as_cause: AsCause::USUAL,
     detector: Detector::Facts(run),
 };
-
-/// A size as `--memory` takes it, since `english::size` shows nothing under 1 MiB.
-pub fn size(bytes: u64) -> String {
-    if bytes < 1 << 20 { format!("{} KiB", bytes >> 10) } else { english::size(bytes) }
-}
 
 fn warning(summary: String, gpus: &[Stressed]) -> Finding {
     Finding {
@@ -179,7 +174,7 @@ fn describe(trouble: &Trouble, tests: &str, gpus: &[Stressed]) -> Finding {
                     .run_all(["gpucheck smoke", KERNEL_LOG])
             }),
         Trouble::TooLittleMemory { wanted_bytes, free_bytes } => could_not_run()
-            .evidence("Memory", format!("{} was wanted, and {} can be had", size(*wanted_bytes), size(*free_bytes)), "")
+            .evidence("Memory", format!("{} was wanted, and {} can be had", fine_size(*wanted_bytes), fine_size(*free_bytes)), "")
             .fix(ask_for_less()),
         Trouble::NoWorkDone => in_doubt("the driver reported success, but the work was not done").fix(report_it()),
         Trouble::FailedItsControl => in_doubt("the kernels failed on a sample whose answer is known").fix(report_it()),

@@ -198,7 +198,7 @@ fn sign_of(cause: Cause, slow: &Slow) -> Option<String> {
         Cause::Replays => vec![gpu.rise(|it| &it.pcie_replays).map(|count| format!("{count} PCIe replays"))],
         Cause::Unseen => Vec::new(),
     };
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+    english::with_commas(parts)
 }
 
 /// The end of the summary, and the fix.
@@ -316,7 +316,7 @@ fn slow_pairs(pairs: &[PeerFigure]) -> Option<Finding> {
     let line = |pair: &&PeerFigure| {
         format!("{} to {}: {}", pair.from.name(), pair.to.name(), comparison(Measure::Memory, &pair.figure))
     };
-    let more = slow.len().checked_sub(LINES_SHOWN).filter(|&more| more > 0).map(|more| format!("{more} more"));
+    let more = english::more(slow.len(), LINES_SHOWN);
     let links_up = |gpu: &Device| Some(gpu.condition()?.nvlinks.known()?.iter().filter(|&&up| up).count());
     let most_up = pairs.iter().filter_map(|pair| links_up(pair.from.device)).max();
     let lacking = devices.iter().filter_map(|device| {

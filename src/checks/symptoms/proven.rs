@@ -5,7 +5,7 @@ use crate::checks::{Case, CheckId, Finding, Fix, builds};
 use crate::cuda::{framework_parts, libraries};
 use crate::facts::{LibrarySearch, Nouns};
 use crate::symptoms::Interpretation;
-use crate::text::english;
+use crate::text::{english, folder};
 use crate::text::shell::prepending;
 
 /// The check that the message proves, here. Finding the driver off the path proves what the message alone does not.
@@ -114,8 +114,7 @@ fn with_search(finding: Finding, search: &LibrarySearch) -> Finding {
             .evidence("Here", "not on the loader's path, nor in the usual places beside it", "")
             .evidence_of("There is", others, "");
     };
-    let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
     Finding { summary: format!("{name} is on this machine, where the loader does not look"), ..finding }
         .evidence("Here", path, "")
-        .fix(Fix::by_user("Put its folder on the path:").run(prepending("LD_LIBRARY_PATH", [folder.to_owned()])))
+        .fix(Fix::by_user("Put its folder on the path:").run(prepending("LD_LIBRARY_PATH", [folder(path).to_owned()])))
 }

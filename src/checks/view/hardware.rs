@@ -2,7 +2,7 @@
 
 use super::{Device, cluster, partitions};
 use crate::checks::{Case, Skip, not_checked};
-use crate::collections::grouped;
+use crate::collections::{distinct, grouped};
 use crate::cuda::gpu_models::without_brand;
 use crate::cuda::releases::{self, Driver};
 use crate::cuda::{Capability, DriverVersion};
@@ -41,8 +41,8 @@ impl Gpu {
     }
 }
 
-fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    grouped(names.map(without_brand), |name| *name).into_iter().map(|(name, _)| name.to_owned()).collect()
+fn model_names<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    distinct(names.map(|name| without_brand(name).to_owned()))
 }
 
 impl Hardware {
@@ -51,7 +51,7 @@ impl Hardware {
         if let Some(assumed) = case.question.assumed.as_ref().or(of_cluster.as_ref()) {
             let gpus = grouped(&assumed.gpus, |gpu| gpu.capability).into_iter().map(|(capability, same)| Gpu {
                 capability,
-                names: distinct(same.iter().filter_map(|gpu| gpu.name.as_deref())),
+                names: model_names(same.iter().filter_map(|gpu| gpu.name.as_deref())),
                 device_ids: Vec::new(),
                 is_wanted: true,
             });
@@ -72,7 +72,7 @@ impl Hardware {
             let devices: Vec<&Device> = same.into_iter().map(|(_, device)| device).collect();
             Gpu {
                 capability,
-                names: distinct(devices.iter().filter(|it| it.instance.is_none()).filter_map(|it| it.name())),
+                names: model_names(devices.iter().filter(|it| it.instance.is_none()).filter_map(|it| it.name())),
                 device_ids: devices.iter().map(|device| device.id.clone()).collect(),
                 is_wanted: devices.iter().any(|device| case.is_wanted(device)),
             }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use crate::text::file_name;
 use super::Process;
 use crate::binary::function;
 use crate::cuda::libraries;
@@ -24,7 +25,7 @@ struct Mapping {
 
 impl Mapping {
     fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+        file_name(&self.path)
     }
 
     /// Where a crash only surfaces: `memcpy`, `free`, `abort` or a thrown exception.

@@ -66,5 +66,5 @@ fn host(report: &Report) -> Option<String> {
         resources.open_files.get().and_then(|it| it.soft).map(|count| format!("up to {count} open files")),
         processor,
     ];
-    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|line| !line.is_empty())
+    english::with_commas(parts)
 }

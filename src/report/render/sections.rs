@@ -14,7 +14,7 @@ use crate::report::devices::{DeviceEntry, Smoke};
 use crate::report::libraries::LibraryEntry;
 use crate::report::partitions::PartitionEntry;
 use crate::text::english::{self, agree};
-use crate::text::file_name;
+use crate::text::{file_name, folder};
 
 pub struct Table {
     pub header: Vec<&'static str>,
@@ -233,7 +233,7 @@ pub fn builds(report: &Report) -> Vec<(String, Vec<(&'static str, String)>)> {
 /// The libraries of each folder, each folder in the order in which it is first used.
 pub fn libraries(report: &Report) -> Vec<(String, Table)> {
     let folders =
-        grouped(report.libraries.iter().flatten(), |it| it.path.rsplit_once('/').map_or(".", |(folder, _)| folder));
+        grouped(report.libraries.iter().flatten(), |library| folder(library.path));
     let describe = |(folder, members): (&str, Vec<&LibraryEntry>)| {
         let row = |it: &&LibraryEntry| {
             let rule = it.module.map_or_else(|| it.found_by.clone(), |module| format!("module {module}"));
@@ -289,7 +289,7 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
             driver.cuda_version.map(|it| format!("CUDA {it}")),
             driver.assumed.then(|| origin.to_owned()),
         ];
-        lines.push(("Driver", parts.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+        lines.push(("Driver", english::with_commas(parts).unwrap_or_default()));
     }
     let of_partition = report.facts.cluster().filter(|_| report.driver.is_none() && report.question.assumed.is_some());
     lines.extend(of_partition.map(|_| {
@@ -326,7 +326,7 @@ pub fn context(report: &Report, builds_follow: bool, explain_hidden: bool) -> Ve
         };
         let mut shown = Vec::from_iter(builds);
         shown.sort_by_key(|it| (!it.is_application, it.is_helper));
-        let rest = (builds.len() > 6).then(|| format!("{} more", builds.len() - 6));
+        let rest = english::more(builds.len(), 6);
         lines.push((
             agree(&shown, "Build", "Builds"),
             english::list(shown.iter().copied().take(6).map(title).chain(rest)),

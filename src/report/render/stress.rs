@@ -1,7 +1,7 @@
 //! The figures of `stress`, as text and Markdown both show them.
 
 use super::sections::Table;
-use crate::checks::stress::{UNPROVEN, incomplete};
+use crate::checks::stress::UNPROVEN;
 use crate::collections::{distinct, grouped};
 use crate::cuda::gpu_models::without_brand;
 use crate::facts::{Measure, StressTest};
@@ -108,7 +108,7 @@ fn details(stress: &StressEntry) -> Option<Table> {
         let reference = |measure| or_dash(gpu.figure(measure).map(|own| figure(measure, &own.figure)));
         vec![
             label(&gpu.device),
-            or_dash(gpu.memory_tested_bytes.map(incomplete::size)),
+            or_dash(gpu.memory_tested_bytes.map(english::fine_size)),
             reference(Measure::Patterns),
             reference(Measure::DriverCopy),
             or_dash(gpu.highest_watts.map(|watts| format!("{watts} W"))),
@@ -179,7 +179,7 @@ pub fn lines(report: &Report) -> Vec<(&'static str, String)> {
         |gpu: &StressedGpu| report.devices.iter().flatten().find(|it| it.id == gpu.device)?.name.map(without_brand);
     let models = grouped(loaded(stress).filter_map(model), |model| *model);
     let models = english::list(models.iter().map(|(model, same)| format!("{} × {model}", same.len())));
-    let memory = span(loaded(stress).filter_map(|gpu| gpu.memory_tested_bytes), incomplete::size);
+    let memory = span(loaded(stress).filter_map(|gpu| gpu.memory_tested_bytes), english::fine_size);
     let memory = memory.map(|size| format!(", with patterns over {size}")).unwrap_or_default();
     let peers =
         span(stress.peers.iter().map(|pair| pair.figure.per_second), |rate| Measure::Memory.number(rate as f64));
@@ -190,7 +190,7 @@ pub fn lines(report: &Report) -> Vec<(&'static str, String)> {
             format!(
                 "{span} GB/s over {} {}",
                 stress.peers.len(),
-                crate::text::english::agree(&stress.peers, "copy", "copies")
+                english::agree(&stress.peers, "copy", "copies")
             ),
         )
     }));
