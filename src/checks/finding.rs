@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::CheckId;
-use super::view::{Device, Judged};
+use super::view::{Device, Judged, naming};
 use crate::facts::ListForm;
 
 /// Ordered from worst.
@@ -176,6 +176,11 @@ impl Finding {
 
     pub fn on(self, devices: &[&Device]) -> Self {
         Self { devices: devices.iter().map(|device| device.id.clone()).collect(), ..self }
+    }
+
+    /// Adds where the first few of `devices` are in the machine.
+    pub fn locating(self, devices: &[&Device]) -> Self {
+        self.evidence_of("GPU", devices.iter().take(4).map(|device| naming::whereabouts(device)), "")
     }
 
     pub fn about(self, judged: &Judged) -> Self {

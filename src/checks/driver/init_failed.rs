@@ -82,7 +82,7 @@ fn one_bad_gpu(case: &Case) -> Option<Finding> {
         .tried(case.tried(&change));
     let finding = Finding::error(format!("CUDA does not start on any GPU, because of {names}"))
         .on(&bad)
-        .evidence_of("GPU", bad.iter().take(4).map(|device| naming::whereabouts(device)), "")
+        .locating(&bad)
         .fix(Fix::by_admin("See what the kernel log says, then reset the GPU or reboot:").run(KERNEL_LOG));
     Some(Finding { workaround: Some(workaround), ..finding })
 }

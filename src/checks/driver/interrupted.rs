@@ -92,7 +92,7 @@ impl Group<'_> {
         let step = self.devices.first().filter(|_| matches!(self.first.probe, Probe::Smoke { .. }));
         Finding::new(severity, summary)
             .on(&self.devices)
-            .evidence_of("GPU", self.devices.iter().take(4).map(|device| naming::whereabouts(device)), "")
+            .locating(&self.devices)
             .evidence_of("During", step.map(|_| "the smoke test"), "")
             .evidence_of(
                 "During",

@@ -1,4 +1,3 @@
-use super::located;
 use crate::checks::driver::remedies;
 use crate::checks::view::{Device, naming};
 use crate::checks::{
@@ -113,7 +112,7 @@ fn finding(host: &Host, severity: Severity, lost: &[&Device]) -> Finding {
                 remedies::reboot("Reboot, and if it recurs, reseat the card and check its power and cooling.")
             })
     };
-    let finding = located(finding, lost)
+    let finding = finding.locating(lost)
         .evidence_of("NVML", lost.iter().find_map(|it| it.in_nvml?.reachable.gap()), "")
         .evidence_of(
             "PCI",

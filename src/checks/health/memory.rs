@@ -1,6 +1,6 @@
 //! Errors in a GPU's memory, and the resets that they call for.
 
-use super::{for_each, located, per_gpu};
+use super::{for_each, per_gpu};
 use crate::checks::driver::remedies;
 use crate::checks::view::{Device, naming};
 use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
@@ -102,7 +102,7 @@ fn remap_failed(case: &Case) -> Outcome {
                 naming::gpus(devices),
                 agree(devices, "has", "have")
             );
-            located(Finding::new(severity, summary), devices).fix(replace())
+            Finding::new(severity, summary).locating(devices).fix(replace())
         },
     )
 }
@@ -121,7 +121,7 @@ fn service_required(case: &Case) -> Outcome {
         |severity, (), devices| {
             let summary =
                 format!("the on-chip memory of {} has had more errors than NVIDIA allows", naming::gpus(devices));
-            located(Finding::new(severity, summary), devices).evidence("SRAM", "threshold exceeded", "").fix(replace())
+            Finding::new(severity, summary).locating(devices).evidence("SRAM", "threshold exceeded", "").fix(replace())
         },
     )
 }
@@ -143,7 +143,7 @@ fn ecc(case: &Case) -> Outcome {
                 let summary = format!("{names} {has} had uncorrectable memory errors, but none since the last reset");
                 return Finding::new(severity, summary).evidence_of("In its life", lifetime, "");
             }
-            located(Finding::new(severity, format!("{names} {has} uncorrectable memory errors")), devices)
+            Finding::new(severity, format!("{names} {has} uncorrectable memory errors")).locating(devices)
                 .you_may_see("uncorrectable ECC error encountered")
                 .evidence_of(
                     "Since reset",
@@ -186,10 +186,7 @@ fn reset(case: &Case) -> Outcome {
         let rows = for_each(devices, |it| {
             it.remapping.get().filter(|it| it.pending).map(|it| it.uncorrectable_rows.to_string())
         });
-        located(
-            Finding::new(severity, format!("{} {} {purpose}", naming::gpus(devices), agree(devices, "needs", "need"))),
-            devices,
-        )
+        Finding::new(severity, format!("{} {} {purpose}", naming::gpus(devices), agree(devices, "needs", "need"))).locating(devices)
         .evidence_of("Bad rows", rows, "")
         .fix(fix)
     };

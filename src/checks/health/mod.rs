@@ -62,10 +62,6 @@ fn for_each(devices: &[&Device], value: impl Fn(&Condition) -> Option<String>) -
     devices.iter().filter_map(line).take(4).collect()
 }
 
-fn located(finding: Finding, devices: &[&Device]) -> Finding {
-    finding.evidence_of("GPU", devices.iter().take(4).map(|device| naming::whereabouts(device)), "")
-}
-
 /// The other GPUs of its model.
 fn alike<'a>(case: &'a Case, device: &'a Device) -> impl Iterator<Item = (&'a Device<'a>, &'a Condition)> {
     let others = case.devices.iter().filter(move |other| other.id != device.id && other.name() == device.name());

@@ -1,6 +1,6 @@
 //! A GPU's links to other GPUs, and the fabric of switches that they lead to.
 
-use super::{alike, located, per_gpu};
+use super::{alike, per_gpu};
 use crate::checks::driver::remedies;
 use crate::checks::view::{Device, naming};
 use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
@@ -99,7 +99,7 @@ fn down(case: &Case) -> Outcome {
             } else {
                 remedies::reset(devices)
             };
-            located(Finding::new(severity, summary), devices)
+            Finding::new(severity, summary).locating(devices)
                 .evidence("Effect", "slower or failing transfers between GPUs", "")
                 .fix(fix)
         },
@@ -142,10 +142,7 @@ fn degraded(case: &Case) -> Outcome {
                 "See which link or switch Fabric Manager names, then reset the GPUs while they are idle:",
             )
             .run("sudo tail -50 /var/log/fabricmanager.log");
-            located(
-                Finding::new(severity, format!("the NVLink fabric reports {faults} for {}", naming::gpus(devices))),
-                devices,
-            )
+            Finding::new(severity, format!("the NVLink fabric reports {faults} for {}", naming::gpus(devices))).locating(devices)
             .evidence("Health mask", format!("{mask:#x}"), "")
             .fix(fix)
         },

@@ -1,6 +1,6 @@
 //! A GPU's link to the host.
 
-use super::{alike, for_each, located, per_gpu};
+use super::{alike, for_each, per_gpu};
 use crate::checks::view::{Device, naming};
 use crate::checks::{
     AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source, not_applicable,
@@ -114,7 +114,7 @@ fn describe(severity: Severity, (fault, is_sure): (Fault, bool), devices: &[&Dev
         }
         Fault::Replays => format!("the PCIe link of {names} has to repeat many transfers"),
     };
-    let finding = located(Finding::new(severity, summary), devices);
+    let finding = Finding::new(severity, summary).locating(devices);
     if !is_sure {
         return finding.certainty(Certainty::Possible).evidence("May be", "how the slot is wired, or power saving", "");
     }

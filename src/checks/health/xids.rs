@@ -1,4 +1,3 @@
-use super::located;
 use crate::checks::driver::remedies::{self, KERNEL_LOG};
 use crate::checks::view::{Device, naming};
 use crate::checks::{
@@ -146,5 +145,5 @@ fn finding(case: &Case, address: Option<PciAddress>, mut xids: Vec<Xid>) -> Opti
     let finding = Finding::new(severity, format!("{name} logged Xid {}: {}", worst.number, worst.meaning()))
         .certainty(if worst.action == Action::Investigate { Certainty::Possible } else { Certainty::Certain })
         .evidence_of("Kernel log", xids.iter().take(5).map(Xid::line), "");
-    Some(Finding { is_of_unknown_gpu: devices.is_empty(), ..located(finding, &devices).on(&devices).fix(fix) })
+    Some(Finding { is_of_unknown_gpu: devices.is_empty(), ..finding.locating(&devices).on(&devices).fix(fix) })
 }

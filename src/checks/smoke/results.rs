@@ -112,7 +112,7 @@ fn failed(case: &Case) -> Outcome {
             .on(&devices)
             .evidence_of("Error", error_of(failure).map(|(gap, _)| gap), "")
             .evidence_of("Compiler", error_of(failure).and_then(|(_, output)| output?.lines().next()), "")
-            .evidence_of("GPU", devices.iter().take(4).map(|device| naming::whereabouts(device)), "")
+            .locating(&devices)
             .fix(fix)
     };
     Ok(grouped(found, |(_, failure)| (failure.step, error_of(failure))).into_iter().map(finding).collect())

@@ -9,7 +9,7 @@ pub mod slow;
 pub mod wrong;
 
 use super::view::{Device, naming};
-use super::{Case, Finding, Skip, not_applicable};
+use super::{Case, Skip, not_applicable};
 use crate::facts::{Counters, Fact, Reading, Stress, StressRun, StressTest, TestEnd, TestResult};
 
 /// Said wherever a speed is given or judged, until it stops being true.
@@ -69,10 +69,6 @@ fn stress<'a>(case: &'a Case) -> Result<&'a Stress, Skip> {
 
 fn devices_of<'a>(gpus: impl IntoIterator<Item = Stressed<'a>>) -> Vec<&'a Device<'a>> {
     gpus.into_iter().map(|gpu| gpu.device).collect()
-}
-
-fn located(finding: Finding, devices: &[&Device]) -> Finding {
-    finding.on(devices).evidence_of("GPU", devices.iter().take(4).map(|device| naming::whereabouts(device)), "")
 }
 
 /// For a check that found nothing. It has passed only if each GPU that was loaded got through those of `tests` that it has.

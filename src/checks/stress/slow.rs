@@ -2,7 +2,7 @@
 
 use super::figures::{self, Figure, SlowAgainst};
 use super::peer_figures::{self, PeerFigure};
-use super::{Stressed, UNPROVEN, devices_of, limits, located, require_passed, stress, stressed};
+use super::{Stressed, UNPROVEN, devices_of, limits, require_passed, stress, stressed};
 use crate::checks::view::{Device, naming};
 use crate::checks::{
     AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Skip, Source,
@@ -292,7 +292,7 @@ fn finding(cause: Cause, same: &[Slow], is_link: bool) -> Finding {
         .evidence_of("Speed", speeds.take(LINES_SHOWN), "")
         .evidence_of("Readings", signs.take(LINES_SHOWN), "")
         .evidence_of("Readings", (cause == Cause::Unseen).then_some("show no cause"), "");
-    located(finding, &devices).fix(fix)
+    finding.on(&devices).locating(&devices).fix(fix)
 }
 
 fn slow_pairs(pairs: &[PeerFigure]) -> Option<Finding> {
@@ -329,5 +329,5 @@ fn slow_pairs(pairs: &[PeerFigure]) -> Option<Finding> {
         .evidence_of("Readings", lacking, "");
     let fix = Fix::by_admin("See how they are joined and whether a link is down, and reseat any bridge:")
         .run_all(["nvidia-smi topo -m", "nvidia-smi nvlink --status"]);
-    Some(located(finding, &devices).fix(fix))
+    Some(finding.on(&devices).locating(&devices).fix(fix))
 }

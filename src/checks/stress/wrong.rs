@@ -1,6 +1,6 @@
 //! Data that came back wrong under load.
 
-use super::{Stressed, located, require_passed, stress, stressed};
+use super::{Stressed, require_passed, stress, stressed};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Source};
 use crate::collections::grouped;
 use crate::facts::{Gap, Measure, StressTest, TestEnd, Trouble, WrongSums, WrongWords};
@@ -85,7 +85,7 @@ fn corrupt_memory(case: &Case) -> Outcome {
             _ => Finding::error(format!("the memory of {} had an error that ECC could not correct", gpu.name()))
                 .evidence("Error", uncorrectable(end)?, ""),
         };
-        Some(located(finding, &[gpu.device]).fix(distrust("have the card replaced")))
+        Some(finding.on(&[gpu.device]).locating(&[gpu.device]).fix(distrust("have the card replaced")))
     };
     let mut findings: Vec<Finding> = ends(case).into_iter().filter_map(finding).collect();
     // After an uncorrectable error, every later call gives it again.
@@ -122,7 +122,7 @@ pub fn results(case: &Case) -> Outcome {
             }
             _ => return None,
         };
-        Some(located(finding, &[gpu.device]).fix(distrust(then)))
+        Some(finding.on(&[gpu.device]).locating(&[gpu.device]).fix(distrust(then)))
     };
     let findings: Vec<Finding> = ends(case).into_iter().filter_map(finding).collect();
     if findings.is_empty() {
