@@ -53,10 +53,20 @@ pub struct Condition {
     pub sram_threshold_exceeded: Fact<bool>,
 }
 
-/// NVML's bit for any slowdown by the hardware, which it also raises for a moment as the clocks change (nvml.h).
+// NVML's bits for why the clocks are held down (`nvmlClocksEventReason…` in nvml.h).
+pub const CLOCKS_SET: u64 = 0x2;
+pub const POWER_CAP: u64 = 0x4;
+/// Any slowdown by the hardware. It is also raised for a moment as the clocks change.
 pub const HARDWARE_SLOWDOWN: u64 = 0x8;
+pub const SOFTWARE_THERMAL: u64 = 0x20;
+pub const HARDWARE_THERMAL: u64 = 0x40;
+pub const POWER_BRAKE: u64 = 0x80;
 
 impl Condition {
+    pub fn nvlinks_up(&self) -> Option<usize> {
+        Some(self.nvlinks.known()?.iter().filter(|&&up| up).count())
+    }
+
     /// The generation in use and the best, if it is far lower although the GPU is at work. At rest it drops to save power.
     pub fn slow_link(&self, utilisation_percent: Option<u32>) -> Option<(u32, u32)> {
         let is_at_work = utilisation_percent? >= 50 && self.performance_state.get()? <= 2;

@@ -25,6 +25,8 @@ mod stress;
 mod toolchain;
 mod watch;
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +58,11 @@ pub use watch::*;
 pub use crate::text::privacy::{FilePath, Message, ModelName, Name, Public, Setting, SlurmName, Symbol, VersionText};
 
 pub const FORMAT_VERSION: u32 = 1;
+
+/// A length of time, as the facts hold it.
+pub fn milliseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
 
 /// A section is `None` when the command did not gather it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

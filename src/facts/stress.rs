@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::condition::{CLOCKS_SET, HARDWARE_SLOWDOWN, HARDWARE_THERMAL, POWER_BRAKE, POWER_CAP, SOFTWARE_THERMAL};
 use super::{Fact, Gap, Message, Withheld};
 use crate::cuda::PciAddress;
 
@@ -77,9 +78,7 @@ impl StressRun {
     }
 
     pub fn has_wrong_data(&self) -> bool {
-        self.results.iter().any(|result| {
-            matches!(result.end, Some(TestEnd::WrongWords(_) | TestEnd::WrongSums(_) | TestEnd::CopyFailed))
-        })
+        self.results.iter().any(TestResult::has_wrong_data)
     }
 }
 
@@ -143,6 +142,12 @@ pub struct TestResult {
     pub bytes: u64,
     /// `None` if it was stopped.
     pub end: Option<TestEnd>,
+}
+
+impl TestResult {
+    pub fn has_wrong_data(&self) -> bool {
+        matches!(self.end, Some(TestEnd::WrongWords(_) | TestEnd::WrongSums(_) | TestEnd::CopyFailed))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -243,6 +248,51 @@ pub enum Measure {
     FromGpu,
 }
 
+impl Measure {
+    pub fn test(self) -> StressTest {
+        match self {
+            Self::Patterns => StressTest::Memory,
+            Self::Memory | Self::DriverCopy => StressTest::Copy,
+            Self::Fp32 => StressTest::Fp32,
+            Self::Tensor => StressTest::Tensor,
+            Self::ToGpu | Self::FromGpu => StressTest::Host,
+        }
+    }
+
+    pub fn is_arithmetic(self) -> bool {
+        matches!(self, Self::Fp32 | Self::Tensor)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Patterns => "memory patterns",
+            Self::Memory => "memory",
+            Self::DriverCopy => "the driver's copy",
+            Self::Fp32 => "FP32",
+            Self::Tensor => "tensor",
+            Self::ToGpu => "copy in",
+            Self::FromGpu => "copy out",
+        }
+    }
+
+    /// `2980 GB/s` or `61.2 TFLOPS`.
+    pub fn with_unit(self, rate: f64) -> String {
+        format!("{} {}", self.number(rate), if self.is_arithmetic() { "TFLOPS" } else { "GB/s" })
+    }
+
+    pub fn number(self, rate: f64) -> String {
+        let amount = rate / if self.is_arithmetic() { 1e12 } else { 1e9 };
+        let decimals = if amount >= 99.95 {
+            0
+        } else if amount >= 0.995 {
+            1
+        } else {
+            2
+        };
+        format!("{amount:.decimals$}")
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Speed {
     pub measure: Measure,
@@ -321,31 +371,34 @@ pub struct Reading {
     pub processes: Option<u32>,
 }
 
-/// The bits are nvml.h's `nvmlClocksEventReason…`.
 impl Reading {
     fn has_reason(&self, bits: u64) -> bool {
         self.clock_reasons.is_some_and(|reasons| reasons & bits != 0)
     }
 
     pub fn is_power_capped(&self) -> bool {
-        self.has_reason(0x4)
+        self.has_reason(POWER_CAP)
     }
 
     /// The software's slowdown is also for hot memory, so a cool core does not rule it out.
     pub fn is_slowed_by_heat(&self) -> bool {
-        self.has_reason(0x20 | 0x40)
+        self.has_reason(SOFTWARE_THERMAL | HARDWARE_THERMAL)
     }
 
     pub fn is_at_slowdown_temperature(&self) -> bool {
-        self.has_reason(0x40)
+        self.has_reason(HARDWARE_THERMAL)
     }
 
     /// A power brake, or a slowdown that the hardware gives no reason for.
     pub fn is_slowed_by_hardware(&self) -> bool {
-        self.has_reason(0x8 | 0x80)
+        self.has_reason(HARDWARE_SLOWDOWN | POWER_BRAKE)
+    }
+
+    pub fn is_slowed(&self) -> bool {
+        self.is_slowed_by_heat() || self.is_slowed_by_hardware()
     }
 
     pub fn has_clocks_set(&self) -> bool {
-        self.has_reason(0x2)
+        self.has_reason(CLOCKS_SET)
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::checks::view::Device;
 use crate::checks::{Absence, Case, CheckId, Diagnosis};
 use crate::cuda::{Capability, PciAddress};
-use crate::facts::{ComputeMode, GpuProcess, NodeAccess, SmokeStep, TimedStep};
+use crate::facts::{ComputeMode, Condition, GpuProcess, NodeAccess, SmokeStep, TimedStep};
 use crate::question::Topic;
 
 #[derive(Serialize, JsonSchema)]
@@ -127,7 +127,7 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
             power_limit_watts: condition
                 .and_then(|it| it.power_limit_milliwatts.get())
                 .map(|milliwatts| milliwatts / 1000),
-            nvlinks_up: condition.and_then(|it| Some(it.nvlinks.known()?.iter().filter(|&&up| up).count())),
+            nvlinks_up: condition.and_then(Condition::nvlinks_up),
             uncorrectable_errors: condition.and_then(|it| it.uncorrected_since_reset.get()),
             cleared: cleared(case, diagnosis, device),
             absence: case.absence(device),

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::checks::stress::figures::{self, Figure, SlowAgainst};
 use crate::checks::stress::{Stressed, peer_figures, stressed};
 use crate::checks::{Case, CheckId, Reported, Severity};
-use crate::facts::{Measure, Reading, Sample, Speed, StressTest, TestEnd};
+use crate::facts::{Measure, Reading, Sample, Speed, StressTest};
 use crate::question::Topic;
 use crate::text::english;
 
@@ -124,11 +124,8 @@ pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'
         let highest = |of: fn(&Reading) -> Option<u32>| run.readings().iter().filter_map(of).max();
         let in_burn =
             run.readings().iter().filter(|it| matches!(it.during, Some(StressTest::Fp32 | StressTest::Tensor)));
-        let is_wrong = |end: &Option<TestEnd>| {
-            matches!(end, Some(TestEnd::WrongWords(_) | TestEnd::WrongSums(_) | TestEnd::CopyFailed))
-        };
         let result = result_of(gpu, stress.was_cancelled, findings);
-        let failed = run.results.iter().filter(|it| is_wrong(&it.end) && result == StressResult::Failed);
+        let failed = run.results.iter().filter(|it| it.has_wrong_data() && result == StressResult::Failed);
         Some(StressedGpu {
             device: gpu.device.id.clone(),
             nvml_index: gpu.device.nvml_index(),

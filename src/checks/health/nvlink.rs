@@ -41,7 +41,7 @@ pub const FABRIC: Check = Check {
 
 /// MIG turns a GPU's links off.
 fn links_up(device: &Device, condition: &Condition) -> Option<usize> {
-    Some(condition.nvlinks.known().filter(|_| !device.is_mig_parent())?.iter().filter(|&&up| up).count())
+    if device.is_mig_parent() { None } else { condition.nvlinks_up() }
 }
 
 #[derive(PartialEq)]

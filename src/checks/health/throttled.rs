@@ -1,7 +1,7 @@
 use super::{for_each, per_gpu};
 use crate::checks::view::{Device, naming};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
-use crate::facts::{Condition, HARDWARE_SLOWDOWN};
+use crate::facts::{Condition, HARDWARE_SLOWDOWN, HARDWARE_THERMAL, POWER_BRAKE, SOFTWARE_THERMAL};
 use crate::question::Topic;
 use crate::text::english::agree;
 
@@ -20,9 +20,6 @@ pub const CHECK: Check = Check {
     detector: Detector::Facts(run),
 };
 
-const SOFTWARE_THERMAL: u64 = 0x20;
-const HARDWARE_THERMAL: u64 = 0x40;
-const POWER_BRAKE: u64 = 0x80;
 /// Laptops and idle cards raise the software thermal bit when they are not hot.
 const HOT_CELSIUS: u32 = 65;
 /// What the A100 and H100 give as their limit, for drivers that no longer say.

@@ -10,7 +10,7 @@ use crate::facts::{Measure, Platform, Speed, StressTest};
 /// Of its twins' speed, below which a GPU is slow.
 pub const NEAR_TWINS: f64 = 0.9;
 /// Of its own limit, below which it is slow with no twin to show it.
-pub const HALF: f64 = 0.5;
+const HALF: f64 = 0.5;
 /// A smaller buffer is served in part by L2, which is several times as fast as the memory.
 const TIMES_L2: u64 = 4;
 /// An X server holds a few MiB on every GPU, and more on one that it draws with.
@@ -53,51 +53,6 @@ impl Figure {
     /// Whether there was anything to hold it against.
     pub fn is_compared(&self) -> bool {
         self.not_judged_because.is_none() && (self.limit.is_some() || self.twins.is_some())
-    }
-}
-
-impl Measure {
-    pub fn test(self) -> StressTest {
-        match self {
-            Self::Patterns => StressTest::Memory,
-            Self::Memory | Self::DriverCopy => StressTest::Copy,
-            Self::Fp32 => StressTest::Fp32,
-            Self::Tensor => StressTest::Tensor,
-            Self::ToGpu | Self::FromGpu => StressTest::Host,
-        }
-    }
-
-    pub fn is_arithmetic(self) -> bool {
-        matches!(self, Self::Fp32 | Self::Tensor)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Patterns => "memory patterns",
-            Self::Memory => "memory",
-            Self::DriverCopy => "the driver's copy",
-            Self::Fp32 => "FP32",
-            Self::Tensor => "tensor",
-            Self::ToGpu => "copy in",
-            Self::FromGpu => "copy out",
-        }
-    }
-
-    /// `2980 GB/s` or `61.2 TFLOPS`.
-    pub fn with_unit(self, rate: f64) -> String {
-        format!("{} {}", self.number(rate), if self.is_arithmetic() { "TFLOPS" } else { "GB/s" })
-    }
-
-    pub fn number(self, rate: f64) -> String {
-        let amount = rate / if self.is_arithmetic() { 1e12 } else { 1e9 };
-        let decimals = if amount >= 99.95 {
-            0
-        } else if amount >= 0.995 {
-            1
-        } else {
-            2
-        };
-        format!("{amount:.decimals$}")
     }
 }
 
@@ -215,7 +170,7 @@ fn best_excuse(gpu: Stressed, speed: &Speed) -> f64 {
 fn is_held_by_its_own_cap(gpu: Stressed) -> bool {
     let readings = gpu.readings_in(StressTest::Fp32);
     readings.iter().any(|reading| reading.is_power_capped())
-        && !readings.iter().any(|reading| reading.is_slowed_by_heat() || reading.is_slowed_by_hardware())
+        && !readings.iter().any(|reading| reading.is_slowed())
         && lowered_power_limit(gpu).is_none()
 }
 

@@ -317,7 +317,7 @@ fn slow_pairs(pairs: &[PeerFigure]) -> Option<Finding> {
         format!("{} to {}: {}", pair.from.name(), pair.to.name(), comparison(Measure::Memory, &pair.figure))
     };
     let more = english::more(slow.len(), LINES_SHOWN);
-    let links_up = |gpu: &Device| Some(gpu.condition()?.nvlinks.known()?.iter().filter(|&&up| up).count());
+    let links_up = |gpu: &Device| gpu.condition()?.nvlinks_up();
     let most_up = pairs.iter().filter_map(|pair| links_up(pair.from.device)).max();
     let lacking = devices.iter().filter_map(|device| {
         let (up, most) = links_up(device).zip(most_up).filter(|(up, most)| up < most)?;

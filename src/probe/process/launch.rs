@@ -14,7 +14,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use super::sampler::{self, Shared};
 use super::signals::Forwarding;
 use super::{ProcessContext, tracer};
-use crate::facts::{Crash, OwnMask, Tracing, Watch};
+use crate::facts::{Crash, OwnMask, Tracing, Watch, milliseconds};
 use crate::probe::host::{Files, Root, memory_group};
 use crate::probe::worker::Channel;
 use crate::probe::{log, trust};
@@ -67,7 +67,7 @@ pub fn watch(words: &[OsString], trace: bool, sysroot: &Path, on_forbidden: impl
         program: program.into(),
         exit_status: status.code(),
         signal: status.signal(),
-        milliseconds: u64::try_from(duration.as_millis()).unwrap_or(u64::MAX),
+        milliseconds: milliseconds(duration),
         tracing,
         given_mask: OwnMask { program: Default::default(), output: sampler::given_mask().map(Into::into) },
         peak_host_bytes: usage.ru_maxrss.unsigned_abs() << 10,

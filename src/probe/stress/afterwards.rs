@@ -57,11 +57,10 @@ fn new_xids(before: &Host, after: &Host, address: PciAddress) -> Result<Vec<u32>
 /// The hottest reading in which the GPU was slowed, else the hottest of all. A slowdown must show twice,
 /// since the hardware also raises that bit while it changes its clocks (nvml.h).
 fn most_telling(run: &StressRun) -> Option<&Reading> {
-    let is_slowed = |reading: &Reading| reading.is_slowed_by_heat() || reading.is_slowed_by_hardware();
     let readings = run.readings();
-    let was_slowed = readings.iter().filter(|it| is_slowed(it)).count() > 1
+    let was_slowed = readings.iter().filter(|it| it.is_slowed()).count() > 1
         || readings.iter().any(Reading::is_at_slowdown_temperature);
-    readings.iter().filter(|it| is_slowed(it) == was_slowed).max_by_key(|it| (it.celsius, it.milliwatts))
+    readings.iter().filter(|it| it.is_slowed() == was_slowed).max_by_key(|it| (it.celsius, it.milliwatts))
 }
 
 /// A GPU cools within a second of the load's end, and then shows none of what was wrong.

@@ -13,7 +13,7 @@ use crate::checks::view::{Device, naming};
 use crate::cuda::errors::{CUDA_OUT_OF_MEMORY, CUDA_TOO_MANY_PEERS};
 use crate::facts::{
     Gap, Halt, Measure, Peers, Probe, Sample, SmokeCause, Spared, Speed, Stress, StressRun, StressTest, TestEnd,
-    TestResult, Trouble,
+    TestResult, Trouble, milliseconds,
 };
 use crate::probe::host::Root;
 use crate::probe::worker::{Request, Session, Worker};
@@ -325,8 +325,4 @@ fn summed_up(State { run, samples, .. }: State) -> StressRun {
         Speed { measure, rate, samples: samples.len() as u64, trace }
     };
     StressRun { speeds: samples.into_iter().map(speed).collect(), ..run }
-}
-
-pub fn milliseconds(duration: Duration) -> u64 {
-    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::conduct::{Gpu, milliseconds};
-use crate::facts::{Gap, Halt, Nvml, Probe, Reading, SensorLimits, Sensors};
+use super::conduct::Gpu;
+use crate::facts::{Gap, Halt, Nvml, Probe, Reading, SensorLimits, Sensors, milliseconds};
 use crate::probe::cancel;
 use crate::probe::nvml::{Sensed, Sensing};
 use crate::probe::worker::{Patience, Request, Session, Worker};
@@ -105,7 +105,7 @@ impl<'a> Watcher<'a> {
 
 /// The one that says more against the GPU, or against trusting its speed.
 fn worse(earlier: Reading, later: Reading) -> Reading {
-    let gravity = |it: &Reading| (it.is_slowed_by_heat() || it.is_slowed_by_hardware(), it.celsius);
+    let gravity = |it: &Reading| (it.is_slowed(), it.celsius);
     let processes = earlier.processes.max(later.processes);
     Reading { processes, ..std::cmp::max_by_key(earlier, later, gravity) }
 }
