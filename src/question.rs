@@ -127,7 +127,7 @@ impl Command {
         }
     }
 
-    /// The first release saved only the topics. Each line needs the ones above it to have failed.
+    /// For a saved report that has topics and no command. Each line needs the ones above it to have failed.
     pub fn inferred_from(topics: &[Topic]) -> Self {
         let has = |topic| topics.contains(&topic);
         let rules = [

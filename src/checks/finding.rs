@@ -53,7 +53,6 @@ pub struct Finding {
     pub devices: Vec<String>,
     /// The path of the build that it is about, if any.
     pub build: Option<String>,
-
     /// The error that a program probably printed.
     pub symptom: Option<String>,
     pub evidence: Vec<Evidence>,
@@ -142,7 +141,6 @@ impl Finding {
             summary: summary.into(),
             devices: Vec::new(),
             build: None,
-
             symptom: None,
             evidence: Vec::new(),
             fix: None,

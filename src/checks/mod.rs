@@ -18,7 +18,6 @@ mod id;
 pub mod jobs;
 mod libraries;
 mod network;
-
 mod smoke;
 pub mod stress;
 pub mod symptoms;

@@ -171,30 +171,22 @@ fn unused(case: &Case) -> Outcome {
     let idle: Vec<&Device> = given.iter().copied().filter(|device| was_used(device) != Some(true)).collect();
     let is_sure = watch.milliseconds >= WELL_SAMPLED_MS || never_tried;
     let verb = if is_sure { "never used" } else { "was not seen to use" };
-    let finding = match () {
-        () if !any_was_used => Finding::new(Severity::Warning, format!("{} {verb} a GPU", watch.program))
+    let finding = if !any_was_used {
+        let cuda =
+            if watch.has_loaded_cuda() { "was loaded, but no context was seen" } else { "was not seen to be loaded" };
+        Finding::new(Severity::Warning, format!("{} {verb} a GPU", watch.program))
             .gist(format!("it {verb} a GPU"))
-            .evidence(
-                "CUDA",
-                if watch.has_loaded_cuda() {
-                    "was loaded, but no context was seen"
-                } else {
-                    "was not seen to be loaded"
-                },
-                "",
-            )
-            .fix(Fix::by_user(UNUSED.advice)),
-        () if idle.is_empty() => return PASSED,
-        () => {
-            // Without a mask or a job, nobody asked for the other GPUs.
-            let was_asked_for = case.facts.mask().is_some() || case.facts.job().is_some();
-            Finding::new(
-                if was_asked_for { Severity::Warning } else { Severity::Note },
-                format!("{} {verb} {}", watch.program, naming::gpus(&idle)),
-            )
+            .evidence("CUDA", cuda, "")
+            .fix(Fix::by_user(UNUSED.advice))
+    } else if idle.is_empty() {
+        return PASSED;
+    } else {
+        // Without a mask or a job, nobody asked for the other GPUs.
+        let was_asked_for = case.facts.mask().is_some() || case.facts.job().is_some();
+        let severity = if was_asked_for { Severity::Warning } else { Severity::Note };
+        Finding::new(severity, format!("{} {verb} {}", watch.program, naming::gpus(&idle)))
             .gist(format!("it {verb} {}", naming::gpus(&idle)))
             .fix(Fix::by_user("Ask for fewer GPUs, or start one process for each."))
-        }
     };
     Ok(vec![finding.on(&idle).certainty(if is_sure { Certainty::Certain } else { Certainty::Likely })])
 }

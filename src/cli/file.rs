@@ -1,7 +1,5 @@
 //! Writing the file that `-o` names without losing what should not be lost.
 
-use crate::binary::source::{DiskFile, Source};
-use crate::text::input;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -9,6 +7,8 @@ use std::path::Path;
 
 use rustix::fs::Access;
 
+use crate::binary::source::{DiskFile, Source};
+use crate::text::input;
 use super::output::print;
 
 /// The kernel's own limit (MAXSYMLINKS in linux/namei.h).

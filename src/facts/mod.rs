@@ -6,7 +6,6 @@
 mod build;
 mod cluster;
 mod condition;
-
 mod driver;
 mod fact;
 mod host;

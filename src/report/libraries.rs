@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::cuda::libraries::stem;
-use crate::facts::{Facts, LibraryCopy, LoadedLibrary, MappedLibrary};
+use crate::cuda::libraries::{is_driver, stem};
+use crate::facts::{CUDA_LIBRARY, Facts, LibraryCopy, LoadedLibrary, MappedLibrary, NVML_LIBRARY};
 use crate::text::file_name;
 
 #[derive(Serialize, JsonSchema)]
@@ -70,9 +70,9 @@ fn only_mapped(library: &MappedLibrary) -> LibraryEntry<'_> {
     let name = file_name(&library.path);
     let numbers = name.split_once(".so.").map(|(_, numbers)| numbers).filter(|numbers| numbers.contains('.'));
     let soname = match (stem(name), numbers.and_then(|it| it.split_once('.'))) {
-        (Some("cuda"), Some(_)) => crate::facts::CUDA_LIBRARY,
-        (Some("nvidia-ml"), Some(_)) => crate::facts::NVML_LIBRARY,
-        (_, Some((_, minor))) if !crate::cuda::libraries::is_driver(name) => &name[..name.len() - minor.len() - 1],
+        (Some("cuda"), Some(_)) => CUDA_LIBRARY,
+        (Some("nvidia-ml"), Some(_)) => NVML_LIBRARY,
+        (_, Some((_, minor))) if !is_driver(name) => &name[..name.len() - minor.len() - 1],
         _ => name,
     };
     LibraryEntry {

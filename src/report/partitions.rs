@@ -1,13 +1,12 @@
 //! The report's list of a cluster's GPU partitions.
 
-use crate::facts::SlurmName;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::Case;
 use crate::checks::view::{cluster, partitions};
 use crate::cuda::Capability;
-use crate::facts::NodeGroup;
+use crate::facts::{NodeGroup, SlurmName};
 
 /// The nodes of one partition that are alike.
 #[derive(Serialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 /// Several times the largest cluster.
-pub const MOST_HOSTS: usize = 1 << 20;
+const MOST_HOSTS: usize = 1 << 20;
 const LONGEST_NAME: usize = 255;
 
 /// The names, in the order written. The error says what is wrong with the list.

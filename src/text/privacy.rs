@@ -34,7 +34,7 @@ macro_rules! strings {
             pub struct $name(String);
 
             impl $name {
-                // Each type has the same methods, whether or not they are used yet.
+                // Not every type has a caller of this.
                 #[allow(dead_code)]
                 pub fn as_str(&self) -> &str { &self.0 }
             }

@@ -58,17 +58,16 @@ fn denied(case: &Case) -> Outcome {
     let is_uvm_closed = host.services.uvm_node == Some(NodeAccess::Denied) && machine.cuda.count.code().is_some();
     let is_all_closed =
         host.control_node == Some(NodeAccess::Denied) || machine.nvml.count.code() == Some(NVML_NO_PERMISSION);
-    let finding = match () {
-        () if (is_all_closed || is_uvm_closed) && !machine.cuda.has_devices() => {
-            Finding::error("CUDA cannot start: this user may not open the driver's device nodes")
-        }
-        // Some schedulers fence off other jobs' GPUs by file mode.
-        () if !closed.is_empty() && host.job.is_none() => {
-            let summary = format!("this user may not open the device node of {}", naming::gpus(&closed));
-            Finding::new(case.severity_for(&closed, Severity::Error), summary).on(&closed)
-        }
-        () if host.control_node == Some(NodeAccess::Absent) => return not_applicable("there is no device node"),
-        () => return PASSED,
+    let finding = if (is_all_closed || is_uvm_closed) && !machine.cuda.has_devices() {
+        Finding::error("CUDA cannot start: this user may not open the driver's device nodes")
+    } else if !closed.is_empty() && host.job.is_none() {
+        // In a job this is no fault, since some schedulers fence off other jobs' GPUs by file mode.
+        let summary = format!("this user may not open the device node of {}", naming::gpus(&closed));
+        Finding::new(case.severity_for(&closed, Severity::Error), summary).on(&closed)
+    } else if host.control_node == Some(NodeAccess::Absent) {
+        return not_applicable("there is no device node");
+    } else {
+        return PASSED;
     };
     let node = host.services.closed_node.as_ref().map(|node| {
         let group = node.group.clone().unwrap_or_else(|| node.group_id.to_string().into());

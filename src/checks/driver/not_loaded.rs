@@ -32,11 +32,14 @@ pub fn host_without_module<'a>(case: &Case<'a>) -> Result<Option<&'a Host>, Skip
     let nvml_reached_it = machine.nvml.count.known().is_some()
         || machine.nvml.count.code().is_some_and(|code| code != NVML_DRIVER_NOT_LOADED);
     let is_bound = host.nvidia_pci().any(|device| device.driver.as_deref() == Some("nvidia"));
-    match () {
-        () if host.module.loaded || is_bound || nvml_reached_it || case.devices.selectable().count() > 0 => Ok(None),
-        () if host.nvidia_pci().any(|device| !device.is_passed_through()) => Ok(Some(host)),
-        () if host.pci.known().is_some() => not_applicable("no GPU is waiting for the module"),
-        () => not_checked("the PCI bus cannot be read"),
+    if host.module.loaded || is_bound || nvml_reached_it || case.devices.selectable().count() > 0 {
+        Ok(None)
+    } else if host.nvidia_pci().any(|device| !device.is_passed_through()) {
+        Ok(Some(host))
+    } else if host.pci.known().is_some() {
+        not_applicable("no GPU is waiting for the module")
+    } else {
+        not_checked("the PCI bus cannot be read")
     }
 }
 

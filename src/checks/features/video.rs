@@ -6,7 +6,7 @@ use crate::checks::{
     not_checked,
 };
 use crate::collections::grouped;
-use crate::facts::{Gap, Video};
+use crate::facts::{Fact, Gap, Video};
 use crate::question::{Feature, Topic};
 use crate::text::english::{self, agree};
 
@@ -48,17 +48,18 @@ fn run(case: &Case) -> Outcome {
     if !found.is_empty() {
         return Ok(found.into_iter().map(|finding| finding.unmet_if(is_required)).collect());
     }
-    let untried: Vec<&Device> = case.devices.visible().filter(|device| session(video, device) != Some(None)).collect();
-    match untried.first().map(|device| session(video, device).flatten().or(video.interface.gap())) {
-        None => PASSED,
-        Some(Some(gap)) => unknown(gap.to_string()),
-        Some(None) => unknown(format!("no context was made on {}", naming::gpus(&untried))),
+    let has_no_session = |device: &&Device| session(video, device).and_then(Fact::known).is_none();
+    let untried: Vec<&Device> = case.devices.visible().filter(has_no_session).collect();
+    let Some(first) = untried.first() else { return PASSED };
+    match session(video, first).and_then(Fact::gap).or(video.interface.gap()) {
+        Some(gap) => unknown(gap.to_string()),
+        None => unknown(format!("no context was made on {}", naming::gpus(&untried))),
     }
 }
 
-/// `None` if none was tried, and else why it did not open.
-fn session<'a>(video: &'a Video, device: &Device) -> Option<Option<&'a Gap>> {
-    video.sessions.iter().find(|(ordinal, _)| Some(*ordinal) == device.ordinal()).map(|(_, opened)| opened.gap())
+/// Whether an encoder session opened on `device`. `None` if none was tried.
+fn session<'a>(video: &'a Video, device: &Device) -> Option<&'a Fact<bool>> {
+    video.sessions.iter().find(|(ordinal, _)| Some(*ordinal) == device.ordinal()).map(|(_, opened)| opened)
 }
 
 fn lacking_library(case: &Case, video: &Video) -> Option<Finding> {
@@ -85,7 +86,7 @@ fn lacking_library(case: &Case, video: &Video) -> Option<Finding> {
 
 /// The codes are those of NVENCSTATUS in nvEncodeAPI.h. A GeForce past its limit of sessions gives either of the last two.
 fn refusals(case: &Case, video: &Video) -> Vec<Finding> {
-    let refusal = |device: &&Device| match session(video, device)?? {
+    let refusal = |device: &&Device| match session(video, device)?.gap()? {
         Gap::Refused { call, code: 1 | 2 } if call.starts_with("nvEnc") => Some(Refusal::NoEncoder),
         Gap::Refused { call, code: 10 | 21 } if call.starts_with("nvEnc") => Some(Refusal::NoSession),
         _ => None,

@@ -38,12 +38,16 @@ fn judge(case: &Case, device: &Device, condition: &Condition) -> Option<(Severit
     let is_cool = condition.temperature_celsius.get().is_some_and(|it| it < HOT_CELSIUS);
     // GDDR6X runs hotter, and its cards give neither reading.
     let memory_limit = condition.memory_limit_celsius.get().unwrap_or(USUAL_MEMORY_LIMIT_CELSIUS);
-    let cause = match () {
-        () if has(POWER_BRAKE) => Cause::PowerBrake,
-        () if condition.memory_celsius.get().is_some_and(|it| it >= memory_limit) => Cause::HotMemory,
-        () if has(HARDWARE_THERMAL) || (has(SOFTWARE_THERMAL) && !is_cool) => Cause::Heat,
-        () if has(HARDWARE_SLOWDOWN) => Cause::Unnamed,
-        () => return None,
+    let cause = if has(POWER_BRAKE) {
+        Cause::PowerBrake
+    } else if condition.memory_celsius.get().is_some_and(|celsius| celsius >= memory_limit) {
+        Cause::HotMemory
+    } else if has(HARDWARE_THERMAL) || (has(SOFTWARE_THERMAL) && !is_cool) {
+        Cause::Heat
+    } else if has(HARDWARE_SLOWDOWN) {
+        Cause::Unnamed
+    } else {
+        return None;
     };
     // A laptop is built to trade speed for heat in software.
     let is_by_design = cause == Cause::Heat && !has(HARDWARE_THERMAL) && case.is_in_laptop(device);

@@ -68,7 +68,7 @@ impl Damaged {
 /// A report older than this may no longer be true, so its age is shown.
 pub const STALE_SECONDS: u64 = 86_400;
 
-pub const VERDICTS: [&str; 5] = ["error", "unreachable", "incomplete", "warning", "ok"];
+const VERDICTS: [&str; 5] = ["error", "unreachable", "incomplete", "warning", "ok"];
 
 impl<'a> Fleet<'a> {
     pub fn new(reports: &'a Reports, ignore: &[CheckId], now: SystemTime) -> Self {
