@@ -10,8 +10,15 @@ const WITH_VALUE: &[&str] = &[
     "--env", "--env-file", "--fusemount", "--hostname", "--mount", "--network", "--no-mount", "--security",
 ];
 
-/// `None` unless these arguments start a container; `Some(None)` if a variable may hold the option.
-pub fn has_nv(arguments: &[String]) -> Option<Option<bool>> {
+/// Whether a container is started with `--nv`, or with something else that passes the GPUs on.
+pub enum Nv {
+    Given,
+    Absent,
+    MayBeInVariable,
+}
+
+/// `None` unless these arguments start a container.
+pub fn nv_option(arguments: &[String]) -> Option<Nv> {
     let words = arguments.iter().take(200).map(String::as_str);
     let mut words = words.skip_while(|word| word.starts_with('-') || *word == "instance");
     if !["exec", "run", "shell", "start"].contains(&words.next()?) {
@@ -22,15 +29,15 @@ pub fn has_nv(arguments: &[String]) -> Option<Option<bool>> {
         let has = |parts: &[&str]| parts.iter().any(|part| word.to_lowercase().contains(part));
         let is_named_as_image = has(&["/", "sif", "img", "image", "container"]) && !has(&["arg", "opt", "flag"]);
         match word {
-            "--nv" | "--nvccli" | "--rocm" => return Some(Some(true)),
-            _ if word.starts_with("instance://") => return Some(Some(true)),
+            "--nv" | "--nvccli" | "--rocm" => return Some(Nv::Given),
+            _ if word.starts_with("instance://") => return Some(Nv::Given),
             _ if WITH_VALUE.contains(&word) => drop(words.next()),
             _ if word.starts_with('$') && !is_named_as_image => may_be_in_variable = true,
             _ if word.contains("://") || word.ends_with(".sif") || word.ends_with(".simg") => break,
             _ => {}
         }
     }
-    Some((!may_be_in_variable).then_some(false))
+    Some(if may_be_in_variable { Nv::MayBeInVariable } else { Nv::Absent })
 }
 
 /// The SIF files that a script names outright, and starts.
@@ -39,7 +46,7 @@ pub fn images(script: &str) -> Vec<String> {
     let image_of = |command: Command| {
         let words: Vec<String> = command.into_iter().map(|(_, word)| word).collect();
         let engine = words.iter().position(|word| ["apptainer", "singularity"].contains(&file_name(word)))?;
-        has_nv(&words[engine + 1..]).filter(|_| words[0] != "echo")?;
+        nv_option(&words[engine + 1..]).filter(|_| words[0] != "echo")?;
         words
             .into_iter()
             .skip(engine)

@@ -1,0 +1,126 @@
+//! What a script's `#SBATCH` lines ask for, and which of them sbatch would pass over or refuse.
+
+use super::{Idle, IdleDirective, Per, Request, Script, remark, takes_no_gpu};
+use crate::slurm::directive::{self, Refusal};
+use crate::slurm::gres::{self, Gpus};
+use crate::slurm::options::{self, SlurmOption};
+
+/// Each of `lines` comes with its number. `overrides` are applied last.
+pub fn read<'a>(script: &mut Script, lines: impl Iterator<Item = (u32, &'a str)>, overrides: &[String]) {
+    let mut requests = Requests::default();
+    for (number, line) in lines {
+        script.read_directive(number, line, &mut requests);
+    }
+    for setting in options::leading(overrides) {
+        script.apply(None, &setting, &mut requests);
+    }
+    script.request = requests.tightest();
+}
+
+/// Each option that asks for GPUs, by its name. A later use of one replaces the earlier, and leaves the others.
+#[derive(Default)]
+struct Requests {
+    by_option: Vec<(String, Request)>,
+    /// The last directive ended in an option with no value.
+    awaits_value: bool,
+}
+
+impl Requests {
+    fn replace(&mut self, option: &str, request: Option<Request>) {
+        self.by_option.retain(|(name, _)| name != option);
+        self.by_option.extend(request.map(|request| (option.to_owned(), request)));
+    }
+
+    /// A total beside a share for each node or task limits less than the share does.
+    fn tightest(self) -> Option<Request> {
+        self.by_option.into_iter().map(|(_, request)| request).max_by_key(|request| request.per != Per::Job)
+    }
+}
+
+impl Script {
+    fn read_directive(&mut self, number: u32, line: &str, requests: &mut Requests) {
+        let trimmed = line.trim_start();
+        if !trimmed.is_empty() && !trimmed.starts_with('#') {
+            self.first_command_line.get_or_insert(number);
+        }
+        let Some(comment) = trimmed.strip_prefix('#') else { return };
+        let Some(rest) = comment.trim_start_matches(' ').strip_prefix("SBATCH") else { return };
+        let split = directive::words(rest);
+        let has_open_quote = split.is_none();
+        let words = split.unwrap_or_else(|| rest.split_whitespace().map(str::to_owned).collect());
+        let settings = options::leading(&words);
+        if let Some(why) = self.why_idle(line) {
+            let asks_for_gpus = settings.iter().any(SlurmOption::is_about_gpus);
+            if asks_for_gpus || why != Idle::CommentedOut {
+                remark(&mut self.idle_directives, IdleDirective { line: number, why, asks_for_gpus });
+            }
+            return;
+        }
+
+        let begins_component = words.first().is_some_and(|word| word == "hetjob" || word == "packjob");
+        self.is_beyond_records |= begins_component;
+        // All directives make one command line, so a line may hold the value of the option above it.
+        let may_be_value = settings.is_empty() && (requests.awaits_value || begins_component);
+        requests.awaits_value = settings.last().is_some_and(|setting| setting.value.is_empty());
+        let words_used: usize = settings.iter().map(|setting| setting.words.len()).sum();
+        if has_open_quote {
+            self.refusal.get_or_insert(Refusal::OpenQuote(number));
+        } else if !may_be_value && words_used < words.len() {
+            self.refusal.get_or_insert(Refusal::StrayWord(number));
+        }
+        for setting in &settings {
+            self.apply(Some(number), setting, requests);
+        }
+    }
+
+    /// Why sbatch passes over a line that looks like a directive, if it does.
+    fn why_idle(&self, line: &str) -> Option<Idle> {
+        let trimmed = line.trim_start();
+        if !trimmed.starts_with("#SBATCH") {
+            Some(Idle::CommentedOut)
+        } else if self.first_command_line.is_some() {
+            Some(Idle::AfterCommand)
+        } else if trimmed.len() < line.len() {
+            Some(Idle::Indented)
+        } else {
+            None
+        }
+    }
+
+    fn apply(&mut self, line: Option<u32>, setting: &SlurmOption, requests: &mut Requests) {
+        let value = setting.value;
+        match setting.name {
+            "partition" => self.partition = Some((line.unwrap_or(0), value.into())),
+            "constraint" => self.constraint = Some((line.unwrap_or(0), value.into())),
+            "nodes" => {
+                let (fewest, most) = value.split_once('-').unwrap_or((value, value));
+                (self.fewest_nodes, self.most_nodes) = (fewest.parse().ok(), most.parse().ok());
+            }
+            "ntasks" => self.tasks = value.parse().ok(),
+            // Another component of the job may have GPUs.
+            _ if takes_no_gpu(setting) && self.is_beyond_records => {}
+            "gres" if !setting.is_about_gpus() && !self.is_beyond_records => requests.replace("gres", None),
+            "ntasks-per-node" => self.tasks_per_node = value.parse().ok(),
+            "exclusive" => self.is_exclusive = true,
+            "clusters" => self.is_beyond_records = true,
+            name if setting.is_about_gpus() => {
+                let entries = if name.starts_with("gpus") {
+                    value.split(',').map(str::to_owned).collect()
+                } else {
+                    gres::gpu_entries(value)
+                };
+                let gpus: Option<Vec<Gpus>> = entries.iter().map(|entry| gres::amount(entry)).collect();
+                let per = match name {
+                    "gpus" => Per::Job,
+                    "gpus-per-task" | "tres-per-task" => Per::Task,
+                    "gpus-per-socket" => Per::Socket,
+                    _ => Per::Node,
+                };
+                let is_for_none =
+                    gpus.as_ref().is_some_and(|all| !all.is_empty() && all.iter().all(|it| it.count == 0));
+                requests.replace(name, (!is_for_none).then_some(Request { line, per, gpus }));
+            }
+            _ => {}
+        }
+    }
+}
