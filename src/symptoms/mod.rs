@@ -6,6 +6,7 @@ mod kind;
 mod listings;
 mod nouns;
 pub mod pasted;
+mod phrases;
 mod reading;
 mod scanner;
 mod wrapping;

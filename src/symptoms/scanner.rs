@@ -1,13 +1,14 @@
 //! Finding the catalogue's messages in a text that arrives in pieces, in one pass and constant memory.
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, Input};
+use aho_corasick::Input;
 use memchr::{memchr_iter, memchr2, memrchr2};
 
+use super::phrases::{INTERFACE_SET, Phrases, Role, code_after};
 use super::catalogue::KINDS;
 use super::kind::MessageKind;
 use super::{nouns, pasted, wrapping};
 use crate::cuda::xid;
-use crate::facts::{Log, LogCut, Place, Sighting};
+use crate::facts::{Log, LogCut, Sighting};
 
 /// How far around a phrase its line is read, which is what bounds an endless line.
 const BEFORE: usize = 400;
@@ -20,81 +21,14 @@ const PASTE_LENGTH: usize = 24 << 10;
 
 /// A text up to this long may be a post whose lines were wrapped.
 const LONGEST_POST: usize = 256 << 10;
-
-/// Whatever failed, one of these is usually printed.
-const FAILURE_WORDS: &[&str] = &[
-    "traceback (most recent call last)",
-    "error: ",
-    "exception: ",
-    "fatal: ",
-    "fatal error",
-    "(core dumped)",
-    "terminate called",
-    "] error 1",
-    "check failed",
-];
-/// A line with one of these, in lower case, was printed by a program that went on.
-const WARNING_WORDS: &[&str] = &["warning", "\nw ", ": w ", "[w ", "proceeding without", "falling back"];
-/// Python prints this between an exception and one that was raised while it was handled.
-const CHAINED: &str = "during handling of the above exception";
 /// How many lines of traceback may lie between two exceptions of one chain.
 const LONGEST_CHAIN: u64 = 200;
-const INTERFACE_SET: &str = "nccl_socket_ifname set to ";
-const SITE_END: &str = "-packages/";
-
-/// A CUDA result code follows each of these.
-const BEFORE_CODE: &[&str] = &[
-    "cuda error",
-    "cuda failure",
-    "cuda runtime error",
-    "cuda driver error",
-    "cudaerror",
-    "cuinit",
-    "cudagetdevicecount returned",
-    "cudagetdevicecount failed",
-    "cudagetdevicecount() failed",
-    "cuda_error",
-    "cuda error code",
-    "cuda init failure",
-    "cudart init failure",
-    "(error-code",
-];
-const PLACES: &[(&str, Place)] = &[
-    ("docker", Place::Container),
-    ("podman", Place::Container),
-    ("kubectl", Place::Container),
-    ("kubernetes", Place::Container),
-    ("apptainer", Place::Container),
-    ("singularity", Place::Container),
-    ("slurm", Place::Job),
-    ("srun", Place::Job),
-    ("sbatch", Place::Job),
-    ("qsub", Place::Job),
-    ("wsl2", Place::Wsl),
-    ("/usr/lib/wsl", Place::Wsl),
-    (" wsl", Place::Wsl),
-    ("/mnt/c/", Place::Wsl),
-    ("suspend", Place::AfterSuspend),
-    ("hibernat", Place::AfterSuspend),
-];
-
-#[derive(Clone, Copy)]
-enum Role {
-    /// A place in the catalogue, and the phrase.
-    Message(usize, &'static str),
-    Code(&'static str),
-    Place(Place),
-    Paste(usize),
-    Failure,
-    Chained,
-    Site,
-    Interface,
-}
+/// A line with one of these, in lower case, was printed by a program that went on.
+const WARNING_WORDS: &[&str] = &["warning", "\nw ", ": w ", "[w ", "proceeding without", "falling back"];
 
 #[derive(Clone)]
 pub struct Scanner {
-    phrases: AhoCorasick,
-    roles: Vec<Role>,
+    phrases: Phrases,
     /// Text that is not searched yet, after some that is kept as its context.
     buffer: Vec<u8>,
     searched: usize,
@@ -115,26 +49,12 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn new() -> Result<Self, aho_corasick::BuildError> {
-        let messages = KINDS
-            .iter()
-            .enumerate()
-            .flat_map(|(index, kind)| kind.phrases().map(move |it| (it, Role::Message(index, it))));
-        let (texts, roles): (Vec<&str>, Vec<Role>) = messages
-            .chain(BEFORE_CODE.iter().map(|&it| (it, Role::Code(it))))
-            .chain(PLACES.iter().map(|&(it, place)| (it, Role::Place(place))))
-            .chain(pasted::OPENINGS.iter().enumerate().map(|(index, &it)| (it, Role::Paste(index))))
-            .chain(FAILURE_WORDS.iter().map(|&it| (it, Role::Failure)))
-            .chain([(CHAINED, Role::Chained), (SITE_END, Role::Site), (INTERFACE_SET, Role::Interface)])
-            .unzip();
-        let phrases =
-            AhoCorasick::builder().ascii_case_insensitive(true).kind(Some(AhoCorasickKind::DFA)).build(texts)?;
-        Ok(Self::with(phrases, roles))
+        Ok(Self::with(Phrases::new()?))
     }
 
-    fn with(phrases: AhoCorasick, roles: Vec<Role>) -> Self {
+    fn with(phrases: Phrases) -> Self {
         Self {
             phrases,
-            roles,
             // A phrase may begin with a line break, to match only at the start of a line.
             buffer: vec![b'\n'],
             searched: 0,
@@ -165,12 +85,12 @@ impl Scanner {
 
     pub fn finish(mut self) -> Log {
         let post = self.post.take().map(|post| String::from_utf8_lossy(&post).into_owned());
-        let blank = Self { post: None, ..Self::with(self.phrases.clone(), self.roles.clone()) };
+        let blank = Self { post: None, ..Self::with(self.phrases.clone()) };
         let mut log = self.read_to_end(post.as_deref());
         for text in ["", " "].into_iter().filter_map(|joint| wrapping::unwrapped(post.as_ref()?, joint)) {
             let mut again = blank.clone();
             again.feed(text.as_bytes());
-            add_unwrapped(&mut log, again.read_to_end(Some(&text)));
+            wrapping::add_unwrapped(&mut log, again.read_to_end(Some(&text)));
         }
         log
     }
@@ -201,9 +121,9 @@ impl Scanner {
         while self.searched < limit {
             // A short phrase that only gets noted may lie inside a message's, so matches must overlap.
             let (mut noted, mut message) = (Vec::new(), None);
-            for found in self.phrases.find_overlapping_iter(Input::new(&self.buffer).range(self.searched..limit)) {
+            for found in self.phrases.automaton.find_overlapping_iter(Input::new(&self.buffer).range(self.searched..limit)) {
                 let start = found.start() + usize::from(self.buffer[found.start()] == b'\n');
-                match self.roles[found.pattern()] {
+                match self.phrases.roles[found.pattern()] {
                     Role::Message(..) | Role::Code(_) => {
                         message = Some(start);
                         break;
@@ -311,9 +231,9 @@ impl Scanner {
         let line = String::from_utf8_lossy(&self.buffer[begin..end]).into_owned();
         let lower = format!("\n{}\n", line.to_ascii_lowercase());
         let mut best: Option<(usize, String)> = None;
-        let found: Vec<_> = self.phrases.find_overlapping_iter(&lower).collect();
+        let found: Vec<_> = self.phrases.automaton.find_overlapping_iter(&lower).collect();
         for found in found {
-            let candidate = match self.roles[found.pattern()] {
+            let candidate = match self.phrases.roles[found.pattern()] {
                 Role::Message(index, phrase) => KINDS[index].accepts(&lower).then(|| (index, phrase.trim().to_owned())),
                 Role::Code(phrase) => code_after(&lower[found.end()..]).and_then(|code| {
                     let id = MessageKind::of_code(code)?.id;
@@ -365,29 +285,6 @@ impl Scanner {
 
 fn is_warning(lower: &str) -> bool {
     WARNING_WORDS.iter().any(|word| lower.contains(word))
-}
-
-/// A joined line may hold a phrase or a noun that was cut in two.
-fn add_unwrapped(log: &mut Log, unwrapped: Log) {
-    for sighting in unwrapped.sightings {
-        let of_kind =
-            log.sightings.iter_mut().filter(|known| (&known.kind, known.xid) == (&sighting.kind, sighting.xid));
-        match of_kind.min_by_key(|known| known.is_warning != sighting.is_warning) {
-            Some(known) => known.nouns = nouns::fuller(std::mem::take(&mut known.nouns), sighting.nouns),
-            None => log.sightings.insert(log.sightings.partition_point(|known| known.line < sighting.line), sighting),
-        }
-    }
-    if unwrapped.pasted.torch_targets.len() > log.pasted.torch_targets.len() || log.pasted.gpu_names.is_empty() {
-        (log.pasted.torch_targets, log.pasted.gpu_names) = (unwrapped.pasted.torch_targets, unwrapped.pasted.gpu_names);
-    }
-}
-
-/// The 999 of ` 999`, `: 999`, ` (999)`, `() returned 999` or ` failed with error code=999`.
-fn code_after(text: &str) -> Option<i32> {
-    const FILLERS: &[&str] =
-        &["returned", "returns", "failed", "with", "error", "err", "code", "status", "result", "t", "0"];
-    let mut words = text.split(|c: char| " :=()[]'\"_,\n".contains(c)).filter(|word| !word.is_empty());
-    words.by_ref().take(6).find(|word| !FILLERS.contains(word))?.trim_end_matches(['.', ';']).parse().ok()
 }
 
 /// The line, or as much of it around the phrase at byte `at` as is worth showing.

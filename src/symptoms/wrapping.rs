@@ -2,6 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use super::nouns;
+use crate::facts::Log;
+
 const WIDTHS: RangeInclusive<usize> = 60..=132;
 
 /// The text with each line that was cut joined to the next by `joint`, or `None` if none was.
@@ -40,5 +43,20 @@ fn could_begin_line(word: &str) -> bool {
     match letters.next() {
         Some(first) if first.is_uppercase() => letters.take(3).filter(|letter| letter.is_lowercase()).count() == 3,
         first => first.is_some_and(|first| "[($>#".contains(first)),
+    }
+}
+
+/// A joined line may hold a phrase or a noun that was cut in two.
+pub fn add_unwrapped(log: &mut Log, unwrapped: Log) {
+    for sighting in unwrapped.sightings {
+        let of_kind =
+            log.sightings.iter_mut().filter(|known| (&known.kind, known.xid) == (&sighting.kind, sighting.xid));
+        match of_kind.min_by_key(|known| known.is_warning != sighting.is_warning) {
+            Some(known) => known.nouns = nouns::fuller(std::mem::take(&mut known.nouns), sighting.nouns),
+            None => log.sightings.insert(log.sightings.partition_point(|known| known.line < sighting.line), sighting),
+        }
+    }
+    if unwrapped.pasted.torch_targets.len() > log.pasted.torch_targets.len() || log.pasted.gpu_names.is_empty() {
+        (log.pasted.torch_targets, log.pasted.gpu_names) = (unwrapped.pasted.torch_targets, unwrapped.pasted.gpu_names);
     }
 }
