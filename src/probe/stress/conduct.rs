@@ -1,18 +1,19 @@
 //! Taking every GPU through the tests. Each has its own worker and pace, so one that hangs holds up no other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::gpu::{Gpu, summed_up};
 use super::job::{Job, Piece};
 use super::watch::Watcher;
-use super::{Glimpse, Load, peers};
-use crate::checks::view::{Device, naming};
+use super::{Load, peers};
+use crate::checks::view::Device;
 use crate::cuda::errors::{CUDA_OUT_OF_MEMORY, CUDA_TOO_MANY_PEERS};
 use crate::facts::{
-    Gap, Halt, Measure, Peers, Probe, Sample, SmokeCause, Spared, Speed, Stress, StressRun, StressTest, TestEnd,
+    Gap, Halt, Peers, Probe, SmokeCause, Spared, Stress, StressRun, StressTest, TestEnd,
     TestResult, Trouble, milliseconds,
 };
 use crate::probe::host::Root;
@@ -21,55 +22,6 @@ use crate::probe::{cancel, cuda, smoke};
 use crate::threads::{self, in_parallel, joined};
 
 const FRAME: Duration = Duration::from_millis(200);
-/// Of one speed's samples, this many are kept in the report.
-const TRACE_LENGTH: usize = 24;
-
-/// One GPU's run so far, which its tests and its watcher both add to.
-#[derive(Default)]
-pub struct State {
-    pub run: StressRun,
-    pub current: Option<StressTest>,
-    samples: BTreeMap<Measure, Vec<Sample>>,
-    latest_rate: Option<u64>,
-    launch_size: u32,
-    /// Each test with each size of launch that has run to its end.
-    kernels_finished: BTreeSet<(StressTest, u32)>,
-}
-
-pub struct Gpu<'a> {
-    pub device: &'a Device<'a>,
-    state: Mutex<State>,
-}
-
-impl Gpu<'_> {
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn is_halted(&self) -> bool {
-        cancel::signal().is_some() || self.state().run.halt.is_some()
-    }
-
-    /// Whether another process has begun to compute on it.
-    fn was_joined(&self) -> bool {
-        self.state().run.readings().iter().any(|reading| reading.processes > Some(1))
-    }
-
-    fn probe(&self) -> Probe {
-        Probe::Stress { ordinal: self.state().run.ordinal }
-    }
-
-    fn glimpse(&self) -> Glimpse {
-        let state = self.state();
-        Glimpse {
-            name: naming::gpus(&[self.device]),
-            test: state.current,
-            rate: state.latest_rate,
-            reading: state.run.readings().last().copied(),
-            has_wrong_data: state.run.has_wrong_data(),
-        }
-    }
-}
 
 struct Conductor<'a> {
     session: &'a Session<'a>,
@@ -92,7 +44,7 @@ pub fn all(
         let run = StressRun { ordinal: device.ordinal().unwrap_or_default(), spared, ..StressRun::default() };
         match spared {
             Some(_) => runs.push(run),
-            None => gpus.push(Gpu { device, state: Mutex::new(State { run, ..State::default() }) }),
+            None => gpus.push(Gpu::new(device, run)),
         }
     }
     let conductor = Conductor { session, root, load, gpus, start: Instant::now(), host_link: Mutex::default() };
@@ -284,45 +236,4 @@ fn end_of_copies(peers: &Peers, ordinal: u32) -> TestEnd {
         }
         Some(_) => TestEnd::CopyFailed,
     }
-}
-
-impl State {
-    fn begin(&mut self, test: StressTest) {
-        (self.current, self.latest_rate, self.launch_size) = (Some(test), None, 0);
-        self.run.results.push(TestResult { test, bytes: 0, end: None });
-    }
-
-    fn has_run_memory_kernels(&self) -> bool {
-        self.kernels_finished
-            .iter()
-            .any(|(test, _)| matches!(test, StressTest::Memory | StressTest::Copy | StressTest::Host))
-    }
-
-    fn take(&mut self, piece: Piece, start: Instant) {
-        let Some(result) = self.run.results.last_mut() else { return };
-        match piece {
-            Piece::Bytes(bytes) => result.bytes = bytes,
-            Piece::Launching(size) => self.launch_size = size,
-            Piece::KernelFinished => _ = self.kernels_finished.insert((result.test, self.launch_size)),
-            Piece::Sample(measure, rate) => {
-                self.kernels_finished.insert((result.test, self.launch_size));
-                self.latest_rate = Some(rate);
-                self.samples.entry(measure).or_default().push(Sample { at_ms: milliseconds(start.elapsed()), rate });
-            }
-            Piece::End(end) => result.end = Some(end),
-            Piece::Traits(_) | Piece::Peer(_) => {}
-        }
-    }
-}
-
-fn summed_up(State { run, samples, .. }: State) -> StressRun {
-    let speed = |(measure, samples): (Measure, Vec<Sample>)| {
-        let mut rates: Vec<u64> = samples.iter().map(|sample| sample.rate).collect();
-        rates.sort_unstable();
-        let is_link = matches!(measure, Measure::ToGpu | Measure::FromGpu);
-        let rate = rates[if is_link { rates.len() - 1 } else { rates.len() / 2 }];
-        let trace = samples.iter().step_by(samples.len().div_ceil(TRACE_LENGTH)).copied().collect();
-        Speed { measure, rate, samples: samples.len() as u64, trace }
-    };
-    StressRun { speeds: samples.into_iter().map(speed).collect(), ..run }
 }

@@ -1,12 +1,13 @@
 //! `stress`: loading every free GPU at once, while NVML watches each.
 //!
-//! This file, `conduct`, `watch` and `afterwards` run in the main process. The rest runs in workers.
+//! This file, `conduct`, `gpu`, `watch` and `afterwards` run in the main process. The rest runs in workers.
 
 mod afterwards;
 mod bench;
 mod burn;
 mod conduct;
 mod copies;
+mod gpu;
 mod job;
 mod memory;
 mod patterns;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::conduct::Gpu;
+use super::gpu::Gpu;
 use crate::facts::{Gap, Halt, Nvml, Probe, Reading, SensorLimits, Sensors, milliseconds};
 use crate::probe::cancel;
 use crate::probe::nvml::{Sensed, Sensing};
