@@ -4,6 +4,7 @@
 mod coverage;
 mod fold;
 mod hidden;
+mod rank;
 mod run;
 mod tenant;
 #[cfg(test)]

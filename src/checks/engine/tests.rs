@@ -1,7 +1,7 @@
 //! The engine's decisions, as tables.
 
 use super::fold::{Scene, fold};
-use super::weigh::{status_if_found, status_if_not_found};
+use super::rank::{status_if_found, status_if_not_found};
 use super::{Status, Verdict, verdict};
 use crate::checks::CheckId::{self, *};
 use crate::checks::symptoms::CauseStatus::{Confirmed, Possible, RuledOut};

@@ -1,19 +1,13 @@
-//! Ranking each symptom's causes by the evidence, and letting a symptom decide what matters.
+//! Letting a log's symptoms add findings, raise them and decide which of them matter.
 
-use std::cmp::Reverse;
-
+use super::rank::{Ranking, is_of_this_machine};
 use super::{CheckStatus, Status};
-use crate::checks::symptoms::{Cause, CauseStatus, Symptom, proven};
-use crate::checks::{Case, Certainty, CheckId, Detector, Finding, Fix, InPaste, Reported, RuledOutBy, Severity};
+use crate::checks::symptoms::{CauseStatus, Symptom, proven};
+use crate::checks::{Case, Certainty, CheckId, Detector, Finding, Fix, InPaste, Reported, Severity};
 use crate::collections::distinct;
-use crate::facts::{Chosen, Log, Nouns, Place, Platform, Target};
-use crate::question::{Command, Topic};
+use crate::facts::{Chosen, Log};
+use crate::question::Command;
 use crate::symptoms::{self, Interpretation};
-
-/// A symptom's first cause gets this many votes, its second half as many, and so on.
-const VOTES: usize = 60;
-/// For a cause that suits the place that the log comes from: more than a third place, less than a second.
-const VOTES_FOR_PLACE: usize = 25;
 
 /// Returns the symptoms, the one that began it first. Findings that they confirm become errors, and come first.
 pub fn weigh(case: &Case, log: &Log, findings: &mut Vec<Reported>, checks: &mut [CheckStatus]) -> Vec<Symptom> {
@@ -92,20 +86,6 @@ fn follows_another_rank(interpretation: &Interpretation, all: &[Interpretation])
     all.first().and_then(rank).zip(rank(interpretation)).is_some_and(|(first, own)| first != own)
 }
 
-/// False where the log names an environment, a driver or a kind of place that this machine does not have.
-fn is_of_this_machine(case: &Case, log: &Log) -> bool {
-    let Some(host) = &case.facts.host else { return true };
-    let has_other_driver =
-        log.pasted.driver.as_ref().zip(case.facts.driver_version()).is_some_and(|(pasted, own)| pasted != own);
-    let is_other_place = |place: &Place| match place {
-        Place::Container => host.container.is_none(),
-        Place::Job => host.job.is_none(),
-        Place::Wsl => host.platform != Platform::Wsl,
-        Place::AfterSuspend => false,
-    };
-    !log.is_site_absent && !has_other_driver && !log.places.iter().any(is_other_place)
-}
-
 /// Adds the findings that pasted output gives, and returns what it settles.
 fn read_paste(
     case: &Case,
@@ -135,124 +115,6 @@ fn read_paste(
         }
     }
     settled
-}
-
-struct Ranking<'a> {
-    case: &'a Case<'a>,
-    log: &'a Log,
-    interpretations: &'a [Interpretation<'a>],
-    settled_by_paste: Vec<(CheckId, CauseStatus)>,
-    is_of_here: bool,
-    findings: &'a [Reported],
-    checks: &'a [CheckStatus],
-}
-
-impl Ranking<'_> {
-    fn symptom(&self, interpretation: &Interpretation) -> Symptom {
-        let Interpretation { sighting, meaning, causes: usual, .. } = interpretation;
-        let is_root = |finding: &&Reported| usual.iter().any(|id| finding.explains.contains(id));
-        let roots = self.findings.iter().filter(is_root).map(|finding| finding.check).filter(|id| !usual.contains(id));
-        let proven = proven::cause(self.case, interpretation);
-        let ids = distinct(roots.chain(proven).chain(usual.iter().copied()));
-        let mut causes: Vec<Cause> = ids
-            .into_iter()
-            .map(|check| Cause {
-                check,
-                status: if Some(check) == proven {
-                    CauseStatus::Confirmed
-                } else {
-                    self.status(check, &sighting.nouns)
-                },
-            })
-            .collect();
-        causes.sort_by_key(|cause| {
-            let has_passed = self.checks.iter().any(|check| check.id == cause.check && check.status == Status::Passed);
-            let is_other_messages = self.findings.iter().any(|it| it.check == cause.check && it.is_from_message)
-                && proven.is_some_and(|own| own != cause.check);
-            (
-                cause.status,
-                is_other_messages,
-                self.place_among_findings(cause.check),
-                has_passed && self.is_of_here,
-                Reverse(self.votes(cause.check)),
-            )
-        });
-        Symptom {
-            line: sighting.line,
-            text: sighting.text.to_string(),
-            times: sighting.times,
-            meaning: meaning.clone(),
-            nouns: sighting.nouns.clone(),
-            causes,
-        }
-    }
-
-    fn status(&self, id: CheckId, nouns: &Nouns) -> CauseStatus {
-        if let Some(&(_, status)) = self.settled_by_paste.iter().find(|(settled, _)| *settled == id) {
-            return status;
-        }
-        let is_of_target = matches!(id.check().topic, Topic::Builds | Topic::Libraries | Topic::Compiling);
-        let is_of_other_thing = |finding: &Reported| {
-            is_of_target
-                && finding.explains.is_empty()
-                && !finding.is_from_message
-                && !proven::is_about(finding, nouns)
-                && nouns.library.is_some()
-        };
-        let found = self.findings.iter().filter(|finding| finding.includes(id));
-        if let Some(status) = found
-            .map(
-                |finding| if is_of_other_thing(finding) { CauseStatus::Possible } else { status_if_found(id, finding) },
-            )
-            .min()
-        {
-            return status;
-        }
-        // A target's checks rule something out only if that target is known to be the one that failed.
-        let is_the_target = |target: &Target| matches!(target.chosen, Chosen::Named | Chosen::Process);
-        let was_examined = self.case.facts.targets.iter().flatten().any(is_the_target)
-            && nouns.library.is_none()
-            && nouns.symbol.is_none()
-            && nouns.package.is_none();
-        if !self.is_of_here || (is_of_target && !was_examined) {
-            return CauseStatus::Possible;
-        }
-        let status = self.checks.iter().find(|check| check.id == id).map(|check| check.status);
-        status_if_not_found(id, status, self.case.question.assumed.is_some(), self.case.has_sign_of_gpu())
-    }
-
-    fn place_among_findings(&self, id: CheckId) -> usize {
-        let mut telling =
-            self.findings.iter().filter(|finding| finding.is_problem() || finding.check.check().as_cause.note_confirms);
-        telling.position(|finding| finding.check == id).unwrap_or(usize::MAX)
-    }
-
-    /// A cause that several symptoms share, or that another one puts first, is likelier.
-    fn votes(&self, id: CheckId) -> usize {
-        let ranks = self.interpretations.iter().filter_map(|other| other.causes.iter().position(|&cause| cause == id));
-        let suits_place = id.check().as_cause.likelier_in.is_some_and(|place| self.log.places.contains(&place));
-        ranks.map(|rank| VOTES / (rank + 1)).sum::<usize>() + if suits_place { VOTES_FOR_PLACE } else { 0 }
-    }
-}
-
-pub fn status_if_found(id: CheckId, finding: &Reported) -> CauseStatus {
-    let is_telling = finding.is_problem() || id.check().as_cause.note_confirms;
-    if is_telling && finding.certainty != Certainty::Possible { CauseStatus::Confirmed } else { CauseStatus::Possible }
-}
-
-/// `status` is `None` for a check that did not run.
-pub fn status_if_not_found(id: CheckId, status: Option<Status>, is_assumed: bool, has_gpu: bool) -> CauseStatus {
-    let check = id.check();
-    let can_be_ruled_out = match check.as_cause.ruled_out_by {
-        RuledOutBy::Nothing => false,
-        RuledOutBy::PassOnThisMachine => !is_assumed,
-        RuledOutBy::PassOnAnyHardware => true,
-    };
-    // A check of a target may not apply only because the wrong target was judged.
-    let is_of_machine = !matches!(check.topic, Topic::Builds | Topic::Libraries | Topic::Compiling);
-    let is_cleared =
-        status == Some(Status::Passed) || (status == Some(Status::NotApplicable) && is_of_machine && has_gpu);
-    if can_be_ruled_out && is_cleared { CauseStatus::RuledOut } else { CauseStatus::Possible }
 }
 
 /// A note or warning that is a symptom's confirmed first cause is an error.
