@@ -2,6 +2,7 @@
 //! so a saved report gives the same findings anywhere.
 
 pub mod builds;
+mod cleared;
 mod compiling;
 mod containers;
 mod definition;
@@ -24,6 +25,7 @@ pub mod symptoms;
 pub mod view;
 mod watched;
 
+pub use cleared::cleared;
 pub use definition::{AlsoJudges, AsCause, Check, Detector, InPaste, Notes, RuledOutBy, Source};
 pub use engine::{CheckStatus, Conclusion, Diagnosis, Status, Verdict, diagnose};
 pub use finding::{Certainty, Evidence, Finding, Fix, Reported, Severity, Who};

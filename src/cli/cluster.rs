@@ -93,17 +93,12 @@ impl ClusterArguments {
         };
         output::deliver(text, &self.output, false)?;
         probe::cancel::signal().into_iter().for_each(probe::die_of);
-        let is_whole = reports.damaged.is_empty()
-            && reports
-                .nodes
-                .iter()
-                .all(|node| node.verdict.as_ref().is_ok_and(|verdict| *verdict != Verdict::Incomplete));
         Ok(match (fleet.verdict, self.fail_on) {
             (Verdict::Error, FailOn::Error | FailOn::Warning) | (Verdict::Warning, FailOn::Warning) => {
                 ExitStatus::ProblemFound
             }
-            _ if is_whole => ExitStatus::Clean,
-            _ => ExitStatus::CouldNotTell,
+            _ if fleet.has_unseen => ExitStatus::CouldNotTell,
+            _ => ExitStatus::Clean,
         })
     }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::checks::view::Judged;
+use crate::checks::view::{Judged, code_names, holds_no_cuda_code};
 use crate::checks::{Case, builds};
 use crate::cuda::fit::Fit;
 use crate::cuda::{Capability, DriverVersion, PythonVersion, releases};
@@ -21,15 +21,12 @@ pub struct TargetEntry<'a> {
 
 impl<'a> TargetEntry<'a> {
     pub fn new(target: &'a Target) -> Self {
-        let is_fully_read =
-            target.complete && target.unread.is_empty() && target.refusal.is_none() && target.script.is_none();
         Self {
             path: &target.path,
             chosen: target.chosen,
             python_version: target.python.as_ref().and_then(|python| python.version),
             unread: &target.unread,
-            holds_no_cuda_code: is_fully_read
-                && target.builds.iter().all(|it| it.cuda.is_none() && it.files.iter().all(|it| it.fatbins.is_empty())),
+            holds_no_cuda_code: holds_no_cuda_code(target),
         }
     }
 }
@@ -79,20 +76,15 @@ pub struct FitEntry {
 pub fn entries<'a>(case: &Case<'a>) -> Vec<BuildEntry<'a>> {
     let entry = |judged: &Judged<'a>| {
         let build = judged.build;
-        let names = |is_ptx| {
-            let mut names: Vec<String> =
-                judged.all_code().iter().filter(|it| it.is_ptx() == is_ptx).map(|it| it.name()).collect();
-            names.dedup();
-            names
-        };
+        let code = judged.all_code();
         BuildEntry {
             name: &build.name,
             version: judged.version(),
             path: &build.path,
             backend: build.backend,
             cuda_version: judged.cuda(),
-            sass: names(false),
-            ptx: names(true),
+            sass: code_names(&code, false),
+            ptx: code_names(&code, true),
             min_driver: judged.oldest_driver(),
             fits: fits(case, judged),
             compiles_at_run_time: build.compiles_at_run_time,
@@ -111,8 +103,7 @@ pub fn entries<'a>(case: &Case<'a>) -> Vec<BuildEntry<'a>> {
             title: judged.name(),
             code_summary: (!judged.core_code().is_empty()).then(|| judged.code_summary()),
             is_main: judged.is_framework() || build.kind == BuildKind::File,
-            driver_is_too_old: judged.driver(&case.hardware).zip(build.cuda).and_then(|(it, cuda)| it.runs(cuda))
-                == Some(false),
+            driver_is_too_old: judged.is_driver_too_old(&case.hardware),
         }
     };
     builds::all(case).iter().map(entry).collect()

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::checks::view::Device;
-use crate::checks::{Absence, Case, CheckId, Diagnosis};
+use crate::checks::view::{Device, Smoke};
+use crate::checks::{Absence, Case, CheckId, Diagnosis, cleared};
 use crate::cuda::{Capability, PciAddress};
-use crate::facts::{ComputeMode, Condition, GpuProcess, NodeAccess, SmokeStep, TimedStep};
+use crate::facts::{Condition, GpuProcess, SmokeStep, TimedStep};
 use crate::question::Topic;
 
 #[derive(Serialize, JsonSchema)]
@@ -63,20 +63,11 @@ impl DeviceEntry<'_> {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Smoke {
-    Passed,
-    Failed,
-    NotRun,
-}
-
 pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a>> {
     let entry = |device: &Device<'a>| {
         let run = case.devices.smoke_run(device).filter(|_| case.question.covers(Topic::Smoke));
         let condition = device.condition();
         let link = condition.filter(|_| !device.is_integrated());
-        let was_started = run.filter(|run| run.withheld.is_none());
         let is_parent = |other: &&Device| {
             other.instance.is_none() && other.nvml_index() == device.nvml_index() && other.pci() == device.pci()
         };
@@ -102,15 +93,7 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
                 .filter(|_| device.instance.is_none())
                 .and_then(|gpu| gpu.utilisation_percent.get()),
             processes: device.processes(),
-            smoke: match was_started {
-                Some(run)
-                    if !case.is_usable(device) || run.failure.as_ref().is_some_and(|it| !it.is_mapping_refused()) =>
-                {
-                    Smoke::Failed
-                }
-                Some(run) if run.complete => Smoke::Passed,
-                _ => Smoke::NotRun,
-            },
+            smoke: Smoke::of(case, device, run),
             smoke_stopped_at: run.and_then(|run| run.failure.as_ref().map(|failure| failure.step).or(run.unfinished)),
             smoke_not_run_because: run
                 .filter(|run| !run.complete && (run.withheld.is_some() || case.is_usable(device)))
@@ -134,18 +117,4 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
         }
     };
     case.devices.iter().map(entry).collect()
-}
-
-fn cleared(case: &Case, diagnosis: &Diagnosis, device: &Device) -> Vec<&'static str> {
-    let is_blamed = |id| diagnosis.findings.iter().any(|it| it.check == id && it.devices.contains(&device.id));
-    let has_link = !device.is_integrated() && device.condition().is_some_and(|it| it.link_width.known().is_some());
-    let steps = case.devices.smoke_run(device).map_or(&[][..], |run| &run.steps);
-    let suspects = [
-        ("permissions", device.in_kernel.is_some_and(|gpu| gpu.node == Some(NodeAccess::Granted))),
-        ("compute mode", device.compute_mode() == Some(ComputeMode::Shared)),
-        ("PCIe link", has_link && !is_blamed(CheckId::PcieLinkDegraded)),
-        ("host mapping", steps.iter().any(|it| it.step == SmokeStep::MapHostMemory)),
-    ];
-    let is_judged = case.question.covers(Topic::Health) && device.is_visible();
-    suspects.into_iter().filter(|(_, is_clear)| *is_clear && is_judged).map(|(name, _)| name).collect()
 }

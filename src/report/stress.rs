@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::checks::stress::result::{StressResult, result_of};
 use crate::checks::stress::figures::{self, Figure, SlowAgainst};
 use crate::checks::stress::{Stressed, peer_figures, stressed};
-use crate::checks::{Case, CheckId, Reported, Severity};
+use crate::checks::{Case, Reported};
 use crate::facts::{Measure, Reading, Sample, Speed, StressTest};
 use crate::question::Topic;
 use crate::text::english;
@@ -46,16 +47,6 @@ pub struct StressedGpu<'a> {
     pub pcie_replays: Option<u64>,
     pub xids: Option<&'a [u32]>,
     pub readings: &'a [Reading],
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum StressResult {
-    Passed,
-    Slow,
-    Failed,
-    Incomplete,
-    NotTested,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -159,23 +150,6 @@ pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'
         gpus: stressed(case).into_iter().filter_map(of_gpu).collect(),
         peers: peer_figures::all(case).into_iter().map(of_pair).collect(),
     })
-}
-
-/// `--ignore` changes the verdict, and not what happened to a GPU.
-fn result_of(gpu: Stressed, was_cancelled: bool, findings: &[Reported]) -> StressResult {
-    let own = || findings.iter().filter(|finding| finding.devices.contains(&gpu.device.id));
-    let is_cut_short = gpu.run.results.iter().any(|result| result.end.is_none());
-    if gpu.run.spared.is_some() {
-        StressResult::NotTested
-    } else if own().any(|finding| finding.severity == Severity::Error) {
-        StressResult::Failed
-    } else if was_cancelled || is_cut_short || !gpu.has_answer() || own().any(|finding| finding.leaves_incomplete) {
-        StressResult::Incomplete
-    } else if own().any(|finding| finding.includes(CheckId::GpuSlow) || finding.includes(CheckId::LinkSlow)) {
-        StressResult::Slow
-    } else {
-        StressResult::Passed
-    }
 }
 
 impl StressEntry<'_> {

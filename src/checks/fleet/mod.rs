@@ -19,6 +19,8 @@ pub struct OddNodes<'a> {
 
 pub struct FleetDiagnosis<'a> {
     pub verdict: Verdict,
+    /// Some node or report was not fully checked, which the verdict does not say where another is broken.
+    pub has_unseen: bool,
     /// Each with the nodes that have it, errors first.
     pub findings: Vec<(NodeFinding, Vec<&'a str>)>,
 }
@@ -52,8 +54,8 @@ pub fn diagnose<'a>(nodes: &[&'a Node], has_unread: bool, ignore: &[CheckId]) ->
     });
 
     let is_unseen = |node: &&Node| matches!(node.verdict, Err(_) | Ok(Verdict::Incomplete));
-    let is_incomplete = has_unread || nodes.is_empty() || nodes.iter().any(is_unseen);
+    let has_unseen = has_unread || nodes.iter().any(is_unseen);
     let is_broken = nodes.iter().any(|node| node.verdict == Ok(Verdict::Error));
     let worst = if is_broken { Some(Severity::Error) } else { findings.first().map(|_| Severity::Warning) };
-    FleetDiagnosis { verdict: verdict(worst, is_incomplete), findings }
+    FleetDiagnosis { verdict: verdict(worst, has_unseen || nodes.is_empty()), has_unseen, findings }
 }

@@ -5,6 +5,7 @@ pub mod fleet;
 pub mod incomplete;
 mod limits;
 pub mod peer_figures;
+pub mod result;
 pub mod slow;
 pub mod wrong;
 

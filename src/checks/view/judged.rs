@@ -147,12 +147,8 @@ impl<'a> Judged<'a> {
 
     /// `sm_37 sm_50 sm_60 sm_70, no PTX`.
     pub fn code_summary(&self) -> String {
-        let names = |is_ptx| {
-            let mut names: Vec<String> =
-                self.core_code().iter().filter(|it| it.is_ptx() == is_ptx).map(|it| it.name()).collect();
-            names.dedup();
-            Some(names.join(" ")).filter(|names| !names.is_empty())
-        };
+        let code = self.core_code();
+        let names = |is_ptx| Some(code_names(&code, is_ptx).join(" ")).filter(|names| !names.is_empty());
         let sass = names(false).unwrap_or_else(|| "no machine code".to_owned());
         format!("{sass}, {}", names(true).map_or_else(|| "no PTX".to_owned(), |ptx| format!("PTX {ptx}")))
     }
@@ -198,6 +194,10 @@ impl<'a> Judged<'a> {
         self.own_driver.as_ref().or(hardware.driver.as_ref())
     }
 
+    pub fn is_driver_too_old(&self, hardware: &Hardware) -> bool {
+        self.driver(hardware).zip(self.build.cuda).is_some_and(|(driver, cuda)| driver.runs(cuda) == Some(false))
+    }
+
     /// How many of its fatbins with kernels load on `gpu`, and how many there are.
     pub fn coverage(&self, gpu: Capability) -> (u64, u64) {
         let kernels = self.fatbins.iter().filter(|fatbins| fatbins.role == Role::Kernels);
@@ -219,4 +219,19 @@ impl<'a> Judged<'a> {
         let for_ptx = ptx_alone.and_then(releases::first_with_ptx).and_then(releases::paired_driver);
         self.build.cuda.and_then(releases::oldest_driver).max(for_ptx)
     }
+}
+
+/// The names of the PTX among `code`, or else of the machine code, each once.
+pub fn code_names(code: &BTreeSet<Code>, is_ptx: bool) -> Vec<String> {
+    let mut names: Vec<String> = code.iter().filter(|code| code.is_ptx() == is_ptx).map(|code| code.name()).collect();
+    names.dedup();
+    names
+}
+
+/// That can be said only of a target that was read in full.
+pub fn holds_no_cuda_code(target: &Target) -> bool {
+    let is_fully_read =
+        target.complete && target.unread.is_empty() && target.refusal.is_none() && target.script.is_none();
+    let has_none = |build: &Build| build.cuda.is_none() && build.files.iter().all(|file| file.fatbins.is_empty());
+    is_fully_read && target.builds.iter().all(has_none)
 }

@@ -14,6 +14,7 @@ mod judged;
 pub mod naming;
 mod ownership;
 pub mod partitions;
+mod smoke;
 pub mod topology;
 
 pub use absence::Absence;
@@ -21,5 +22,6 @@ pub use case::{Case, Machine};
 pub use device::{Device, Instance};
 pub use devices::Devices;
 pub use hardware::{Gpu, Hardware};
-pub use judged::Judged;
+pub use judged::{Judged, code_names, holds_no_cuda_code};
 pub use ownership::Ownership;
+pub use smoke::Smoke;

@@ -22,6 +22,8 @@ use folder::Reports;
 pub struct Fleet<'a> {
     pub schema_version: u32,
     pub verdict: Verdict,
+    #[serde(skip)]
+    pub has_unseen: bool,
     pub summary: String,
     /// Broken ones first.
     pub nodes: Vec<NodeEntry<'a>>,
@@ -75,7 +77,7 @@ impl<'a> Fleet<'a> {
         let Reports { nodes, damaged, other_files } = reports;
         let mut sorted: Vec<&Node> = nodes.iter().collect();
         sorted.sort_by_key(|node| hostlist::sort_key(&node.name));
-        let FleetDiagnosis { verdict, findings } = fleet::diagnose(&sorted, !damaged.is_empty(), ignore);
+        let FleetDiagnosis { verdict, has_unseen, findings } = fleet::diagnose(&sorted, !damaged.is_empty(), ignore);
         let with_hostlist = |(finding, nodes): (NodeFinding, Vec<&'a str>)| FleetFinding {
             finding,
             hostlist: hostlist::compress(nodes.iter().copied()),
@@ -95,6 +97,7 @@ impl<'a> Fleet<'a> {
         Self {
             schema_version: SCHEMA_VERSION,
             verdict,
+            has_unseen,
             summary: summary(&nodes, &findings, damaged, other_files.len()),
             nodes,
             findings,

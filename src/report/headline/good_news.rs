@@ -6,7 +6,7 @@ use crate::facts::Backend;
 use crate::question::{Command, Topic};
 use crate::report::Report;
 use crate::report::builds::BuildEntry;
-use crate::report::devices::Smoke;
+use crate::checks::view::Smoke;
 use crate::text::{english, file_name};
 
 const NO_TARGET: &str = "no target was named, and no Python was found";

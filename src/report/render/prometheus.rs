@@ -3,11 +3,12 @@
 
 use std::fmt::Display;
 
+use crate::checks::stress::result::StressResult;
 use crate::checks::{Severity, Status, Verdict};
 use crate::facts::Measure;
 use crate::report::Report;
 use crate::report::devices::DeviceEntry;
-use crate::report::stress::{FigureEntry, StressEntry, StressResult, StressedGpu};
+use crate::report::stress::{FigureEntry, StressEntry, StressedGpu};
 use crate::text::terminal::printable;
 
 type Sample<'a, V> = (Vec<(&'static str, &'a str)>, V);

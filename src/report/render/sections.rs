@@ -1,5 +1,6 @@
 //! The tables and lists that text and Markdown both show, as rows of plain strings.
 
+use crate::checks::view::Smoke;
 use crate::checks::view::gaps::Unseen;
 use crate::checks::{self, Absence, Notes, Reported, Status, Verdict, Who};
 use crate::collections::grouped;
@@ -10,7 +11,7 @@ use crate::facts::{Backend, Chosen, LibraryCopy};
 use crate::question::{Command, Topic};
 use crate::report::Report;
 use crate::report::builds::{BuildEntry, FitEntry};
-use crate::report::devices::{DeviceEntry, Smoke};
+use crate::report::devices::DeviceEntry;
 use crate::report::libraries::LibraryEntry;
 use crate::report::partitions::PartitionEntry;
 use crate::text::english::{self, agree};

@@ -1,12 +1,13 @@
 //! The figures of `stress`, as text and Markdown both show them.
 
+use crate::checks::stress::result::StressResult;
 use super::sections::Table;
 use crate::checks::stress::UNPROVEN;
 use crate::collections::{distinct, grouped};
 use crate::cuda::gpu_models::without_brand;
 use crate::facts::{Measure, StressTest};
 use crate::report::Report;
-use crate::report::stress::{FigureEntry, PeerEntry, StressEntry, StressResult, StressedGpu};
+use crate::report::stress::{FigureEntry, PeerEntry, StressEntry, StressedGpu};
 use crate::text::english;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
