@@ -4,13 +4,16 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::stress::StressEntry;
+use crate::checks::stress::figures::NEAR_TWINS;
+use crate::cuda::libraries::is_driver;
 use super::Report;
 use super::devices::DeviceEntry;
 use super::topology::Topology;
 use crate::checks::CheckId;
 use crate::collections::grouped;
 use crate::cuda::gpu_models::without_brand;
-use crate::facts::{Host, Limit};
+use crate::facts::{Host, Limit, Measure};
 use crate::question::Topic;
 use crate::text::english::{self, tally};
 use crate::text::shell::quoted;
@@ -127,13 +130,13 @@ fn values(area: Area, report: &Report, other: &Report) -> Option<Values> {
             ])
         }
         Area::Gpus => {
-            let speeds = report.stress.as_ref().zip(other.stress.as_ref()).map(|(own, other)| own.speeds_unlike(other));
+            let speeds = report.stress.as_ref().zip(other.stress.as_ref()).map(|(own, other)| speeds_unlike(own, other));
             [gpus(report, report.devices.as_ref()?), speeds.unwrap_or_default()].concat()
         }
         Area::Builds => builds(report)?,
         Area::Libraries => {
             let libraries =
-                report.libraries.iter().flatten().filter(|it| !crate::cuda::libraries::is_driver(it.soname));
+                report.libraries.iter().flatten().filter(|it| !is_driver(it.soname));
             report.libraries.as_ref()?;
             // Without a version, its path is all that tells one copy from another.
             libraries
@@ -169,6 +172,34 @@ fn gpus(report: &Report, devices: &[DeviceEntry]) -> Values {
         ("power limit", kinds(&|it| Some(format!("{} W", it.power_limit_watts?)))),
         ("pairs joined by", report.topology.as_ref().and_then(|it| it.summary.clone())),
     ])
+}
+
+/// What is typical of each measure here, the median over the GPUs or pairs.
+fn typical_rates(stress: &StressEntry) -> Vec<(&'static str, Measure, f64)> {
+    let median = |mut rates: Vec<u64>| {
+        rates.sort_unstable();
+        rates.get(rates.len() / 2).map(|&rate| rate as f64)
+    };
+    let of_measure = |measure: Measure| {
+        let finished = stress.gpus.iter().filter(|gpu| gpu.passed.contains(&measure.test()));
+        let rates = finished.filter_map(|gpu| Some(gpu.figure(measure)?.figure.per_second));
+        Some((measure.name(), measure, median(rates.collect())?))
+    };
+    let peers = median(stress.peers.iter().map(|pair| pair.figure.per_second).collect());
+    let own = [Measure::Memory, Measure::Fp32, Measure::Tensor, Measure::ToGpu, Measure::FromGpu];
+    own.into_iter().filter_map(of_measure).chain(peers.map(|rate| ("peer copy", Measure::Memory, rate))).collect()
+}
+
+/// Each speed by name. Two runs never agree exactly, so one within a tenth of `other`'s is left out.
+fn speeds_unlike(stress: &StressEntry, other: &StressEntry) -> Values {
+    let theirs = typical_rates(other);
+    let is_unlike = |(name, _, rate): &(&str, Measure, f64)| {
+        theirs.iter().any(|(their_name, _, their)| {
+            their_name == name && rate.min(*their) < NEAR_TWINS * rate.max(*their)
+        })
+    };
+    let unlike = typical_rates(stress).into_iter().filter(is_unlike);
+    unlike.map(|(name, measure, rate)| (format!("{name} speed"), measure.with_unit(rate))).collect()
 }
 
 fn builds(report: &Report) -> Option<Values> {

@@ -91,6 +91,20 @@ pub struct DriverEntry {
     pub assumed: bool,
 }
 
+impl DriverEntry {
+    /// `running` is the version in the kernel, which is known even where CUDA did not start.
+    fn new(case: &Case, running: Option<&DriverVersion>) -> Option<Self> {
+        match &case.hardware.driver {
+            Some(driver) => Some(Self {
+                version: driver.version.as_ref().or(running).cloned(),
+                cuda_version: driver.cuda,
+                assumed: case.hardware.is_assumed,
+            }),
+            None => Some(Self { version: Some(running?.clone()), cuda_version: None, assumed: false }),
+        }
+    }
+}
+
 impl<'a> Report<'a> {
     pub fn new(facts: &'a Facts, question: &'a Question) -> Self {
         let case = Case::new(facts, question);
@@ -108,25 +122,7 @@ impl<'a> Report<'a> {
             conclusion: diagnosis.conclusion,
             summary: String::new(),
             usable_gpus: case.usable_gpus().filter(|_| asked_driver),
-            driver: case
-                .hardware
-                .driver
-                .as_ref()
-                .map(|driver| DriverEntry {
-                    version: driver
-                        .version
-                        .clone()
-                        .or_else(|| facts.driver_version().filter(|_| asked_driver).cloned()),
-                    cuda_version: driver.cuda,
-                    assumed: case.hardware.is_assumed,
-                })
-                .or_else(|| {
-                    Some(DriverEntry {
-                        version: Some(facts.driver_version().filter(|_| asked_driver)?.clone()),
-                        cuda_version: None,
-                        assumed: false,
-                    })
-                }),
+            driver: DriverEntry::new(&case, facts.driver_version().filter(|_| asked_driver)),
             devices: asked_driver.then(|| devices::entries(&case, &diagnosis)),
             topology: Topology::new(&case).filter(|_| asked_driver),
             targets: targets.map(|targets| targets.iter().map(TargetEntry::new).collect()),

@@ -9,7 +9,6 @@ use crate::checks::stress::{Stressed, peer_figures, stressed};
 use crate::checks::{Case, Reported};
 use crate::facts::{Measure, Reading, Sample, Speed, StressTest};
 use crate::question::Topic;
-use crate::text::english;
 
 #[derive(Serialize, JsonSchema)]
 pub struct StressEntry<'a> {
@@ -150,57 +149,4 @@ pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'
         gpus: stressed(case).into_iter().filter_map(of_gpu).collect(),
         peers: peer_figures::all(case).into_iter().map(of_pair).collect(),
     })
-}
-
-impl StressEntry<'_> {
-    /// The report's first line, when no problem was found.
-    pub fn good_news(&self) -> String {
-        let passed: Vec<&StressedGpu> = self.gpus.iter().filter(|gpu| gpu.result == StressResult::Passed).collect();
-        let was_run = |test: &&StressTest| passed.iter().any(|gpu| gpu.passed.contains(test));
-        let names: Vec<&str> = self.tests.iter().filter(was_run).map(|test| test.name()).collect();
-        let tests = if self.tests == StressTest::ALL {
-            format!("{:.0} s of stress", self.seconds)
-        } else {
-            format!("the {} {}", english::list(&names), english::agree(&names, "test", "tests"))
-        };
-        let is_compared = |gpu: &&StressedGpu| {
-            let mut figures = gpu.figures.iter().map(|own| &own.figure);
-            figures.any(|it| it.not_judged_because.is_none() && it.limit_per_second.or(it.twins_per_second).is_some())
-        };
-        let speed = if passed.iter().all(is_compared) {
-            english::agree(&passed, ", and is not slow", ", and none is slow")
-        } else {
-            ""
-        };
-        let noun = if passed.iter().any(|gpu| gpu.device.contains("mig")) { "device" } else { "GPU" };
-        format!("{} passed {tests}{speed}", english::count(passed.len(), noun))
-    }
-
-    /// For `diff`: what is typical of each measure here, the median over the GPUs or pairs.
-    fn typical_rates(&self) -> Vec<(&'static str, Measure, f64)> {
-        let median = |mut rates: Vec<u64>| {
-            rates.sort_unstable();
-            rates.get(rates.len() / 2).map(|&rate| rate as f64)
-        };
-        let of_measure = |measure: Measure| {
-            let finished = self.gpus.iter().filter(|gpu| gpu.passed.contains(&measure.test()));
-            let rates = finished.filter_map(|gpu| Some(gpu.figure(measure)?.figure.per_second));
-            Some((measure.name(), measure, median(rates.collect())?))
-        };
-        let peers = median(self.peers.iter().map(|pair| pair.figure.per_second).collect());
-        let own = [Measure::Memory, Measure::Fp32, Measure::Tensor, Measure::ToGpu, Measure::FromGpu];
-        own.into_iter().filter_map(of_measure).chain(peers.map(|rate| ("peer copy", Measure::Memory, rate))).collect()
-    }
-
-    /// Each speed by name. Two runs never agree exactly, so one within a tenth of `other`'s is left out.
-    pub fn speeds_unlike(&self, other: &Self) -> Vec<(String, String)> {
-        let theirs = other.typical_rates();
-        let is_unlike = |(name, _, rate): &(&str, Measure, f64)| {
-            theirs.iter().any(|(their_name, _, their)| {
-                their_name == name && rate.min(*their) < figures::NEAR_TWINS * rate.max(*their)
-            })
-        };
-        let unlike = self.typical_rates().into_iter().filter(is_unlike);
-        unlike.map(|(name, measure, rate)| (format!("{name} speed"), measure.with_unit(rate))).collect()
-    }
 }

@@ -1,8 +1,10 @@
 //! What can be said when no problem was found.
 
+use crate::checks::stress::result::StressResult;
+use crate::report::stress::{StressEntry, StressedGpu};
 use crate::checks::{Case, CheckId, Status};
 use crate::cuda::fit::Fit;
-use crate::facts::Backend;
+use crate::facts::{Backend, StressTest};
 use crate::question::{Command, Topic};
 use crate::report::Report;
 use crate::report::builds::BuildEntry;
@@ -28,7 +30,7 @@ pub fn of(report: &Report, case: &Case) -> String {
             let gpus = devices.filter(|device| !device.is_instance() && device.absence.is_none()).count();
             format!("no fault was found on {}", english::count(gpus, "GPU"))
         }
-        Command::Stress => report.stress.as_ref().map(|stress| stress.good_news()).unwrap_or_default(),
+        Command::Stress => report.stress.as_ref().map(of_stress).unwrap_or_default(),
         Command::Libs => of_libraries(report),
         Command::Doctor | Command::Devices | Command::Smoke | Command::Compat | Command::Run => {
             if report.question.covers(Topic::Devices) { of_machine(report, case) } else { of_builds(report, case) }
@@ -52,6 +54,28 @@ fn of_libraries(report: &Report) -> String {
         1 => "1 CUDA library loads, with no conflict".to_owned(),
         count => format!("{count} CUDA libraries load, with no conflict"),
     }
+}
+
+fn of_stress(stress: &StressEntry) -> String {
+    let passed: Vec<&StressedGpu> = stress.gpus.iter().filter(|gpu| gpu.result == StressResult::Passed).collect();
+    let was_run = |test: &&StressTest| passed.iter().any(|gpu| gpu.passed.contains(test));
+    let names: Vec<&str> = stress.tests.iter().filter(was_run).map(|test| test.name()).collect();
+    let tests = if stress.tests == StressTest::ALL {
+        format!("{:.0} s of stress", stress.seconds)
+    } else {
+        format!("the {} {}", english::list(&names), english::agree(&names, "test", "tests"))
+    };
+    let is_compared = |gpu: &&StressedGpu| {
+        let mut figures = gpu.figures.iter().map(|own| &own.figure);
+        figures.any(|it| it.not_judged_because.is_none() && it.limit_per_second.or(it.twins_per_second).is_some())
+    };
+    let speed = if passed.iter().all(is_compared) {
+        english::agree(&passed, ", and is not slow", ", and none is slow")
+    } else {
+        ""
+    };
+    let noun = if passed.iter().any(|gpu| gpu.device.contains("mig")) { "device" } else { "GPU" };
+    format!("{} passed {tests}{speed}", english::count(passed.len(), noun))
 }
 
 fn cuda_builds<'a>(report: &'a Report) -> Vec<&'a BuildEntry<'a>> {
@@ -132,9 +156,8 @@ fn working(visible: usize, passed: usize, noun: &str, was_test_asked: bool) -> S
 }
 
 pub fn on_login_node(report: &Report, case: &Case, place: String) -> String {
-    let builds = report.builds.iter().flatten().filter(|build| build.backend == Backend::Cuda);
     let fitting: Vec<&BuildEntry> =
-        builds.filter(|build| build.fits.iter().all(|entry| entry.fit <= Fit::Jit)).collect();
+        cuda_builds(report).into_iter().filter(|build| build.fits.iter().all(|entry| entry.fit <= Fit::Jit)).collect();
     if fitting.is_empty() || !case.hardware.is_choice || case.hardware.gpus.is_empty() {
         return place;
     }
