@@ -1,6 +1,6 @@
 //! The readings of the GPUs and the host, as text and Markdown both show them.
 
-use super::sections::Table;
+use super::table::{Table, or_dash};
 use crate::checks::CheckId;
 use crate::collections::grouped;
 use crate::cuda::gpu_models::without_brand;
@@ -11,7 +11,6 @@ use crate::text::english;
 
 /// A dash is a reading that the GPU does not give.
 pub fn readings(report: &Report) -> Option<Table> {
-    let or_dash = |value: Option<String>| value.unwrap_or_else(|| "-".to_owned());
     let row = |it: &DeviceEntry| {
         [
             it.nvml_index.map(|index| index.to_string()),

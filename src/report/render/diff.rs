@@ -1,7 +1,7 @@
 //! The differences between two reports, for people.
 
 use super::markdown::{self, escaped};
-use super::sections::Table;
+use super::table::Table;
 use super::text::{BOLD, WIDTH, labelled, wrapped};
 use crate::collections::grouped;
 use crate::report::diff::{Area, Diff, Difference};

@@ -1,6 +1,6 @@
 //! What happened, as text and Markdown both show it: a log's symptoms, and a watched command's use of the machine.
 
-use super::sections::Table;
+use super::table::{Table, or_dash};
 use crate::checks::symptoms::{Cause, CauseStatus, Symptom};
 use crate::cuda::gpu_models::without_brand;
 use crate::facts::Tracing;
@@ -61,7 +61,7 @@ pub fn gpu_use(report: &Report) -> Option<Table> {
             gpu.peak_memory_bytes.map(english::size),
             gpu.peak_utilisation_percent.map(|percent| format!("{percent}%")),
         ]
-        .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
+        .map(or_dash)
         .to_vec()
     };
     let rows: Vec<Vec<String>> = report.command.as_ref()?.gpus.iter().map(row).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::markdown::{self, escaped};
-use super::sections::Table;
+use super::table::{Table, or_dash};
 use super::text::{self, BOLD, WIDTH, wrapped};
 use crate::checks::CheckId;
 use crate::checks::fleet::NodeProfile;
@@ -84,7 +84,7 @@ fn kinds(fleet: &Fleet, width: usize) -> Table {
         vec![
             nodes.len().to_string(),
             gpus,
-            profile.driver.clone().unwrap_or_else(|| "-".to_owned()),
+            or_dash(profile.driver.as_ref()),
             hosts(&names, width),
         ]
     };

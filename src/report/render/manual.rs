@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::sections::Table;
+use super::table::Table;
 use super::text::{labelled, table};
 use crate::checks::{Check, CheckId};
 use crate::question::Topic;

@@ -1,7 +1,7 @@
 //! The report for GitHub and Discourse, with its detail folded away.
 
-use super::sections::{self, Table};
-use super::{condition, events, stress, system};
+use super::table::Table;
+use super::{builds, condition, context, devices, events, findings, libraries, stress, system};
 use crate::checks::Reported;
 use crate::question::{Command, Topic, Viewpoint};
 use crate::report::Report;
@@ -14,20 +14,20 @@ pub fn markdown(report: &Report, verbose: bool) -> String {
     let overview = if report.question.viewpoint() == Viewpoint::Node {
         condition::readings(report)
     } else {
-        sections::overview(report)
+        devices::overview(report)
     };
     blocks.extend(overview.as_ref().map(table));
-    blocks.extend([events::gpu_use(report), sections::partitions(report)].iter().flatten().map(table));
+    blocks.extend([events::gpu_use(report), devices::partitions(report)].iter().flatten().map(table));
     blocks.extend(stress::tables(report, verbose).iter().map(table));
     let context =
-        [sections::context(report, false, true), system::lines(report), events::command(report), stress::lines(report)];
+        [context::lines(report, false, true), system::lines(report), events::command(report), stress::lines(report)];
     blocks.push(bullets(&context.concat()));
     let symptom = |(title, lines): &(String, Vec<_>)| {
         format!("**{}**\n\n{}", escaped(title), bullets(lines)).trim_end().to_owned()
     };
     blocks.extend(events::symptoms(report, verbose).iter().map(symptom));
     let (shown, quiet): (Vec<&Reported>, Vec<&Reported>) =
-        report.findings.iter().partition(|it| sections::is_prominent(it));
+        report.findings.iter().partition(|it| findings::is_prominent(it));
     blocks.extend(shown.iter().copied().map(finding));
     // Without `verbose`, a detail is given only where a finding is about it, or the command is.
     let bears = |topic: Topic, command: Command| {
@@ -37,34 +37,34 @@ pub fn markdown(report: &Report, verbose: bool) -> String {
         blocks.extend(folded("Other notes", quiet.into_iter().map(finding)));
     }
     let device_tables = [
-        sections::numberings(report).filter(|_| bears(Topic::Devices, Command::Devices)),
-        sections::identities(report).filter(|_| verbose || report.question.command == Command::Devices),
-        sections::processes(report).filter(|_| bears(Topic::Smoke, Command::Devices)),
-        sections::timings(report).filter(|_| bears(Topic::Smoke, Command::Smoke)),
+        devices::numberings(report).filter(|_| bears(Topic::Devices, Command::Devices)),
+        devices::identities(report).filter(|_| verbose || report.question.command == Command::Devices),
+        devices::processes(report).filter(|_| bears(Topic::Smoke, Command::Devices)),
+        devices::timings(report).filter(|_| bears(Topic::Smoke, Command::Smoke)),
         condition::readings(report)
             .filter(|_| report.question.viewpoint() == Viewpoint::User && bears(Topic::Health, Command::Health)),
     ];
     blocks.extend(folded("Devices", device_tables.iter().flatten().map(table)));
-    let builds = sections::builds(report).into_iter().filter(|_| bears(Topic::Builds, Command::Compat));
+    let builds = builds::described(report).into_iter().filter(|_| bears(Topic::Builds, Command::Compat));
     let builds = builds
         .take(if verbose { usize::MAX } else { BUILDS_SHOWN })
         .map(|(title, lines)| format!("**{}**\n\n{}", escaped(&title), bullets(&lines)));
     blocks.extend(folded("Builds", builds));
     if bears(Topic::Libraries, Command::Libs) {
-        let folders = sections::libraries(report);
+        let folders = libraries::by_folder(report);
         let rows = folders
             .iter()
             .flat_map(|(folder, it)| it.rows.iter().map(move |row| [row.clone(), vec![folder.clone()]].concat()));
-        let libraries = Table { header: [&sections::LIBRARY_COLUMNS[..], &["Folder"]].concat(), rows: rows.collect() };
+        let libraries = Table { header: [&libraries::COLUMNS[..], &["Folder"]].concat(), rows: rows.collect() };
         let tables =
-            [(!libraries.rows.is_empty()).then(|| table(&libraries)), Some(bullets(&sections::passed_over(report)))];
+            [(!libraries.rows.is_empty()).then(|| table(&libraries)), Some(bullets(&libraries::passed_over(report)))];
         blocks.extend(folded("Libraries", tables.into_iter().flatten().filter(|it| !it.is_empty())));
     }
     if verbose {
         let passed = Some(bullets(&condition::ruled_out(report))).filter(|it| !it.is_empty());
         blocks.extend(folded(
             "Checks",
-            passed.into_iter().chain([sections::gaps(report), sections::checks(report)].iter().flatten().map(table)),
+            passed.into_iter().chain([findings::gaps(report), findings::checks(report)].iter().flatten().map(table)),
         ));
     }
     let redaction =
@@ -139,10 +139,10 @@ fn finding(finding: &Reported) -> String {
     }
 
     let title =
-        format!("#### {}: {} (`{}`)", sections::severity_name(finding), escaped(&finding.summary), finding.check);
+        format!("#### {}: {} (`{}`)", findings::severity_name(finding), escaped(&finding.summary), finding.check);
     let mut blocks = vec![title, bullets(&entries)];
     for fix in finding.fixes() {
-        blocks.push(format!("**{}:** {}", sections::fix_label(fix.who), with_code(&fix.summary)));
+        blocks.push(format!("**{}:** {}", findings::fix_label(fix.who), with_code(&fix.summary)));
         let commands: Vec<String> = fix.commands.iter().map(|command| printable(command)).collect();
         blocks.extend((!commands.is_empty()).then(|| code_block("sh", &commands.join("\n"))));
         blocks.extend(fix.tried.as_ref().map(|result| format!("Tried: {}", escaped(result))));

@@ -1,6 +1,12 @@
 //! The output formats. Everything that came from outside passes through `printable`.
 
+mod builds;
 mod condition;
+mod context;
+mod devices;
+mod findings;
+mod libraries;
+mod table;
 pub mod diff;
 mod events;
 pub mod fleet;
@@ -9,7 +15,6 @@ pub mod manual;
 mod markdown;
 mod prometheus;
 pub mod recommendation;
-mod sections;
 mod stress;
 mod system;
 mod text;

@@ -1,7 +1,7 @@
 //! The figures of `stress`, as text and Markdown both show them.
 
 use crate::checks::stress::result::StressResult;
-use super::sections::Table;
+use super::table::{Table, or_dash};
 use crate::checks::stress::UNPROVEN;
 use crate::collections::{distinct, grouped};
 use crate::cuda::gpu_models::without_brand;
@@ -27,10 +27,6 @@ fn loaded<'a>(stress: &'a StressEntry) -> impl Iterator<Item = &'a StressedGpu<'
 /// `3` for GPU 3, and `3/1` for its MIG device 1.
 fn label(id: &str) -> String {
     id.trim_start_matches("gpu").replace("-mig", "/")
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
 /// Each point is a time and a height from 0 to 1. The scale is fixed, so that noise looks flat and GPUs can be compared.

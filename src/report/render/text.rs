@@ -4,8 +4,8 @@
 use anstyle::{AnsiColor, Style};
 use comfy_table::{ContentArrangement, presets};
 
-use super::sections::{self, Table};
-use super::{condition, events, stress, topology};
+use super::table::Table;
+use super::{builds, condition, context, devices, events, findings, libraries, stress, topology};
 use crate::checks::view::gaps::Unseen;
 use crate::checks::{CheckId, Evidence, Notes, Reported, Severity, Status};
 use crate::collections::{distinct, grouped};
@@ -25,47 +25,47 @@ pub fn text(report: &Report, layout: Command, verbose: bool) -> String {
     let is_of_events = report.question.command == Command::Explain || report.command.is_some();
     let is_brief = is_of_events || report.stress.is_some();
     let tables = [
-        sections::overview(report).filter(|_| {
+        devices::overview(report).filter(|_| {
             layout != Command::Devices && report.question.viewpoint() == Viewpoint::User && (verbose || !is_brief)
         }),
         events::gpu_use(report),
-        sections::partitions(report).filter(|_| !is_of_events && report.facts.scripts().count() == 0),
+        devices::partitions(report).filter(|_| !is_of_events && report.facts.scripts().count() == 0),
         condition::readings(report)
             .filter(|_| in_detail(Command::Health) || report.question.viewpoint() == Viewpoint::Node),
-        sections::numberings(report).filter(|_| in_detail(Command::Devices)),
-        sections::identities(report).filter(|_| in_detail(Command::Devices) && (verbose || has_mig)),
-        sections::processes(report).filter(|_| in_detail(Command::Devices)),
-        sections::timings(report).filter(|_| in_detail(Command::Smoke)),
+        devices::numberings(report).filter(|_| in_detail(Command::Devices)),
+        devices::identities(report).filter(|_| in_detail(Command::Devices) && (verbose || has_mig)),
+        devices::processes(report).filter(|_| in_detail(Command::Devices)),
+        devices::timings(report).filter(|_| in_detail(Command::Smoke)),
     ];
     blocks.extend(tables.iter().flatten().map(|it| table(it, false)));
     blocks.extend((in_detail(Command::Devices) && verbose).then(|| topology::lines(report)));
     blocks.extend(stress::tables(report, verbose).iter().map(|it| table(it, false)));
     let builds_follow = in_detail(Command::Compat) || !(report.question.covers(Topic::Devices) || is_of_events);
-    let is_explained = |id: CheckId| report.findings.iter().any(|it| it.check == id && sections::is_prominent(it));
+    let is_explained = |id: CheckId| report.findings.iter().any(|it| it.check == id && findings::is_prominent(it));
     let has_quiet_absence =
         report.devices.iter().flatten().any(|device| device.hidden_by.is_some_and(|id| !is_explained(id)));
-    let mut context = sections::context(report, builds_follow, layout == Command::Devices || has_quiet_absence);
+    let mut context = context::lines(report, builds_follow, layout == Command::Devices || has_quiet_absence);
     context.extend(condition::ruled_out(report).into_iter().filter(|_| verbose || !is_brief));
     context.extend(stress::lines(report));
     context.extend(events::command(report));
     let indent = context.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0).max(8);
     blocks.push(labelled(&context, "", indent));
-    for (title, lines) in sections::builds(report).iter().filter(|_| builds_follow) {
+    for (title, lines) in builds::described(report).iter().filter(|_| builds_follow) {
         blocks.push([vec![printable(title)], labelled(lines, "  ", 13)].concat());
     }
     for (title, lines) in events::symptoms(report, verbose) {
         blocks.push([wrapped(&printable(&title), WIDTH), labelled(&lines, "  ", LABEL_WIDTH)].concat());
     }
     let (shown, quiet): (Vec<&Reported>, Vec<&Reported>) =
-        report.findings.iter().partition(|it| verbose || sections::is_prominent(it));
+        report.findings.iter().partition(|it| verbose || findings::is_prominent(it));
     blocks.extend(shown.iter().map(|it| finding(it)));
     if in_detail(Command::Libs) || report.command.is_some() {
-        blocks.push(libraries(&sections::libraries(report)));
-        blocks.push(labelled(&sections::passed_over(report), "", LABEL_WIDTH));
+        blocks.push(libraries(&libraries::by_folder(report)));
+        blocks.push(labelled(&libraries::passed_over(report), "", LABEL_WIDTH));
     }
     if verbose {
         blocks
-            .extend([sections::gaps(report), sections::checks(report)].iter().flatten().map(|rows| table(rows, true)));
+            .extend([findings::gaps(report), findings::checks(report)].iter().flatten().map(|rows| table(rows, true)));
     }
     blocks.push(footer(report, &quiet, verbose));
     // After a command's own output, the end is what stays on the screen.
@@ -110,7 +110,7 @@ fn draw(table: &Table, wrap: bool, gap: u16) -> Vec<String> {
 /// A name that would push the table off the screen stands on a line of its own.
 fn libraries(folders: &[(String, Table)]) -> Vec<String> {
     const COMMON_NAME: usize = "libcusparseLt.so.0".len();
-    let header = sections::LIBRARY_COLUMNS;
+    let header = libraries::COLUMNS;
     let rows = || folders.iter().flat_map(|(_, table)| &table.rows);
     let width_of = |column: usize| rows().map(|row| row[column].chars().count()).fold(header[column].len(), usize::max);
     let room = WIDTH.saturating_sub(2 + (1..header.len()).map(|column| 2 + width_of(column)).sum::<usize>());
@@ -166,7 +166,7 @@ fn finding(finding: &Reported) -> Vec<String> {
     }
     lines.extend(labelled(&entries, "  ", LABEL_WIDTH));
     for fix in finding.fixes() {
-        lines.extend(labelled(&[(sections::fix_label(fix.who), fix.summary.clone())], "  ", LABEL_WIDTH));
+        lines.extend(labelled(&[(findings::fix_label(fix.who), fix.summary.clone())], "  ", LABEL_WIDTH));
         lines.extend(fix.commands.iter().map(|command| format!("    {BOLD}{}{BOLD:#}", printable(command))));
         lines.extend(labelled(&Vec::from_iter(fix.tried.clone().map(|result| ("Tried", result))), "  ", LABEL_WIDTH));
     }
@@ -191,7 +191,7 @@ fn title(finding: &Reported) -> Vec<String> {
         Severity::Note => AnsiColor::Cyan,
     };
     let (style, severity, id) =
-        (colour.on_default().bold(), sections::severity_name(finding), format!("[{}]", finding.check));
+        (colour.on_default().bold(), findings::severity_name(finding), format!("[{}]", finding.check));
     let mut lines = wrapped(&format!("{severity}: {}", printable(&finding.summary)), WIDTH - 2);
     lines.iter_mut().skip(1).for_each(|line| line.insert_str(0, "  "));
     match lines.last_mut().filter(|last| last.chars().count() + id.len() < WIDTH) {
@@ -260,7 +260,7 @@ fn footer(report: &Report, quiet: &[&Reported], verbose: bool) -> Vec<String> {
             report.devices.as_ref().map(|_| "If the error comes from another machine, add --no-probe.".to_owned()),
         );
     }
-    if report.findings.iter().any(sections::is_prominent) && report.command.is_none() {
+    if report.findings.iter().any(findings::is_prominent) && report.command.is_none() {
         lines.push("To ask for help, add --format markdown: it is redacted and ready to paste.".to_owned());
     }
     lines

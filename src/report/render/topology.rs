@@ -1,5 +1,6 @@
 //! The matrix of how each pair of GPUs is joined, with the network beneath it.
 
+use super::table::or_dash;
 use super::text::labelled;
 use crate::report::Report;
 use crate::report::topology::{GpuPlace, Topology};
@@ -43,7 +44,7 @@ fn matrix(topology: &Topology) -> Vec<String> {
         format!("{first:5}{cells}{numa:6}{}", printable(card)).trim_end().to_owned()
     };
     let row = |gpu: &GpuPlace| {
-        let cells = gpu.links.iter().map(|link| link.clone().unwrap_or_else(|| "-".to_owned())).collect();
+        let cells = gpu.links.iter().map(|link| or_dash(link.as_ref())).collect();
         let card = gpu
             .nearest_network_card
             .zip(gpu.link_to_network_card.as_ref())
@@ -51,8 +52,8 @@ fn matrix(topology: &Topology) -> Vec<String> {
         line(
             &number(gpu),
             cells,
-            &gpu.numa_node.map_or("-".to_owned(), |node| node.to_string()),
-            card.as_deref().unwrap_or("-"),
+            &or_dash(gpu.numa_node),
+            &or_dash(card),
         )
     };
     let header = line("GPU", topology.gpus.iter().map(number).collect(), "NUMA", "Network card");
