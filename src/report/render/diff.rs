@@ -2,7 +2,7 @@
 
 use super::markdown::{self, escaped};
 use super::table::Table;
-use super::text::{BOLD, WIDTH, labelled, wrapped};
+use super::screen::{WIDTH, heading, labelled, page};
 use crate::collections::grouped;
 use crate::report::diff::{Area, Diff, Difference};
 use crate::text::english;
@@ -43,8 +43,8 @@ pub fn line(diff: &Diff) -> String {
 }
 
 pub fn text(diff: &Diff, names: [&str; 2]) -> String {
-    let mut blocks: Vec<Vec<String>> =
-        vec![wrapped(&line(diff), WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}")).collect()];
+    let mut blocks =
+        vec![heading(&line(diff))];
     blocks.push(labelled(&[("A", names[0].to_owned()), ("B", names[1].to_owned())], "", 3));
     for (area, differences) in grouped(&diff.differences, |it| it.area) {
         let mut lines = vec![area_name(area).to_owned()];
@@ -60,7 +60,7 @@ pub fn text(diff: &Diff, names: [&str; 2]) -> String {
         }
         blocks.push(lines);
     }
-    blocks.iter().map(|block| block.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+    page(&blocks)
 }
 
 pub fn markdown(diff: &Diff) -> String {

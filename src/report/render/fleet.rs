@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::markdown::{self, escaped};
 use super::table::{Table, or_dash};
-use super::text::{self, BOLD, WIDTH, wrapped};
+use super::screen::{self, BOLD, WIDTH, heading, page, wrapped};
 use crate::checks::CheckId;
 use crate::checks::fleet::NodeProfile;
 use crate::collections::grouped;
@@ -122,18 +122,13 @@ pub fn text(fleet: &Fleet, verbose: bool) -> String {
     let footer = (!problems.is_empty() && !verbose) || left_out > 0;
     let more = if left_out > 0 { format!("{left_out} more are not shown. ") } else { String::new() };
     let blocks = [
-        wrapped(&fleet.summary, WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}")).collect(),
+        heading(&fleet.summary),
         described.concat(),
         unread.iter().take(limit).map(|(path, why)| printable(&format!("not read: {path}: {why}"))).collect(),
-        if kinds.rows.is_empty() { Vec::new() } else { text::table(&kinds, false) },
+        if kinds.rows.is_empty() { Vec::new() } else { screen::table(&kinds, false) },
         Vec::from_iter(footer.then(|| format!("{more}-v lists all, and --json gives the fixes."))),
     ];
-    blocks
-        .iter()
-        .filter(|block: &&Vec<String>| !block.is_empty())
-        .map(|block| block.join("\n") + "\n")
-        .collect::<Vec<_>>()
-        .join("\n")
+    page(&blocks)
 }
 
 pub fn markdown(fleet: &Fleet) -> String {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::table::Table;
-use super::text::{labelled, table};
+use super::screen::{labelled, table};
 use crate::checks::{Check, CheckId};
 use crate::question::Topic;
 use crate::report::SCHEMA_VERSION;

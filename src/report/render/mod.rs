@@ -15,6 +15,7 @@ pub mod manual;
 mod markdown;
 mod prometheus;
 pub mod recommendation;
+mod screen;
 mod stress;
 mod system;
 mod text;

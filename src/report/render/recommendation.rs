@@ -1,7 +1,7 @@
 //! What to install, for people. No command is wrapped, so that each can be pasted.
 
 use super::markdown::escaped;
-use super::text::{BOLD, WIDTH, wrapped};
+use super::screen::{BOLD, WIDTH, wrapped};
 use crate::report::recommendation::{PackageAdvice, Recommendation};
 use crate::text::english;
 use crate::text::shell::assignment;

@@ -1,9 +1,9 @@
 //! The report for a terminal of 80 columns. Commands are never wrapped, and colour adds nothing
 //! that the words do not say.
 
-use anstyle::{AnsiColor, Style};
-use comfy_table::{ContentArrangement, presets};
+use anstyle::AnsiColor;
 
+use super::screen::{BOLD, WIDTH, draw, heading, labelled, page, table, wrapped};
 use super::table::Table;
 use super::{builds, condition, context, devices, events, findings, libraries, stress, topology};
 use crate::checks::view::gaps::Unseen;
@@ -13,13 +13,12 @@ use crate::question::{Command, Topic, Viewpoint};
 use crate::report::Report;
 use crate::text::terminal::printable;
 
-pub(super) const WIDTH: usize = 80;
-pub(super) const BOLD: Style = Style::new().bold();
+const LABEL_WIDTH: usize = 13;
 
 /// `layout` is the command that was typed. It chooses what is shown in detail, and nothing else.
 pub fn text(report: &Report, layout: Command, verbose: bool) -> String {
     let mut blocks =
-        vec![wrapped(&printable(&report.summary), WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}")).collect()];
+        vec![heading(&printable(&report.summary))];
     let has_mig = report.devices.iter().flatten().any(|device| device.is_instance());
     let in_detail = |wanted| layout == wanted || (verbose && layout == Command::Doctor);
     let is_of_events = report.question.command == Command::Explain || report.command.is_some();
@@ -72,38 +71,7 @@ pub fn text(report: &Report, layout: Command, verbose: bool) -> String {
     if report.command.is_some() {
         blocks.rotate_left(1);
     }
-    blocks.retain(|block: &Vec<String>| !block.is_empty());
-    blocks.iter().map(|block| block.join("\n") + "\n").collect::<Vec<_>>().join("\n")
-}
-
-/// Breaks only at spaces, so that paths and options stay whole.
-pub(super) fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let options = textwrap::Options::new(width.min(1 << 20))
-        .break_words(false)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::wrap(text, options).into_iter().map(String::from).collect()
-}
-
-/// A table that is too wide gets one space between its columns.
-pub(super) fn table(table: &Table, wrap: bool) -> Vec<String> {
-    let fits = |lines: &Vec<String>| lines.iter().all(|line| line.chars().count() <= WIDTH);
-    Some(draw(table, wrap, 2)).filter(fits).unwrap_or_else(|| draw(table, wrap, 1))
-}
-
-fn draw(table: &Table, wrap: bool, gap: u16) -> Vec<String> {
-    let mut drawn = comfy_table::Table::new();
-    drawn.load_style(presets::NOTHING).set_header(&table.header);
-    drawn.add_rows(table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
-    for (index, column) in drawn.column_iter_mut().enumerate() {
-        column.set_padding((0, gap));
-        if index + 1 < table.header.len() {
-            column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
-        }
-    }
-    if wrap {
-        drawn.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH as u16);
-    }
-    drawn.lines().map(|line| line.trim_end().to_owned()).collect()
+    page(&blocks)
 }
 
 /// One table, so that the columns line up, with each folder's name above its rows.
@@ -129,27 +97,6 @@ fn libraries(folders: &[(String, Table)]) -> Vec<String> {
     }
     lines
 }
-
-/// A label that repeats is written once.
-pub(super) fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<String> {
-    let mut previous = "";
-    let mut lines = Vec::new();
-    for (label, value) in entries {
-        // What follows a path stays on its line, however long the path is.
-        let width = if value.starts_with('/') { usize::MAX } else { WIDTH - margin.len() - indent };
-        for line in wrapped(&printable(value), width) {
-            let label = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
-            // A label that fills its column stands on a line of its own.
-            let (above, label) =
-                if label.len() >= indent { (Some(format!("{margin}{label}")), "") } else { (None, label) };
-            lines.extend(above);
-            lines.push(format!("{margin}{label:indent$}{line}"));
-        }
-    }
-    lines
-}
-
-const LABEL_WIDTH: usize = 13;
 
 fn finding(finding: &Reported) -> Vec<String> {
     let mut lines = title(finding);

@@ -1,7 +1,7 @@
 //! The matrix of how each pair of GPUs is joined, with the network beneath it.
 
 use super::table::or_dash;
-use super::text::labelled;
+use super::screen::labelled;
 use crate::report::Report;
 use crate::report::topology::{GpuPlace, Topology};
 use crate::text::terminal::printable;

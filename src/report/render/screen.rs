@@ -1,0 +1,69 @@
+//! Laying text out on a terminal of 80 columns.
+
+use anstyle::Style;
+use comfy_table::{ContentArrangement, presets};
+
+use super::table::Table;
+use crate::text::terminal::printable;
+
+pub const WIDTH: usize = 80;
+pub const BOLD: Style = Style::new().bold();
+
+/// Each block's lines, with an empty line between blocks. A block with no lines is left out.
+pub fn page(blocks: &[Vec<String>]) -> String {
+    let blocks = blocks.iter().filter(|block| !block.is_empty());
+    blocks.map(|block| block.join("\n") + "\n").collect::<Vec<_>>().join("\n")
+}
+
+pub fn heading(text: &str) -> Vec<String> {
+    wrapped(text, WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}")).collect()
+}
+
+/// Breaks only at spaces, so that paths and options stay whole.
+pub fn wrapped(text: &str, width: usize) -> Vec<String> {
+    let options = textwrap::Options::new(width.min(1 << 20))
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(text, options).into_iter().map(String::from).collect()
+}
+
+/// A table that is too wide gets one space between its columns.
+pub fn table(table: &Table, wrap: bool) -> Vec<String> {
+    let fits = |lines: &Vec<String>| lines.iter().all(|line| line.chars().count() <= WIDTH);
+    Some(draw(table, wrap, 2)).filter(fits).unwrap_or_else(|| draw(table, wrap, 1))
+}
+
+pub fn draw(table: &Table, wrap: bool, gap: u16) -> Vec<String> {
+    let mut drawn = comfy_table::Table::new();
+    drawn.load_style(presets::NOTHING).set_header(&table.header);
+    drawn.add_rows(table.rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+    for (index, column) in drawn.column_iter_mut().enumerate() {
+        column.set_padding((0, gap));
+        if index + 1 < table.header.len() {
+            column.set_constraint(comfy_table::ColumnConstraint::ContentWidth);
+        }
+    }
+    if wrap {
+        drawn.set_content_arrangement(ContentArrangement::Dynamic).set_width(WIDTH as u16);
+    }
+    drawn.lines().map(|line| line.trim_end().to_owned()).collect()
+}
+
+/// A label that repeats is written once.
+pub fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<String> {
+    let mut previous = "";
+    let mut lines = Vec::new();
+    for (label, value) in entries {
+        // What follows a path stays on its line, however long the path is.
+        let width = if value.starts_with('/') { usize::MAX } else { WIDTH - margin.len() - indent };
+        for line in wrapped(&printable(value), width) {
+            let label = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
+            // A label that fills its column stands on a line of its own.
+            let (above, label) =
+                if label.len() >= indent { (Some(format!("{margin}{label}")), "") } else { (None, label) };
+            lines.extend(above);
+            lines.push(format!("{margin}{label:indent$}{line}"));
+        }
+    }
+    lines
+}
