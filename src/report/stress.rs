@@ -59,6 +59,8 @@ pub struct FigureEntry {
     pub twins_per_second: Option<u64>,
     pub slow_against: Option<SlowAgainst>,
     pub not_judged_because: Option<&'static str>,
+    #[serde(skip)]
+    pub is_compared: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -86,6 +88,7 @@ impl From<Figure> for FigureEntry {
             twins_per_second: figure.twins.map(|rate| rate as u64),
             slow_against: figure.slow_against,
             not_judged_because: figure.not_judged_because,
+            is_compared: figure.is_compared(),
         }
     }
 }

@@ -65,10 +65,7 @@ fn of_stress(stress: &StressEntry) -> String {
     } else {
         format!("the {} {}", english::list(&names), english::agree(&names, "test", "tests"))
     };
-    let is_compared = |gpu: &&StressedGpu| {
-        let mut figures = gpu.figures.iter().map(|own| &own.figure);
-        figures.any(|it| it.not_judged_because.is_none() && it.limit_per_second.or(it.twins_per_second).is_some())
-    };
+    let is_compared = |gpu: &&StressedGpu| gpu.figures.iter().any(|own| own.figure.is_compared);
     let speed = if passed.iter().all(is_compared) {
         english::agree(&passed, ", and is not slow", ", and none is slow")
     } else {

@@ -71,12 +71,10 @@ fn figure(measure: Measure, figure: &FigureEntry) -> String {
     format!("{}{share}{mark}", measure.number(figure.per_second as f64))
 }
 
-/// Leaves out the columns in which no row has anything.
+/// `None` if nothing is known beside the first column.
 fn table(header: &[&'static str], rows: Vec<Vec<String>>) -> Option<Table> {
-    let is_used = |column: &usize| rows.iter().any(|row| !["", "-"].contains(&row[*column].as_str()));
-    let used: Vec<usize> = (0..header.len()).filter(is_used).collect();
-    let rows = rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect();
-    (used.len() > 1).then(|| Table { header: used.iter().map(|&column| header[column]).collect(), rows })
+    let table = Table::without_blank_columns(header, &rows, &["", "-"]);
+    (table.header.len() > 1).then_some(table)
 }
 
 fn figures(stress: &StressEntry) -> Option<Table> {

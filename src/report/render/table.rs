@@ -6,13 +6,19 @@ pub struct Table {
 }
 
 impl Table {
-    /// Leaves out the columns in which no row has anything.
+    /// Leaves out the columns in which no row has anything. `None` if there is no row.
     pub fn new(header: &[&'static str], rows: Vec<Vec<String>>) -> Option<Self> {
-        let used: Vec<usize> =
-            (0..header.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
-        let rows: Vec<Vec<String>> =
-            rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect();
-        (!rows.is_empty()).then(|| Self { header: used.iter().map(|&column| header[column]).collect(), rows })
+        (!rows.is_empty()).then(|| Self::without_blank_columns(header, &rows, &[""]))
+    }
+
+    /// Leaves out the columns in which every cell is one of `blanks`.
+    pub fn without_blank_columns(header: &[&'static str], rows: &[Vec<String>], blanks: &[&str]) -> Self {
+        let is_used = |column: &usize| rows.iter().any(|row| !blanks.contains(&row[*column].as_str()));
+        let used: Vec<usize> = (0..header.len()).filter(is_used).collect();
+        Self {
+            header: used.iter().map(|&column| header[column]).collect(),
+            rows: rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect(),
+        }
     }
 }
 
