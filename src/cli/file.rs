@@ -7,9 +7,9 @@ use std::path::Path;
 
 use rustix::fs::Access;
 
+use super::output::print;
 use crate::binary::source::{DiskFile, Source};
 use crate::text::input;
-use super::output::print;
 
 /// The kernel's own limit (MAXSYMLINKS in linux/namei.h).
 const MOST_LINKS: usize = 40;

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text;
 use super::{
     Change, Cluster, Fact, FilePath, Job, KernelLogCut, Logged, Message, ModelName, Name, Public, Resources, Services,
     Setting, VersionText,
 };
 use crate::cuda::{DriverVersion, PciAddress, Uuid};
+use crate::text;
 
 pub const NVIDIA_VENDOR: u16 = 0x10de;
 pub const CUDA_LIBRARY: &str = "libcuda.so.1";

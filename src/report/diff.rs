@@ -4,15 +4,15 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::stress::StressEntry;
-use crate::checks::stress::figures::NEAR_TWINS;
-use crate::cuda::libraries::is_driver;
 use super::Report;
 use super::devices::DeviceEntry;
+use super::stress::StressEntry;
 use super::topology::Topology;
 use crate::checks::CheckId;
+use crate::checks::stress::figures::NEAR_TWINS;
 use crate::collections::grouped;
 use crate::cuda::gpu_models::without_brand;
+use crate::cuda::libraries::is_driver;
 use crate::facts::{Host, Limit, Measure};
 use crate::question::Topic;
 use crate::text::english::{self, tally};
@@ -130,13 +130,13 @@ fn values(area: Area, report: &Report, other: &Report) -> Option<Values> {
             ])
         }
         Area::Gpus => {
-            let speeds = report.stress.as_ref().zip(other.stress.as_ref()).map(|(own, other)| speeds_unlike(own, other));
+            let speeds =
+                report.stress.as_ref().zip(other.stress.as_ref()).map(|(own, other)| speeds_unlike(own, other));
             [gpus(report, report.devices.as_ref()?), speeds.unwrap_or_default()].concat()
         }
         Area::Builds => builds(report)?,
         Area::Libraries => {
-            let libraries =
-                report.libraries.iter().flatten().filter(|it| !is_driver(it.soname));
+            let libraries = report.libraries.iter().flatten().filter(|it| !is_driver(it.soname));
             report.libraries.as_ref()?;
             // Without a version, its path is all that tells one copy from another.
             libraries
@@ -194,9 +194,9 @@ fn typical_rates(stress: &StressEntry) -> Vec<(&'static str, Measure, f64)> {
 fn speeds_unlike(stress: &StressEntry, other: &StressEntry) -> Values {
     let theirs = typical_rates(other);
     let is_unlike = |(name, _, rate): &(&str, Measure, f64)| {
-        theirs.iter().any(|(their_name, _, their)| {
-            their_name == name && rate.min(*their) < NEAR_TWINS * rate.max(*their)
-        })
+        theirs
+            .iter()
+            .any(|(their_name, _, their)| their_name == name && rate.min(*their) < NEAR_TWINS * rate.max(*their))
     };
     let unlike = typical_rates(stress).into_iter().filter(is_unlike);
     unlike.map(|(name, measure, rate)| (format!("{name} speed"), measure.with_unit(rate))).collect()

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::checks::stress::result::{StressResult, result_of};
 use crate::checks::stress::figures::{self, Figure, SlowAgainst};
+use crate::checks::stress::result::{StressResult, result_of};
 use crate::checks::stress::{Stressed, peer_figures, stressed};
 use crate::checks::{Case, Reported};
 use crate::facts::{Measure, Reading, Sample, Speed, StressTest};

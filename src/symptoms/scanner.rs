@@ -3,9 +3,9 @@
 use aho_corasick::Input;
 use memchr::{memchr_iter, memchr2, memrchr2};
 
-use super::phrases::{INTERFACE_SET, Phrases, Role, code_after};
 use super::catalogue::KINDS;
 use super::kind::MessageKind;
+use super::phrases::{INTERFACE_SET, Phrases, Role, code_after};
 use super::{nouns, pasted, wrapping};
 use crate::cuda::xid;
 use crate::facts::{Log, LogCut, Sighting};
@@ -121,7 +121,9 @@ impl Scanner {
         while self.searched < limit {
             // A short phrase that only gets noted may lie inside a message's, so matches must overlap.
             let (mut noted, mut message) = (Vec::new(), None);
-            for found in self.phrases.automaton.find_overlapping_iter(Input::new(&self.buffer).range(self.searched..limit)) {
+            for found in
+                self.phrases.automaton.find_overlapping_iter(Input::new(&self.buffer).range(self.searched..limit))
+            {
                 let start = found.start() + usize::from(self.buffer[found.start()] == b'\n');
                 match self.phrases.roles[found.pattern()] {
                     Role::Message(..) | Role::Code(_) => {

@@ -1,6 +1,5 @@
 //! Declared needs that are not met. Many do no harm, so the binaries have the last word.
 
-use crate::text::english;
 use super::{Environment, plan, with_requirements};
 use crate::checks::builds::Commands;
 use crate::checks::view::Judged;
@@ -9,6 +8,7 @@ use crate::collections::grouped;
 use crate::cuda::Release;
 use crate::facts::{Installed, Requirement, Target};
 use crate::question::Topic;
+use crate::text::english;
 
 pub const CHECK: Check = Check {
     id: "requirement-unmet",
@@ -116,11 +116,7 @@ fn run(case: &Case) -> Outcome {
                 .map(|it| format!("{}, but {}", it.requirement.text(), it.what_is_there()));
             let finding = Finding::new(if first.is_serious() { Severity::Warning } else { Severity::Note }, summary)
                 .evidence_of("Likewise", likewise, "")
-                .evidence_of(
-                    "Likewise",
-                    english::more(others.len(), MOST_SHOWN),
-                    "",
-                );
+                .evidence_of("Likewise", english::more(others.len(), MOST_SHOWN), "");
             findings.push(finding.about(first.package).fix(fix));
         }
     }

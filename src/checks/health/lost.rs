@@ -112,7 +112,8 @@ fn finding(host: &Host, severity: Severity, lost: &[&Device]) -> Finding {
                 remedies::reboot("Reboot, and if it recurs, reseat the card and check its power and cooling.")
             })
     };
-    let finding = finding.locating(lost)
+    let finding = finding
+        .locating(lost)
         .evidence_of("NVML", lost.iter().find_map(|it| it.in_nvml?.reachable.gap()), "")
         .evidence_of(
             "PCI",

@@ -143,7 +143,8 @@ fn ecc(case: &Case) -> Outcome {
                 let summary = format!("{names} {has} had uncorrectable memory errors, but none since the last reset");
                 return Finding::new(severity, summary).evidence_of("In its life", lifetime, "");
             }
-            Finding::new(severity, format!("{names} {has} uncorrectable memory errors")).locating(devices)
+            Finding::new(severity, format!("{names} {has} uncorrectable memory errors"))
+                .locating(devices)
                 .you_may_see("uncorrectable ECC error encountered")
                 .evidence_of(
                     "Since reset",
@@ -186,9 +187,10 @@ fn reset(case: &Case) -> Outcome {
         let rows = for_each(devices, |it| {
             it.remapping.get().filter(|it| it.pending).map(|it| it.uncorrectable_rows.to_string())
         });
-        Finding::new(severity, format!("{} {} {purpose}", naming::gpus(devices), agree(devices, "needs", "need"))).locating(devices)
-        .evidence_of("Bad rows", rows, "")
-        .fix(fix)
+        Finding::new(severity, format!("{} {} {purpose}", naming::gpus(devices), agree(devices, "needs", "need")))
+            .locating(devices)
+            .evidence_of("Bad rows", rows, "")
+            .fix(fix)
     };
     // Such a GPU may not even give a handle.
     let closed: Vec<&Device> =

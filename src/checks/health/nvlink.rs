@@ -99,7 +99,8 @@ fn down(case: &Case) -> Outcome {
             } else {
                 remedies::reset(devices)
             };
-            Finding::new(severity, summary).locating(devices)
+            Finding::new(severity, summary)
+                .locating(devices)
                 .evidence("Effect", "slower or failing transfers between GPUs", "")
                 .fix(fix)
         },
@@ -142,9 +143,10 @@ fn degraded(case: &Case) -> Outcome {
                 "See which link or switch Fabric Manager names, then reset the GPUs while they are idle:",
             )
             .run("sudo tail -50 /var/log/fabricmanager.log");
-            Finding::new(severity, format!("the NVLink fabric reports {faults} for {}", naming::gpus(devices))).locating(devices)
-            .evidence("Health mask", format!("{mask:#x}"), "")
-            .fix(fix)
+            Finding::new(severity, format!("the NVLink fabric reports {faults} for {}", naming::gpus(devices)))
+                .locating(devices)
+                .evidence("Health mask", format!("{mask:#x}"), "")
+                .fix(fix)
         },
     )
 }

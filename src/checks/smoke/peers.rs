@@ -117,11 +117,7 @@ fn run(case: &Case) -> Outcome {
             .run("export NCCL_P2P_DISABLE=1");
     let finding = Finding::error(format!("copies between {} {}", naming::gpus(&devices), outcome(first).0))
         .on(&devices)
-        .evidence_of(
-            "Copy",
-            failed.iter().take(3).map(line).chain(english::more(failed.len(), 3)),
-            "",
-        )
+        .evidence_of("Copy", failed.iter().take(3).map(line).chain(english::more(failed.len(), 3)), "")
         .evidence_of(
             "ACS",
             redirecting.map(|bridges| {

@@ -5,8 +5,8 @@ use crate::checks::{Case, CheckId, Finding, Fix, builds};
 use crate::cuda::{framework_parts, libraries};
 use crate::facts::{LibrarySearch, Nouns};
 use crate::symptoms::Interpretation;
-use crate::text::{english, folder};
 use crate::text::shell::prepending;
+use crate::text::{english, folder};
 
 /// The check that the message proves, here. Finding the driver off the path proves what the message alone does not.
 pub fn cause(case: &Case, interpretation: &Interpretation) -> Option<CheckId> {

@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use crate::text::file_name;
 use super::Process;
 use crate::binary::function;
 use crate::cuda::libraries;
 use crate::facts::{CrashSite, MappedLibrary};
+use crate::text::file_name;
 
 const MOST_VARIABLES: u64 = 20_000;
 const STACK_WORDS: u64 = 2048;

@@ -1,8 +1,8 @@
 //! Taking every GPU through the tests. Each has its own worker and pace, so one that hangs holds up no other.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,8 @@ use super::{Load, peers};
 use crate::checks::view::Device;
 use crate::cuda::errors::{CUDA_OUT_OF_MEMORY, CUDA_TOO_MANY_PEERS};
 use crate::facts::{
-    Gap, Halt, Peers, Probe, SmokeCause, Spared, Stress, StressRun, StressTest, TestEnd,
-    TestResult, Trouble, milliseconds,
+    Gap, Halt, Peers, Probe, SmokeCause, Spared, Stress, StressRun, StressTest, TestEnd, TestResult, Trouble,
+    milliseconds,
 };
 use crate::probe::host::Root;
 use crate::probe::worker::{Request, Session, Worker};

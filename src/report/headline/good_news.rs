@@ -1,14 +1,14 @@
 //! What can be said when no problem was found.
 
 use crate::checks::stress::result::StressResult;
-use crate::report::stress::{StressEntry, StressedGpu};
+use crate::checks::view::Smoke;
 use crate::checks::{Case, CheckId, Status};
 use crate::cuda::fit::Fit;
 use crate::facts::{Backend, StressTest};
 use crate::question::{Command, Topic};
 use crate::report::Report;
 use crate::report::builds::BuildEntry;
-use crate::checks::view::Smoke;
+use crate::report::stress::{StressEntry, StressedGpu};
 use crate::text::{english, file_name};
 
 const NO_TARGET: &str = "no target was named, and no Python was found";

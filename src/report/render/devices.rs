@@ -55,7 +55,9 @@ pub fn all_devices<'a>(report: &'a Report) -> &'a [DeviceEntry<'a>] {
 
 /// Identical GPUs share a row.
 pub fn overview(report: &Report) -> Option<Table> {
-    let details = |device: &DeviceEntry| vec![model(device), or_dash(device.compute_capability), memory(device), smoke(report, device)];
+    let details = |device: &DeviceEntry| {
+        vec![model(device), or_dash(device.compute_capability), memory(device), smoke(report, device)]
+    };
     let key = |device: &&DeviceEntry| {
         let alone = (device.is_split() || device.is_instance()).then(|| device.id.clone());
         (alone, device.cuda_ordinal.is_some(), device.nvml_index.is_some(), details(device))
@@ -98,7 +100,9 @@ pub fn numberings(report: &Report) -> Option<Table> {
 }
 
 pub fn identities(report: &Report) -> Option<Table> {
-    let row = |device: &DeviceEntry| vec![smi_name(device), or_dash(device.compute_capability), or_dash(device.uuid.as_ref())];
+    let row = |device: &DeviceEntry| {
+        vec![smi_name(device), or_dash(device.compute_capability), or_dash(device.uuid.as_ref())]
+    };
     Table::new(
         &["nvidia-smi", "Capability", "UUID"],
         all_devices(report).iter().filter(|device| device.uuid.is_some()).map(row).collect(),
@@ -132,7 +136,8 @@ pub fn timings(report: &Report) -> Option<Table> {
         };
         [cuda_name(device)].into_iter().chain((0..header.len() - 1).map(time)).collect()
     };
-    let started = all_devices(report).iter().filter(|device| device.smoke != Smoke::NotRun || !device.smoke_steps.is_empty());
+    let started =
+        all_devices(report).iter().filter(|device| device.smoke != Smoke::NotRun || !device.smoke_steps.is_empty());
     Table::new(&header, started.map(row).collect())
 }
 

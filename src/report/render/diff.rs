@@ -1,8 +1,8 @@
 //! The differences between two reports, for people.
 
 use super::markdown::{self, escaped};
-use super::table::Table;
 use super::screen::{WIDTH, heading, labelled, page};
+use super::table::Table;
 use crate::collections::grouped;
 use crate::report::diff::{Area, Diff, Difference};
 use crate::text::english;
@@ -43,8 +43,7 @@ pub fn line(diff: &Diff) -> String {
 }
 
 pub fn text(diff: &Diff, names: [&str; 2]) -> String {
-    let mut blocks =
-        vec![heading(&line(diff))];
+    let mut blocks = vec![heading(&line(diff))];
     blocks.push(labelled(&[("A", names[0].to_owned()), ("B", names[1].to_owned())], "", 3));
     for (area, differences) in grouped(&diff.differences, |it| it.area) {
         let mut lines = vec![area_name(area).to_owned()];

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::markdown::{self, escaped};
-use super::table::{Table, or_dash};
 use super::screen::{self, BOLD, WIDTH, heading, page, wrapped};
+use super::table::{Table, or_dash};
 use crate::checks::CheckId;
 use crate::checks::fleet::NodeProfile;
 use crate::collections::grouped;
@@ -81,12 +81,7 @@ fn kinds(fleet: &Fleet, width: usize) -> Table {
     let row = |(profile, nodes): (&NodeProfile, Vec<&NodeEntry>)| {
         let gpus = profile.model.as_ref().map_or("none".to_owned(), |model| format!("{} × {model}", profile.gpus));
         let names: Vec<&str> = nodes.iter().map(|node| node.name).collect();
-        vec![
-            nodes.len().to_string(),
-            gpus,
-            or_dash(profile.driver.as_ref()),
-            hosts(&names, width),
-        ]
+        vec![nodes.len().to_string(), gpus, or_dash(profile.driver.as_ref()), hosts(&names, width)]
     };
     Table { header: vec!["Sound", "GPUs", "Driver", "Nodes"], rows: groups.into_iter().map(row).collect() }
 }

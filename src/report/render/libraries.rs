@@ -9,8 +9,7 @@ use crate::text::{file_name, folder};
 
 /// The libraries of each folder, each folder in the order in which it is first used.
 pub fn by_folder(report: &Report) -> Vec<(String, Table)> {
-    let folders =
-        grouped(report.libraries.iter().flatten(), |library| folder(library.path));
+    let folders = grouped(report.libraries.iter().flatten(), |library| folder(library.path));
     let describe = |(folder, members): (&str, Vec<&LibraryEntry>)| {
         let row = |it: &&LibraryEntry| {
             let rule = it.module.map_or_else(|| it.found_by.clone(), |module| format!("module {module}"));

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::table::Table;
 use super::screen::{labelled, table};
+use super::table::Table;
 use crate::checks::{Check, CheckId};
 use crate::question::Topic;
 use crate::report::SCHEMA_VERSION;

@@ -1,8 +1,8 @@
 //! The figures of `stress`, as text and Markdown both show them.
 
-use crate::checks::stress::result::StressResult;
 use super::table::{Table, or_dash};
 use crate::checks::stress::UNPROVEN;
+use crate::checks::stress::result::StressResult;
 use crate::collections::{distinct, grouped};
 use crate::cuda::gpu_models::without_brand;
 use crate::facts::{Measure, StressTest};
@@ -182,11 +182,7 @@ pub fn lines(report: &Report) -> Vec<(&'static str, String)> {
     lines.extend(peers.map(|span| {
         (
             "Peers",
-            format!(
-                "{span} GB/s over {} {}",
-                stress.peers.len(),
-                english::agree(&stress.peers, "copy", "copies")
-            ),
+            format!("{span} GB/s over {} {}", stress.peers.len(), english::agree(&stress.peers, "copy", "copies")),
         )
     }));
     lines.extend(counters(stress).map(|counters| ("Counted", counters)));

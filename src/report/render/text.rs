@@ -17,8 +17,7 @@ const LABEL_WIDTH: usize = 13;
 
 /// `layout` is the command that was typed. It chooses what is shown in detail, and nothing else.
 pub fn text(report: &Report, layout: Command, verbose: bool) -> String {
-    let mut blocks =
-        vec![heading(&printable(&report.summary))];
+    let mut blocks = vec![heading(&printable(&report.summary))];
     let has_mig = report.devices.iter().flatten().any(|device| device.is_instance());
     let in_detail = |wanted| layout == wanted || (verbose && layout == Command::Doctor);
     let is_of_events = report.question.command == Command::Explain || report.command.is_some();

@@ -1,7 +1,7 @@
 //! The matrix of how each pair of GPUs is joined, with the network beneath it.
 
-use super::table::or_dash;
 use super::screen::labelled;
+use super::table::or_dash;
 use crate::report::Report;
 use crate::report::topology::{GpuPlace, Topology};
 use crate::text::terminal::printable;
@@ -49,12 +49,7 @@ fn matrix(topology: &Topology) -> Vec<String> {
             .nearest_network_card
             .zip(gpu.link_to_network_card.as_ref())
             .map(|(name, link)| format!("{name} by {link}"));
-        line(
-            &number(gpu),
-            cells,
-            &or_dash(gpu.numa_node),
-            &or_dash(card),
-        )
+        line(&number(gpu), cells, &or_dash(gpu.numa_node), &or_dash(card))
     };
     let header = line("GPU", topology.gpus.iter().map(number).collect(), "NUMA", "Network card");
     [header].into_iter().chain(topology.gpus.iter().map(row)).collect()

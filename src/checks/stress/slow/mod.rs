@@ -8,8 +8,7 @@ use super::peer_figures::{self, PeerFigure};
 use super::{Stressed, UNPROVEN, devices_of, require_passed, stress, stressed};
 use crate::checks::view::naming;
 use crate::checks::{
-    AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Notes, Outcome, Severity, Skip, Source,
-    not_applicable,
+    AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Notes, Outcome, Severity, Skip, Source, not_applicable,
 };
 use crate::collections::grouped;
 use crate::facts::{Measure, StressTest};
