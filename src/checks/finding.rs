@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::CheckId;
-use super::view::{Device, Judged};
+use super::view::{Device, Judged, naming};
 use crate::facts::ListForm;
 
 /// Ordered from worst.
@@ -53,7 +53,6 @@ pub struct Finding {
     pub devices: Vec<String>,
     /// The path of the build that it is about, if any.
     pub build: Option<String>,
-
     /// The error that a program probably printed.
     pub symptom: Option<String>,
     pub evidence: Vec<Evidence>,
@@ -142,7 +141,6 @@ impl Finding {
             summary: summary.into(),
             devices: Vec::new(),
             build: None,
-
             symptom: None,
             evidence: Vec::new(),
             fix: None,
@@ -176,6 +174,11 @@ impl Finding {
 
     pub fn on(self, devices: &[&Device]) -> Self {
         Self { devices: devices.iter().map(|device| device.id.clone()).collect(), ..self }
+    }
+
+    /// Adds where the first few of `devices` are in the machine.
+    pub fn locating(self, devices: &[&Device]) -> Self {
+        self.evidence_of("GPU", devices.iter().take(4).map(|device| naming::whereabouts(device)), "")
     }
 
     pub fn about(self, judged: &Judged) -> Self {

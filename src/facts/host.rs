@@ -10,6 +10,7 @@ use super::{
     Setting, VersionText,
 };
 use crate::cuda::{DriverVersion, PciAddress, Uuid};
+use crate::text;
 
 pub const NVIDIA_VENDOR: u16 = 0x10de;
 pub const CUDA_LIBRARY: &str = "libcuda.so.1";
@@ -252,7 +253,7 @@ pub struct OffPathDriver {
 
 impl OffPathDriver {
     pub fn folder(&self) -> &str {
-        self.path.rsplit_once('/').map_or(".", |(folder, _)| folder)
+        text::folder(&self.path)
     }
 }
 

@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::stress::figures::{self, Figure, SlowAgainst};
+use crate::checks::stress::result::{StressResult, result_of};
 use crate::checks::stress::{Stressed, peer_figures, stressed};
-use crate::checks::{Case, CheckId, Reported, Severity};
-use crate::facts::{Measure, Reading, Sample, Speed, StressTest, TestEnd};
+use crate::checks::{Case, Reported};
+use crate::facts::{Measure, Reading, Sample, Speed, StressTest};
 use crate::question::Topic;
-use crate::text::english;
 
 #[derive(Serialize, JsonSchema)]
 pub struct StressEntry<'a> {
@@ -48,16 +48,6 @@ pub struct StressedGpu<'a> {
     pub readings: &'a [Reading],
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum StressResult {
-    Passed,
-    Slow,
-    Failed,
-    Incomplete,
-    NotTested,
-}
-
 #[derive(Serialize, JsonSchema)]
 pub struct FigureEntry {
     /// Bytes, or floating-point operations.
@@ -69,6 +59,8 @@ pub struct FigureEntry {
     pub twins_per_second: Option<u64>,
     pub slow_against: Option<SlowAgainst>,
     pub not_judged_because: Option<&'static str>,
+    #[serde(skip)]
+    pub is_compared: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -96,6 +88,7 @@ impl From<Figure> for FigureEntry {
             twins_per_second: figure.twins.map(|rate| rate as u64),
             slow_against: figure.slow_against,
             not_judged_because: figure.not_judged_because,
+            is_compared: figure.is_compared(),
         }
     }
 }
@@ -124,11 +117,8 @@ pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'
         let highest = |of: fn(&Reading) -> Option<u32>| run.readings().iter().filter_map(of).max();
         let in_burn =
             run.readings().iter().filter(|it| matches!(it.during, Some(StressTest::Fp32 | StressTest::Tensor)));
-        let is_wrong = |end: &Option<TestEnd>| {
-            matches!(end, Some(TestEnd::WrongWords(_) | TestEnd::WrongSums(_) | TestEnd::CopyFailed))
-        };
         let result = result_of(gpu, stress.was_cancelled, findings);
-        let failed = run.results.iter().filter(|it| is_wrong(&it.end) && result == StressResult::Failed);
+        let failed = run.results.iter().filter(|it| it.has_wrong_data() && result == StressResult::Failed);
         Some(StressedGpu {
             device: gpu.device.id.clone(),
             nvml_index: gpu.device.nvml_index(),
@@ -162,74 +152,4 @@ pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'
         gpus: stressed(case).into_iter().filter_map(of_gpu).collect(),
         peers: peer_figures::all(case).into_iter().map(of_pair).collect(),
     })
-}
-
-/// `--ignore` changes the verdict, and not what happened to a GPU.
-fn result_of(gpu: Stressed, was_cancelled: bool, findings: &[Reported]) -> StressResult {
-    let own = || findings.iter().filter(|finding| finding.devices.contains(&gpu.device.id));
-    let is_cut_short = gpu.run.results.iter().any(|result| result.end.is_none());
-    if gpu.run.spared.is_some() {
-        StressResult::NotTested
-    } else if own().any(|finding| finding.severity == Severity::Error) {
-        StressResult::Failed
-    } else if was_cancelled || is_cut_short || !gpu.has_answer() || own().any(|finding| finding.leaves_incomplete) {
-        StressResult::Incomplete
-    } else if own().any(|finding| finding.includes(CheckId::GpuSlow) || finding.includes(CheckId::LinkSlow)) {
-        StressResult::Slow
-    } else {
-        StressResult::Passed
-    }
-}
-
-impl StressEntry<'_> {
-    /// The report's first line, when no problem was found.
-    pub fn good_news(&self) -> String {
-        let passed: Vec<&StressedGpu> = self.gpus.iter().filter(|gpu| gpu.result == StressResult::Passed).collect();
-        let was_run = |test: &&StressTest| passed.iter().any(|gpu| gpu.passed.contains(test));
-        let names: Vec<&str> = self.tests.iter().filter(was_run).map(|test| test.name()).collect();
-        let tests = if self.tests == StressTest::ALL {
-            format!("{:.0} s of stress", self.seconds)
-        } else {
-            format!("the {} {}", english::list(&names), english::agree(&names, "test", "tests"))
-        };
-        let is_compared = |gpu: &&StressedGpu| {
-            let mut figures = gpu.figures.iter().map(|own| &own.figure);
-            figures.any(|it| it.not_judged_because.is_none() && it.limit_per_second.or(it.twins_per_second).is_some())
-        };
-        let speed = if passed.iter().all(is_compared) {
-            english::agree(&passed, ", and is not slow", ", and none is slow")
-        } else {
-            ""
-        };
-        let noun = if passed.iter().any(|gpu| gpu.device.contains("mig")) { "device" } else { "GPU" };
-        format!("{} passed {tests}{speed}", english::count(passed.len(), noun))
-    }
-
-    /// For `diff`: what is typical of each measure here, the median over the GPUs or pairs.
-    fn typical_rates(&self) -> Vec<(&'static str, Measure, f64)> {
-        let median = |mut rates: Vec<u64>| {
-            rates.sort_unstable();
-            rates.get(rates.len() / 2).map(|&rate| rate as f64)
-        };
-        let of_measure = |measure: Measure| {
-            let finished = self.gpus.iter().filter(|gpu| gpu.passed.contains(&measure.test()));
-            let rates = finished.filter_map(|gpu| Some(gpu.figure(measure)?.figure.per_second));
-            Some((measure.name(), measure, median(rates.collect())?))
-        };
-        let peers = median(self.peers.iter().map(|pair| pair.figure.per_second).collect());
-        let own = [Measure::Memory, Measure::Fp32, Measure::Tensor, Measure::ToGpu, Measure::FromGpu];
-        own.into_iter().filter_map(of_measure).chain(peers.map(|rate| ("peer copy", Measure::Memory, rate))).collect()
-    }
-
-    /// Each speed by name. Two runs never agree exactly, so one within a tenth of `other`'s is left out.
-    pub fn speeds_unlike(&self, other: &Self) -> Vec<(String, String)> {
-        let theirs = other.typical_rates();
-        let is_unlike = |(name, _, rate): &(&str, Measure, f64)| {
-            theirs.iter().any(|(their_name, _, their)| {
-                their_name == name && rate.min(*their) < figures::NEAR_TWINS * rate.max(*their)
-            })
-        };
-        let unlike = self.typical_rates().into_iter().filter(is_unlike);
-        unlike.map(|(name, measure, rate)| (format!("{name} speed"), measure.with_unit(rate))).collect()
-    }
 }

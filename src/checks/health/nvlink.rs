@@ -1,6 +1,6 @@
 //! A GPU's links to other GPUs, and the fabric of switches that they lead to.
 
-use super::{alike, located, per_gpu};
+use super::{alike, per_gpu};
 use crate::checks::driver::remedies;
 use crate::checks::view::{Device, naming};
 use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
@@ -41,7 +41,7 @@ pub const FABRIC: Check = Check {
 
 /// MIG turns a GPU's links off.
 fn links_up(device: &Device, condition: &Condition) -> Option<usize> {
-    Some(condition.nvlinks.known().filter(|_| !device.is_mig_parent())?.iter().filter(|&&up| up).count())
+    if device.is_mig_parent() { None } else { condition.nvlinks_up() }
 }
 
 #[derive(PartialEq)]
@@ -99,7 +99,8 @@ fn down(case: &Case) -> Outcome {
             } else {
                 remedies::reset(devices)
             };
-            located(Finding::new(severity, summary), devices)
+            Finding::new(severity, summary)
+                .locating(devices)
                 .evidence("Effect", "slower or failing transfers between GPUs", "")
                 .fix(fix)
         },
@@ -142,12 +143,10 @@ fn degraded(case: &Case) -> Outcome {
                 "See which link or switch Fabric Manager names, then reset the GPUs while they are idle:",
             )
             .run("sudo tail -50 /var/log/fabricmanager.log");
-            located(
-                Finding::new(severity, format!("the NVLink fabric reports {faults} for {}", naming::gpus(devices))),
-                devices,
-            )
-            .evidence("Health mask", format!("{mask:#x}"), "")
-            .fix(fix)
+            Finding::new(severity, format!("the NVLink fabric reports {faults} for {}", naming::gpus(devices)))
+                .locating(devices)
+                .evidence("Health mask", format!("{mask:#x}"), "")
+                .fix(fix)
         },
     )
 }

@@ -1,7 +1,7 @@
 use super::{for_each, per_gpu};
 use crate::checks::view::{Device, naming};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
-use crate::facts::{Condition, HARDWARE_SLOWDOWN};
+use crate::facts::{Condition, HARDWARE_SLOWDOWN, HARDWARE_THERMAL, POWER_BRAKE, SOFTWARE_THERMAL};
 use crate::question::Topic;
 use crate::text::english::agree;
 
@@ -20,9 +20,6 @@ pub const CHECK: Check = Check {
     detector: Detector::Facts(run),
 };
 
-const SOFTWARE_THERMAL: u64 = 0x20;
-const HARDWARE_THERMAL: u64 = 0x40;
-const POWER_BRAKE: u64 = 0x80;
 /// Laptops and idle cards raise the software thermal bit when they are not hot.
 const HOT_CELSIUS: u32 = 65;
 /// What the A100 and H100 give as their limit, for drivers that no longer say.
@@ -41,12 +38,16 @@ fn judge(case: &Case, device: &Device, condition: &Condition) -> Option<(Severit
     let is_cool = condition.temperature_celsius.get().is_some_and(|it| it < HOT_CELSIUS);
     // GDDR6X runs hotter, and its cards give neither reading.
     let memory_limit = condition.memory_limit_celsius.get().unwrap_or(USUAL_MEMORY_LIMIT_CELSIUS);
-    let cause = match () {
-        () if has(POWER_BRAKE) => Cause::PowerBrake,
-        () if condition.memory_celsius.get().is_some_and(|it| it >= memory_limit) => Cause::HotMemory,
-        () if has(HARDWARE_THERMAL) || (has(SOFTWARE_THERMAL) && !is_cool) => Cause::Heat,
-        () if has(HARDWARE_SLOWDOWN) => Cause::Unnamed,
-        () => return None,
+    let cause = if has(POWER_BRAKE) {
+        Cause::PowerBrake
+    } else if condition.memory_celsius.get().is_some_and(|celsius| celsius >= memory_limit) {
+        Cause::HotMemory
+    } else if has(HARDWARE_THERMAL) || (has(SOFTWARE_THERMAL) && !is_cool) {
+        Cause::Heat
+    } else if has(HARDWARE_SLOWDOWN) {
+        Cause::Unnamed
+    } else {
+        return None;
     };
     // A laptop is built to trade speed for heat in software.
     let is_by_design = cause == Cause::Heat && !has(HARDWARE_THERMAL) && case.is_in_laptop(device);

@@ -10,6 +10,7 @@ use super::Process;
 use crate::binary::function;
 use crate::cuda::libraries;
 use crate::facts::{CrashSite, MappedLibrary};
+use crate::text::file_name;
 
 const MOST_VARIABLES: u64 = 20_000;
 const STACK_WORDS: u64 = 2048;
@@ -24,7 +25,7 @@ struct Mapping {
 
 impl Mapping {
     fn name(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
+        file_name(&self.path)
     }
 
     /// Where a crash only surfaces: `memcpy`, `free`, `abort` or a thrown exception.

@@ -22,6 +22,8 @@ use folder::Reports;
 pub struct Fleet<'a> {
     pub schema_version: u32,
     pub verdict: Verdict,
+    #[serde(skip)]
+    pub has_unseen: bool,
     pub summary: String,
     /// Broken ones first.
     pub nodes: Vec<NodeEntry<'a>>,
@@ -68,14 +70,14 @@ impl Damaged {
 /// A report older than this may no longer be true, so its age is shown.
 pub const STALE_SECONDS: u64 = 86_400;
 
-pub const VERDICTS: [&str; 5] = ["error", "unreachable", "incomplete", "warning", "ok"];
+const VERDICTS: [&str; 5] = ["error", "unreachable", "incomplete", "warning", "ok"];
 
 impl<'a> Fleet<'a> {
     pub fn new(reports: &'a Reports, ignore: &[CheckId], now: SystemTime) -> Self {
         let Reports { nodes, damaged, other_files } = reports;
         let mut sorted: Vec<&Node> = nodes.iter().collect();
         sorted.sort_by_key(|node| hostlist::sort_key(&node.name));
-        let FleetDiagnosis { verdict, findings } = fleet::diagnose(&sorted, !damaged.is_empty(), ignore);
+        let FleetDiagnosis { verdict, has_unseen, findings } = fleet::diagnose(&sorted, !damaged.is_empty(), ignore);
         let with_hostlist = |(finding, nodes): (NodeFinding, Vec<&'a str>)| FleetFinding {
             finding,
             hostlist: hostlist::compress(nodes.iter().copied()),
@@ -95,6 +97,7 @@ impl<'a> Fleet<'a> {
         Self {
             schema_version: SCHEMA_VERSION,
             verdict,
+            has_unseen,
             summary: summary(&nodes, &findings, damaged, other_files.len()),
             nodes,
             findings,

@@ -1,17 +1,23 @@
 //! The output formats. Everything that came from outside passes through `printable`.
 
+mod builds;
 mod condition;
+mod context;
+mod devices;
 pub mod diff;
 mod events;
+mod findings;
 pub mod fleet;
+mod libraries;
 mod line;
 pub mod manual;
 mod markdown;
 mod prometheus;
 pub mod recommendation;
-mod sections;
+mod screen;
 mod stress;
 mod system;
+mod table;
 mod text;
 mod topology;
 

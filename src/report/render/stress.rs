@@ -1,12 +1,13 @@
 //! The figures of `stress`, as text and Markdown both show them.
 
-use super::sections::Table;
-use crate::checks::stress::{UNPROVEN, incomplete};
+use super::table::{Table, or_dash};
+use crate::checks::stress::UNPROVEN;
+use crate::checks::stress::result::StressResult;
 use crate::collections::{distinct, grouped};
 use crate::cuda::gpu_models::without_brand;
 use crate::facts::{Measure, StressTest};
 use crate::report::Report;
-use crate::report::stress::{FigureEntry, PeerEntry, StressEntry, StressResult, StressedGpu};
+use crate::report::stress::{FigureEntry, PeerEntry, StressEntry, StressedGpu};
 use crate::text::english;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -26,10 +27,6 @@ fn loaded<'a>(stress: &'a StressEntry) -> impl Iterator<Item = &'a StressedGpu<'
 /// `3` for GPU 3, and `3/1` for its MIG device 1.
 fn label(id: &str) -> String {
     id.trim_start_matches("gpu").replace("-mig", "/")
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
 /// Each point is a time and a height from 0 to 1. The scale is fixed, so that noise looks flat and GPUs can be compared.
@@ -74,12 +71,10 @@ fn figure(measure: Measure, figure: &FigureEntry) -> String {
     format!("{}{share}{mark}", measure.number(figure.per_second as f64))
 }
 
-/// Leaves out the columns in which no row has anything.
+/// `None` if nothing is known beside the first column.
 fn table(header: &[&'static str], rows: Vec<Vec<String>>) -> Option<Table> {
-    let is_used = |column: &usize| rows.iter().any(|row| !["", "-"].contains(&row[*column].as_str()));
-    let used: Vec<usize> = (0..header.len()).filter(is_used).collect();
-    let rows = rows.iter().map(|row| used.iter().map(|&column| row[column].clone()).collect()).collect();
-    (used.len() > 1).then(|| Table { header: used.iter().map(|&column| header[column]).collect(), rows })
+    let table = Table::without_blank_columns(header, &rows, &["", "-"]);
+    (table.header.len() > 1).then_some(table)
 }
 
 fn figures(stress: &StressEntry) -> Option<Table> {
@@ -108,7 +103,7 @@ fn details(stress: &StressEntry) -> Option<Table> {
         let reference = |measure| or_dash(gpu.figure(measure).map(|own| figure(measure, &own.figure)));
         vec![
             label(&gpu.device),
-            or_dash(gpu.memory_tested_bytes.map(incomplete::size)),
+            or_dash(gpu.memory_tested_bytes.map(english::fine_size)),
             reference(Measure::Patterns),
             reference(Measure::DriverCopy),
             or_dash(gpu.highest_watts.map(|watts| format!("{watts} W"))),
@@ -179,7 +174,7 @@ pub fn lines(report: &Report) -> Vec<(&'static str, String)> {
         |gpu: &StressedGpu| report.devices.iter().flatten().find(|it| it.id == gpu.device)?.name.map(without_brand);
     let models = grouped(loaded(stress).filter_map(model), |model| *model);
     let models = english::list(models.iter().map(|(model, same)| format!("{} × {model}", same.len())));
-    let memory = span(loaded(stress).filter_map(|gpu| gpu.memory_tested_bytes), incomplete::size);
+    let memory = span(loaded(stress).filter_map(|gpu| gpu.memory_tested_bytes), english::fine_size);
     let memory = memory.map(|size| format!(", with patterns over {size}")).unwrap_or_default();
     let peers =
         span(stress.peers.iter().map(|pair| pair.figure.per_second), |rate| Measure::Memory.number(rate as f64));
@@ -187,11 +182,7 @@ pub fn lines(report: &Report) -> Vec<(&'static str, String)> {
     lines.extend(peers.map(|span| {
         (
             "Peers",
-            format!(
-                "{span} GB/s over {} {}",
-                stress.peers.len(),
-                crate::text::english::agree(&stress.peers, "copy", "copies")
-            ),
+            format!("{span} GB/s over {} {}", stress.peers.len(), english::agree(&stress.peers, "copy", "copies")),
         )
     }));
     lines.extend(counters(stress).map(|counters| ("Counted", counters)));
