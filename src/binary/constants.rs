@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::elf::Elf;
 use super::source::Source;
 
-const PIECE: u64 = 256 << 10;
+const PIECE: u64 = 64 << 10;
 /// Pieces overlap by this much, so it is the longest text that is always found whole.
 const OVERLAP: u64 = 128;
 /// Beyond this, `.rodata` is data tables.

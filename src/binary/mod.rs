@@ -2,6 +2,7 @@
 
 pub mod constants;
 pub mod elf;
+pub mod exports;
 mod fatbin;
 pub mod function;
 pub mod gpu_code;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::rc::Rc;
 
 use object::elf::{self, Sym64};
 use object::{LittleEndian as Le, pod};
@@ -11,9 +12,11 @@ use super::{c_string, damaged, number};
 
 /// The bits of a symbol's version entry that name the version. The last one hides it.
 const VERSION_INDEX: u64 = 0x7fff;
-/// Indices 0 and 1 mean that a symbol has no version.
-const FIRST_VERSION: u64 = 2;
-const WINDOW: u64 = 32 << 10;
+/// Names that are nearer than this are fetched with one read, which stays within one `STRETCH` of the table.
+const LARGEST_GAP: u64 = 4096;
+const STRETCH: u64 = 64 << 10;
+/// A longer name at the end of a read takes a read of its own.
+const USUAL_NAME: u64 = 512;
 const MOST_VERSIONS: usize = 4096;
 
 /// A symbol version that a file asks of one library.
@@ -29,13 +32,10 @@ pub struct NeededVersion {
 #[derive(Clone, Debug)]
 pub struct Import {
     pub name: String,
-    pub version: Option<NeededVersion>,
+    pub version: Option<Rc<NeededVersion>>,
     /// Its place in the symbol table.
     pub index: u64,
 }
-
-/// Each name, with the versions that it is defined in. `None` satisfies any version.
-pub type Exports = HashMap<Vec<u8>, Vec<Option<String>>>;
 
 pub struct Symbols<'a> {
     elf: &'a Elf<'a>,
@@ -55,22 +55,29 @@ impl<'a> Symbols<'a> {
         self.strings.is_some()
     }
 
-    fn section(&self, name: &str) -> io::Result<Vec<u8>> {
-        self.sections.named(name).next().map_or(Ok(Vec::new()), |span| self.elf.source.bytes(span.offset, span.size))
+    pub(super) fn section(&self, name: &str) -> io::Result<Vec<u8>> {
+        self.start_of(name, u64::MAX)
     }
 
     fn string(&self, offset: Option<u64>) -> Option<String> {
         self.elf.string_at(self.strings?.offset.checked_add(offset?)?).ok()
     }
 
-    /// For names that are asked for in order. `window` is the last stretch read, and where it starts.
-    fn string_through(&self, window: &mut (u64, Vec<u8>), offset: u64) -> Option<String> {
-        if offset.checked_sub(window.0).and_then(|within| c_string(&window.1, within)).is_none() {
-            *window = (offset, self.elf.source.up_to(self.strings?.offset.checked_add(offset)?, WINDOW).ok()?);
+    /// The string at each of `offsets`, which are in order, if it `is_wanted`.
+    fn strings(&self, offsets: &[u64], is_wanted: fn(&[u8]) -> bool) -> Vec<Option<String>> {
+        let mut strings = Vec::with_capacity(offsets.len());
+        for near in offsets.chunk_by(|one, next| next - one <= LARGEST_GAP && one / STRETCH == next / STRETCH) {
+            let (first, last) = (near[0], near[near.len() - 1]);
+            let start = self.strings.and_then(|table| table.offset.checked_add(first));
+            let bytes = start.and_then(|start| self.elf.source.up_to(start, last - first + USUAL_NAME).ok());
+            strings.extend(near.iter().map(|&offset| match c_string(bytes.as_ref()?, offset - first) {
+                Some(name) if !is_wanted(name) => None,
+                Some(name) => str::from_utf8(name).ok().map(str::to_owned),
+                None => self.string(Some(offset)).filter(|name| is_wanted(name.as_bytes())),
+            }));
         }
-        c_string(&window.1, offset - window.0).map(|name| String::from_utf8_lossy(name).into_owned())
+        strings
     }
-
     pub fn needed_versions(&self) -> io::Result<Vec<NeededVersion>> {
         let bytes = self.section(".gnu.version_r")?;
         let versions_of = |library: usize| {
@@ -97,89 +104,64 @@ impl<'a> Symbols<'a> {
         Ok(chain(&bytes, 0, 16).filter_map(version).collect())
     }
 
-    /// Each `wanted` symbol, with its place and the index of its version.
-    fn entries(&self, wanted: fn(&Sym64<Le>) -> bool) -> io::Result<Vec<(u64, Sym64<Le>, u64)>> {
-        let (bytes, versions) = (self.section(".dynsym")?, self.section(".gnu.version")?);
-        let (symbols, _) = pod::slice_from_bytes::<Sym64<Le>>(&bytes, bytes.len() / size_of::<Sym64<Le>>())
-            .map_err(|()| damaged("its symbol table is malformed"))?;
-        let version = |nth: usize| number::<2>(&versions, nth * 2).unwrap_or(0) & VERSION_INDEX;
-        let symbols = symbols.iter().enumerate().skip(1).filter(|(_, symbol)| wanted(symbol));
-        Ok(symbols.map(|(nth, symbol)| (nth as u64, *symbol, version(nth))).collect())
+    /// The start of a section, which is empty if there is no such section.
+    fn start_of(&self, name: &str, length: u64) -> io::Result<Vec<u8>> {
+        let read = |span: Span| self.elf.source.bytes(span.offset, span.size.min(length));
+        self.sections.named(name).next().map_or(Ok(Vec::new()), read)
     }
 
-    pub fn imports(&self) -> io::Result<Vec<Import>> {
-        let versions = self.needed_versions()?;
-        let mut wanted = self.entries(|symbol| is_undefined(symbol) && symbol.st_bind() != elf::STB_WEAK)?;
-        // In file order, so that neighbouring names cost one read.
-        wanted.sort_by_key(|(_, symbol, _)| symbol.st_name.get(Le));
-        let mut window = (0, Vec::new());
-        let import = |(index, symbol, version): (u64, Sym64<Le>, u64)| {
-            let version = versions.iter().find(|it| it.index == version).cloned();
-            Some(Import { name: self.string_through(&mut window, symbol.st_name.get(Le).into())?, version, index })
+    /// How far into the symbol table its undefined symbols reach. In a library they come before those in the GNU hash
+    /// table, which are often twenty times as many. GNU ld writes 1 for an empty table, and a program's has some of them.
+    fn undefined_count(&self) -> io::Result<u64> {
+        let first_hashed = number::<4>(&self.start_of(".gnu.hash", 8)?, 4);
+        let is_program = self.sections.named(".interp").next().is_some();
+        Ok(first_hashed.filter(|&first| first > 1 && !is_program).unwrap_or(u32::MAX.into()))
+    }
+    /// Those whose version and name are wanted. Most of the cost is in their names, which are scattered over megabytes.
+    pub fn imports(
+        &self,
+        is_wanted: fn(Option<&NeededVersion>) -> bool,
+        is_wanted_name: fn(&[u8]) -> bool,
+    ) -> io::Result<Vec<Import>> {
+        let count = self.undefined_count()?;
+        let symbols = self.start_of(".dynsym", count * size_of::<Sym64<Le>>() as u64)?;
+        let version_indices = self.start_of(".gnu.version", count * 2)?;
+        let versions: Vec<_> =
+            self.needed_versions()?.into_iter().map(|version| (is_wanted(Some(&version)), Rc::new(version))).collect();
+        let mut wanted = Vec::new();
+        for (nth, symbol) in entries(&symbols)?.iter().enumerate().skip(1) {
+            let index = version_index(&version_indices, nth);
+            let version = versions.iter().find(|(_, version)| version.index == index);
+            let is_needed = is_undefined(symbol) && symbol.st_bind() != elf::STB_WEAK;
+            if is_needed && version.map_or_else(|| is_wanted(None), |&(is_wanted, _)| is_wanted) {
+                wanted.push((u64::from(symbol.st_name.get(Le)), nth as u64, version.map(|(_, version)| version)));
+            }
+        }
+        wanted.sort_unstable_by_key(|&(name, index, _)| (name, index));
+        let names = self.strings(&Vec::from_iter(wanted.iter().map(|&(name, ..)| name)), is_wanted_name);
+        let import = |((_, index, version), name): ((_, _, Option<&Rc<_>>), Option<String>)| {
+            Some(Import { name: name?, version: version.cloned(), index })
         };
-        Ok(wanted.into_iter().filter_map(import).collect())
+        Ok(wanted.into_iter().zip(names).filter_map(import).collect())
     }
-
     /// The indices of the symbols that relocations refer to, in the order in which the loader binds them.
     pub fn binding_order(&self) -> io::Result<Vec<u64>> {
         let relocations = [self.section(".rela.dyn")?, self.section(".rela.plt")?].concat();
         Ok(relocations.chunks_exact(24).filter_map(|entry| number::<4>(entry, 12)).filter(|&index| index > 0).collect())
     }
-
-    /// Reads a few percent of what `exports` does, where the file has a GNU hash table.
-    pub fn definitions(&self) -> io::Result<Definitions> {
-        let table = self.section(".gnu.hash")?;
-        Ok(if table.is_empty() { Definitions::Listed(self.exports()?) } else { Definitions::Hashed(table) })
-    }
-
-    pub fn exports(&self) -> io::Result<Exports> {
-        let (versions, strings) = (self.defined_versions()?, self.section(".dynstr")?);
-        let defined = self.entries(|symbol| !is_undefined(symbol))?;
-        let mut exports = Exports::with_capacity(defined.len());
-        for (_, symbol, index) in defined {
-            let Some(name) = c_string(&strings, symbol.st_name.get(Le).into()) else { continue };
-            exports
-                .entry(name.to_vec())
-                .or_default()
-                .push(versions.get(&index).filter(|_| index >= FIRST_VERSION).cloned());
-        }
-        Ok(exports)
-    }
 }
 
-/// The names that a file defines, in any version.
-pub enum Definitions {
-    Hashed(Vec<u8>),
-    Listed(Exports),
+pub(super) fn entries(table: &[u8]) -> io::Result<&[Sym64<Le>]> {
+    let entries = pod::slice_from_bytes(table, table.len() / size_of::<Sym64<Le>>());
+    entries.map(|(entries, _)| entries).map_err(|()| damaged("its symbol table is malformed"))
 }
 
-impl Definitions {
-    /// A name is taken to be there if its 32-bit hash is, which errs only towards silence.
-    pub fn contains(&self, name: &str) -> bool {
-        match self {
-            Self::Hashed(table) => has_hash(table, elf::gnu_hash(name.as_bytes()).into()).unwrap_or(false),
-            Self::Listed(exports) => exports.contains_key(name.as_bytes()),
-        }
-    }
+/// Of the `nth` symbol, from the section `.gnu.version`.
+pub(super) fn version_index(table: &[u8], nth: usize) -> u64 {
+    number::<2>(table, nth * 2).unwrap_or(0) & VERSION_INDEX
 }
 
-/// The layout is in glibc's elf/dl-setup_hash.c: a header, a Bloom filter, buckets, then chains of hashes.
-fn has_hash(table: &[u8], hash: u64) -> Option<bool> {
-    let word = |index: u64| number::<4>(table, usize::try_from(index * 4).ok()?);
-    let (bucket_count, first_symbol, buckets) = (word(0)?, word(1)?, 4 + word(2)? * 2);
-    let mut entry =
-        buckets + bucket_count + word(buckets + hash.checked_rem(bucket_count)?)?.checked_sub(first_symbol)?;
-    loop {
-        // The lowest bit marks the end of a chain.
-        match word(entry)? {
-            stored if stored | 1 == hash | 1 => return Some(true),
-            stored if stored & 1 == 1 => return Some(false),
-            _ => entry += 1,
-        }
-    }
-}
-
-fn is_undefined(symbol: &Sym64<Le>) -> bool {
+pub(super) fn is_undefined(symbol: &Sym64<Le>) -> bool {
     symbol.st_shndx.get(Le) == elf::SHN_UNDEF
 }
 
@@ -187,12 +169,4 @@ fn is_undefined(symbol: &Sym64<Le>) -> bool {
 fn chain(bytes: &[u8], first: usize, link: usize) -> impl Iterator<Item = usize> {
     let next = move |&entry: &usize| Some(entry + number::<4>(bytes, entry + link).filter(|&step| step > 0)? as usize);
     std::iter::successors(Some(first), next).take_while(|&entry| entry < bytes.len()).take(MOST_VERSIONS)
-}
-
-impl Import {
-    pub fn is_in(&self, exports: &Exports) -> bool {
-        let wanted = self.version.as_ref().map(|version| &version.name);
-        let suits = |defined: &Option<String>| wanted.is_none() || defined.is_none() || defined.as_ref() == wanted;
-        exports.get(self.name.as_bytes()).is_some_and(|versions| versions.iter().any(suits))
-    }
 }

@@ -62,6 +62,9 @@ pub struct Unread {
     /// It is a library that the target cannot start without.
     #[serde(default)]
     pub is_needed: bool,
+    /// It is only asked for, and the tables cannot tell what would be installed.
+    #[serde(default)]
+    pub is_unknown_release: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -33,6 +34,11 @@ impl Object {
         let asked_for = self.names.first().filter(|name| !name.contains('/'));
         let own = asked_for.or(self.dynamic.soname.as_ref()).map(String::as_str);
         own.or_else(|| self.found.path.file_name()?.to_str()).unwrap_or_default()
+    }
+
+    /// Whether `path` leads to its file.
+    pub fn is_at(&self, path: &Path) -> bool {
+        path == self.found.path || path.metadata().is_ok_and(|file| (file.dev(), file.ino()) == self.id)
     }
 
     /// False for the stand-in of a program that cannot be read.
@@ -136,7 +142,7 @@ impl<'a> LinkMap<'a> {
             .position(|it| it.dynamic.soname.as_deref() == Some(name) || it.names.iter().any(|known| known == name))
     }
 
-    /// Every file of this object's name that its own search, or that of any object that needs it, comes to.
+    /// Every other file of this object's name that its own search, or that of any object that needs it, comes to.
     pub fn rivals(&self, index: usize) -> Vec<PathBuf> {
         let name = self.objects[index].name();
         let needing =
@@ -145,9 +151,10 @@ impl<'a> LinkMap<'a> {
             .into_iter()
             .chain(needing)
             .flat_map(|requester| self.search(name, requester));
-        let mut seen = HashSet::from([self.objects[index].found.path.clone()]);
-        let distinct = searches.map(|candidate| candidate.path).filter(|path| seen.insert(path.clone()));
-        distinct.filter(|path| matches!(open(path), Some(Ok(_)))).collect()
+        let mut seen = HashSet::new();
+        let distinct =
+            searches.map(|candidate| candidate.path).filter(|path| seen.insert(path.clone().into_os_string()));
+        distinct.filter(|path| !self.objects[index].is_at(path) && matches!(open(path), Some(Ok(_)))).collect()
     }
 
     /// Breadth first, from `first` through everything loaded after it.
@@ -183,11 +190,11 @@ impl<'a> LinkMap<'a> {
     /// `None` where the loader passes over the file.
     fn header(&self, path: &Path) -> Option<io::Result<Header>> {
         let mut known = self.system.headers.borrow_mut();
-        if let Some(header) = known.get(path) {
+        if let Some(header) = known.get(path.as_os_str()) {
             return Some(Ok(header.clone()));
         }
         let header = open(path)?.and_then(|file| header_of(&file));
-        Some(header.inspect(|header| drop(known.insert(path.to_owned(), header.clone()))))
+        Some(header.inspect(|header| drop(known.insert(path.into(), header.clone()))))
     }
 
     fn add(&mut self, found: Candidate, (id, dynamic): Header, parent: Option<usize>) -> io::Result<usize> {

@@ -17,6 +17,8 @@ pub struct System<'a> {
     pub library_path: String,
     pub preload: Vec<(String, Rule)>,
     cache: Rc<LdCache>,
+    /// Its best entry for each name that has been asked for.
+    in_cache: Rc<RefCell<HashMap<String, Option<String>>>>,
     default_folders: Vec<String>,
     /// What `$LIB` stands for.
     lib: String,
@@ -31,7 +33,7 @@ pub struct System<'a> {
     /// A wheel's own search path has some twenty small folders, so one listing of each is cheaper than look-ups.
     listings: Rc<RefCell<HashMap<OsString, Option<HashSet<OsString>>>>>,
     /// Each module of a package is tried in a process of its own, which would read the same libraries again.
-    pub(super) headers: Rc<RefCell<HashMap<PathBuf, Header>>>,
+    pub(super) headers: Rc<RefCell<HashMap<OsString, Header>>>,
     /// Told of each path before it is touched, so that a dead mount can be named.
     pub announce: &'a dyn Fn(&Path),
 }
@@ -69,6 +71,7 @@ impl<'a> System<'a> {
             library_path: inputs.library_path.to_owned(),
             preload: preload.collect(),
             cache: Rc::new(LdCache::new(inputs.cache)),
+            in_cache: Rc::default(),
             default_folders: libs.iter().flat_map(|lib| [format!("/{lib}"), format!("/usr/{lib}")]).collect(),
             lib: libs[0].clone(),
             platform: processor.platform,
@@ -130,14 +133,19 @@ impl<'a> System<'a> {
     /// The copies of `name` in the cache and the default folders.
     pub fn installed<'s>(&'s self, name: &'s str, no_default_folders: bool) -> impl Iterator<Item = Candidate> + 's {
         let is_default = |path: &String| self.default_folders.iter().any(|folder| Path::new(path).starts_with(folder));
-        // The loader tries only the cache's best entry.
-        let cached = std::iter::once_with(|| self.cache.lookup(name, &self.hwcaps).into_iter().next())
+        let cached = std::iter::once_with(|| self.best_in_cache(name))
             .flatten()
             .filter(move |path| !(no_default_folders && is_default(path)))
             .map(|path| Candidate { path: path.into(), rule: Rule::Cache, entry: None })
             .filter(|candidate| self.exists(&candidate.path));
         let folders = self.default_folders.iter().filter(move |_| !no_default_folders);
         cached.chain(folders.flat_map(move |folder| self.along(folder, Rule::DefaultFolder, Path::new("/"), name)))
+    }
+
+    /// The loader tries no other entry.
+    fn best_in_cache(&self, name: &str) -> Option<String> {
+        let look_up = || self.cache.lookup(name, &self.hwcaps).into_iter().next();
+        self.in_cache.borrow_mut().entry(name.to_owned()).or_insert_with(look_up).clone()
     }
 
     /// Every copy of `name` that a program with no search path of its own could be given,

@@ -17,6 +17,7 @@ mod site;
 mod variants;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -91,6 +92,7 @@ pub fn survey(session: &Session, root: &Root, named: &[OsString], libraries: boo
             targets.extend(read_one(Some(folder.into()), &mut Vec::new()));
         }
     }
+    worker.release();
     targets
 }
 
@@ -101,6 +103,8 @@ pub struct Reader<'a> {
     reports_unread: bool,
     resolves_libraries: bool,
     builds: RefCell<Vec<Build>>,
+    /// Resolving links takes a look-up for each step of a path, and most libraries share a few folders.
+    real_folders: RefCell<HashMap<OsString, Option<PathBuf>>>,
 }
 
 impl Reader<'_> {
@@ -110,11 +114,33 @@ impl Reader<'_> {
             reports_unread: false,
             resolves_libraries: false,
             builds: RefCell::default(),
+            real_folders: RefCell::default(),
         }
     }
 
     fn touching(&self, path: &Path) {
         self.files.channel.reading(path);
+    }
+
+    /// With the links in its folder resolved.
+    fn in_real_folder(&self, path: &Path) -> PathBuf {
+        let resolved = || {
+            let (folder, mut known) = (path.parent()?, self.real_folders.borrow_mut());
+            Some(
+                known
+                    .entry(folder.into())
+                    .or_insert_with(|| folder.canonicalize().ok())
+                    .as_ref()?
+                    .join(path.file_name()?),
+            )
+        };
+        resolved().unwrap_or_else(|| path.to_owned())
+    }
+
+    /// Without the `..` steps that `$ORIGIN` leaves, where that means the same file.
+    fn tidied(&self, path: &Path) -> FilePath {
+        let is_untidy = path.is_relative() || path.iter().any(|part| part == "..");
+        if is_untidy { text_of(&self.in_real_folder(path)) } else { text_of(path) }
     }
 
     fn found(&self, build: Build) {
@@ -157,12 +183,17 @@ fn unread(path: &Path, why: impl Display) -> Unread {
     let message = message.split(" (os error").next().unwrap_or_default();
     let mut letters = message.chars();
     let message = letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect();
-    Unread { path: text_of(path), message, is_needed: false }
+    Unread { path: text_of(path), message, is_needed: false, is_unknown_release: false }
 }
 
 pub fn observe(channel: &Channel, root: &Root, name: Option<&OsStr>, resolves_libraries: bool) {
-    let reader =
-        Reader { files: Files { root, channel }, reports_unread: true, resolves_libraries, builds: RefCell::default() };
+    let reader = Reader {
+        files: Files { root, channel },
+        reports_unread: true,
+        resolves_libraries,
+        builds: RefCell::default(),
+        real_folders: RefCell::default(),
+    };
     if let Some(outcome) = name.and_then(OsStr::to_str).and_then(|name| read_pathless(&reader, name)) {
         outcome.err().into_iter().for_each(|refusal| channel.publish(&Piece::Refusal(refusal)));
         return channel.publish(&Piece::End);

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -23,7 +24,7 @@ pub struct Copies<'a> {
     /// Where the program or its environment keeps libraries, best first.
     own_folders: Vec<PathBuf>,
     torch_cuda_major: Option<u32>,
-    listings: RefCell<HashMap<PathBuf, Rc<BTreeSet<String>>>>,
+    listings: RefCell<HashMap<OsString, Rc<BTreeSet<String>>>>,
 }
 
 impl<'a> Copies<'a> {
@@ -63,7 +64,7 @@ impl<'a> Copies<'a> {
     fn list(&self, folder: &Path) -> Rc<BTreeSet<String>> {
         let read =
             || Rc::new(Site::folder(&self.reader, folder.to_owned(), None).map(|site| site.names).unwrap_or_default());
-        Rc::clone(self.listings.borrow_mut().entry(folder.to_owned()).or_insert_with(read))
+        Rc::clone(self.listings.borrow_mut().entry(folder.into()).or_insert_with(read))
     }
 
     /// The files of this name that a build for `cuda_major` may call its own. A driver is never among them.
@@ -117,9 +118,10 @@ impl<'a> Copies<'a> {
         let mut seen = vec![winner.id];
         let describe = |path: &Path, id, is_winner: bool| {
             let library = libraries::is_driver(winner.name()).then(|| driver_files::describe(path));
-            let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+            let behind_link = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
+            let real = behind_link.unwrap_or_else(|| self.reader.in_real_folder(path));
             LibraryCopy {
-                path: text_of(&tidied(path)),
+                path: self.reader.tidied(path),
                 real_folder_path: text_of(real.parent().unwrap_or(&real)),
                 version: self.version(&real, winner.name(), is_winner && !own.contains(&id)).map(Into::into),
                 is_own: own.contains(&id),
@@ -167,14 +169,6 @@ impl<'a> Copies<'a> {
 /// 13 for `nvidia/cu13/lib`.
 fn major_in_name(folder: &Path) -> Option<u32> {
     folder.parent()?.file_name()?.to_str()?.strip_prefix("cu")?.parse().ok()
-}
-
-/// Without the `..` steps that `$ORIGIN` leaves, where that means the same file.
-pub fn tidied(path: &Path) -> PathBuf {
-    let folder = path.parent().filter(|folder| folder.is_relative() || folder.iter().any(|part| part == ".."));
-    folder
-        .and_then(|folder| Some(folder.canonicalize().ok()?.join(path.file_name()?)))
-        .unwrap_or_else(|| path.to_owned())
 }
 
 fn version_in_text(path: &Path, soname: &str) -> Option<String> {

@@ -7,12 +7,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::copies::tidied;
 use super::scenario::Scenario;
 use crate::binary::elf::Elf;
+use crate::binary::exports::{Definitions, Exports};
 use crate::binary::loader::{LinkMap, Object};
 use crate::binary::source::DiskFile;
-use crate::binary::symbols::{Definitions, Exports, Import, NeededVersion, Symbols};
+use crate::binary::symbols::{Import, NeededVersion, Symbols};
 use crate::cuda::libraries;
 use crate::facts::{Framework, Lack};
 use crate::probe::targets::inventory::framework_of_library;
@@ -32,9 +32,9 @@ pub struct LinkError {
 }
 
 impl LinkError {
-    fn in_loaded(process: &LinkMap, requester: usize, provider: usize, lack: Lack) -> Self {
+    fn in_loaded(reader: &Reader, process: &LinkMap, requester: usize, provider: usize, lack: Lack) -> Self {
         let library = &process.objects[provider];
-        let path = Some(text_of(&tidied(&library.found.path)).into());
+        let path = Some(reader.tidied(&library.found.path).into());
         Self {
             soname: library.name().to_owned(),
             requester,
@@ -51,11 +51,17 @@ impl LinkError {
 /// `None` for a file whose tables cannot be read, of which nothing is then claimed.
 type Cache<T> = RefCell<HashMap<OsString, Option<Rc<T>>>>;
 
+struct Versions {
+    needed: Vec<NeededVersion>,
+    defined: HashMap<u64, String>,
+}
+
 pub struct Linker<'a> {
     reader: &'a Reader<'a>,
-    needed_versions: Cache<Vec<NeededVersion>>,
-    defined_versions: Cache<HashMap<u64, String>>,
-    imports: Cache<Vec<Import>>,
+    versions: Cache<Versions>,
+    imports_of_nvidias: Cache<Vec<Import>>,
+    unversioned_imports: Cache<Vec<Import>>,
+    unversioned_c_imports: Cache<Vec<Import>>,
     exports: Cache<Exports>,
     definitions: Cache<Definitions>,
     binding_orders: Cache<Vec<u64>>,
@@ -65,9 +71,10 @@ impl<'a> Linker<'a> {
     pub fn new(reader: &'a Reader) -> Self {
         Self {
             reader,
-            needed_versions: Cache::default(),
-            defined_versions: Cache::default(),
-            imports: Cache::default(),
+            versions: Cache::default(),
+            imports_of_nvidias: Cache::default(),
+            unversioned_imports: Cache::default(),
+            unversioned_c_imports: Cache::default(),
             exports: Cache::default(),
             definitions: Cache::default(),
             binding_orders: Cache::default(),
@@ -85,17 +92,22 @@ impl<'a> Linker<'a> {
     }
 
     fn exports(&self, path: &Path) -> Option<Rc<Exports>> {
-        self.read(&self.exports, path, |symbols| symbols.exports())
+        self.read(&self.exports, path, Exports::read)
     }
 
     pub fn definitions(&self, path: &Path) -> Option<Rc<Definitions>> {
-        self.read(&self.definitions, path, |symbols| symbols.definitions())
+        self.read(&self.definitions, path, Definitions::read)
     }
 
-    pub fn imports(&self, path: &Path) -> Option<Rc<Vec<Import>>> {
-        self.read(&self.imports, path, |symbols| symbols.imports())
+    fn versions(&self, path: &Path) -> Option<Rc<Versions>> {
+        self.read(&self.versions, path, |file| {
+            Ok(Versions { needed: file.needed_versions()?, defined: file.defined_versions()? })
+        })
     }
 
+    pub fn unversioned_imports(&self, path: &Path) -> Option<Rc<Vec<Import>>> {
+        self.read(&self.unversioned_imports, path, |file| file.imports(|version| version.is_none(), |_| true))
+    }
     /// `None` if nothing is `missing`.
     pub fn lack_of_symbols(
         &self,
@@ -113,22 +125,23 @@ impl<'a> Linker<'a> {
             });
         }
         let Import { name, version, .. } = missing.first()?.clone();
-        let lack =
-            Lack::Symbol { symbol: name.into(), version: version.map(|it| it.name.into()), others: missing.len() - 1 };
-        Some(LinkError { imports: missing, ..LinkError::in_loaded(process, requester, provider, lack) })
+        let lack = Lack::Symbol {
+            symbol: name.into(),
+            version: version.map(|it| it.name.as_str().into()),
+            others: missing.len() - 1,
+        };
+        Some(LinkError { imports: missing, ..LinkError::in_loaded(self.reader, process, requester, provider, lack) })
     }
 
     /// A library with no versions at all gets only a warning from the loader.
     fn lacks_version(&self, path: &Path, version: &str) -> bool {
-        let defined = self.read(&self.defined_versions, path, |symbols| symbols.defined_versions());
-        defined.is_some_and(|defined| !defined.is_empty() && defined.values().all(|name| name != version))
+        self.versions(path).is_some_and(|it| !it.defined.is_empty() && it.defined.values().all(|name| name != version))
     }
 
     /// Whether the file at `path` has what `fault` found missing.
     pub fn provides(&self, path: &Path, fault: &LinkError) -> bool {
         let has_version = !matches!(&fault.lack, Lack::Version(version) if self.lacks_version(path, version));
-        has_version
-            && self.exports(path).is_some_and(|exports| fault.imports.iter().all(|import| import.is_in(&exports)))
+        has_version && self.exports(path).is_some_and(|exports| fault.imports.iter().all(|import| exports.has(import)))
     }
 
     /// The faults of the objects that `scenario` adds. `own_copies` gives the program's own files of a name.
@@ -162,20 +175,28 @@ impl<'a> Linker<'a> {
             {
                 let Some(provider) = process.answering(name) else { continue };
                 let path = &process.objects[provider].found.path;
-                let needed = self.read(&self.needed_versions, &object.found.path, |symbols| symbols.needed_versions());
-                let mut versions =
-                    needed.iter().flat_map(|all| all.iter()).filter(|it| it.library == *name && !it.is_weak);
-                let fault = if let Some(version) = versions.find(|it| self.lacks_version(path, &it.name)) {
-                    Some(LinkError::in_loaded(process, requester, provider, Lack::Version(version.name.clone().into())))
-                } else if is_complete && libraries::is_nvidias(name) {
-                    let rivals =
-                        rivals.entry(provider).or_insert_with(|| self.exports_of_rivals(process, provider, own_copies));
-                    self.lack_of_symbols(
+                let versions = self.versions(&object.found.path);
+                let needed = || versions.iter().flat_map(|it| &it.needed).filter(|it| it.library == *name);
+                let fault = if let Some(version) = needed().find(|it| !it.is_weak && self.lacks_version(path, &it.name))
+                {
+                    Some(LinkError::in_loaded(
+                        self.reader,
                         process,
                         requester,
                         provider,
-                        self.undefined(process, requester, provider, rivals),
-                    )
+                        Lack::Version(version.name.clone().into()),
+                    ))
+                } else if is_complete && libraries::is_nvidias(name) {
+                    // NVIDIA gives a version to all of a library's symbols, or to none.
+                    let expected = if needed().next().is_some() {
+                        self.expected_by_version(object, name)
+                    } else {
+                        let rivals = rivals
+                            .entry(provider)
+                            .or_insert_with(|| self.exports_of_rivals(process, provider, own_copies));
+                        self.expected_by_name(object, process.objects[provider].name(), rivals)
+                    };
+                    self.lack_of_symbols(process, requester, provider, self.undefined(process, provider, expected))
                 } else {
                     None
                 };
@@ -193,22 +214,35 @@ impl<'a> Linker<'a> {
     ) -> Vec<Rc<Exports>> {
         let library = &process.objects[provider];
         let copies = process.rivals(provider).into_iter().chain(own_copies(library.name()));
-        copies.filter(|path| *path != library.found.path).take(4).filter_map(|path| self.exports(&path)).collect()
+        copies.filter(|path| !library.is_at(path)).take(4).filter_map(|path| self.exports(&path)).collect()
     }
 
-    /// What `requester` expects of `provider`, and gets from no loaded object.
-    fn undefined(&self, process: &LinkMap, requester: usize, provider: usize, rivals: &[Rc<Exports>]) -> Vec<Import> {
-        let library = &process.objects[provider];
-        let imports = self.imports(&process.objects[requester].found.path);
-        let (Some(imports), Some(exports)) = (imports, self.exports(&library.found.path)) else { return Vec::new() };
-        // An unversioned symbol does not say where it comes from. Its name does, or another copy that has it.
-        let name = library.name();
-        let needed = process.objects[requester].dynamic.needed.iter();
-        let own_names: Vec<&String> = needed.filter(|name| process.answering(name) == Some(provider)).collect();
-        let is_expected = |import: &Import| match &import.version {
-            Some(version) => own_names.contains(&&version.library),
-            None => libraries::is_named_for(&import.name, name) || rivals.iter().any(|rival| import.is_in(rival)),
+    fn expected_by_version(&self, requester: &Object, soname: &str) -> Vec<Import> {
+        let imports = self.read(&self.imports_of_nvidias, &requester.found.path, |file| {
+            file.imports(|version| version.is_some_and(|it| libraries::is_nvidias(&it.library)), |_| true)
+        });
+        let is_its = |import: &&Import| import.version.as_ref().is_some_and(|it| it.library == soname);
+        imports.unwrap_or_default().iter().filter(is_its).cloned().collect()
+    }
+
+    /// An unversioned symbol does not say where it comes from. Its name does, or another copy that has it.
+    fn expected_by_name(&self, requester: &Object, soname: &str, rivals: &[Rc<Exports>]) -> Vec<Import> {
+        let path = &requester.found.path;
+        // Nearly all of a framework's imports are C++, and none of those is named for one of NVIDIA's libraries.
+        let c_imports = |file: &Symbols| file.imports(|version| version.is_none(), |name| !name.starts_with(b"_Z"));
+        let imports = if rivals.is_empty() {
+            self.read(&self.unversioned_c_imports, path, c_imports)
+        } else {
+            self.unversioned_imports(path)
         };
+        let is_its = |import: &&Import| {
+            libraries::is_named_for(&import.name, soname) || rivals.iter().any(|rival| rival.has(import))
+        };
+        imports.unwrap_or_default().iter().filter(is_its).cloned().collect()
+    }
+    /// What is `expected` of `provider`, and comes from no loaded object.
+    fn undefined(&self, process: &LinkMap, provider: usize, mut expected: Vec<Import>) -> Vec<Import> {
+        let exports = LazyCell::new(|| self.exports(&process.objects[provider].found.path));
         let others = LazyCell::new(|| {
             // A second copy that was opened by its path is in nobody's scope.
             let is_in_scope = |(index, object): &(usize, &Object)| {
@@ -223,9 +257,10 @@ impl<'a> Linker<'a> {
         // The hash table says no for little, but knows nothing of versions.
         let may_define = |path: &Path, import: &Import| {
             self.definitions(path).is_none_or(|it| it.contains(&import.name))
-                && self.exports(path).is_none_or(|it| import.is_in(&it))
+                && self.exports(path).is_none_or(|it| it.has(import))
         };
         let is_elsewhere = |import: &Import| others.iter().any(|it| may_define(&it.found.path, import));
-        imports.iter().filter(|it| is_expected(it) && !it.is_in(&exports) && !is_elsewhere(it)).cloned().collect()
+        expected.retain(|it| exports.as_ref().is_some_and(|exports| !exports.has(it)) && !is_elsewhere(it));
+        expected
     }
 }

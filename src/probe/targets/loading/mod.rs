@@ -16,13 +16,13 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::{Reader, text_of};
+use super::Reader;
 use crate::binary::loader::{Object, System};
 use crate::binary::source::FileId;
 use crate::cuda::libraries::{self, Rule};
 use crate::facts::{Breakage, CUDA_LIBRARY, Lack, LoadedLibrary, Loading, Name};
 use crate::probe::host::driver_files;
-use copies::{Copies, tidied};
+use copies::Copies;
 use linker::Linker;
 use modules::Modules;
 use scenario::Scenario;
@@ -135,7 +135,7 @@ impl<'a> Resolver<'a> {
             if !is_winner || (!libraries::is_nvidias(object.name()) && lacks.is_empty()) {
                 continue;
             }
-            let path = text_of(&tidied(&object.found.path));
+            let path = self.reader.tidied(&object.found.path);
             match listed.iter_mut().find(|it| it.winner.path == path) {
                 None => listed.push(self.describe(scenario, index, &lacks)),
                 Some(known) if !lacks.is_empty() && !known.is_curable() => {
@@ -151,7 +151,7 @@ impl<'a> Resolver<'a> {
         let stops_interpreter = fault.requester < scenario.first_imported && needed.contains(&fault.soname);
         Breakage {
             is_avoidable: scenario.is_optional && fault.lack == Lack::File && !stops_interpreter,
-            needed_by_path: requester_path(scenario, fault.requester, &fault.soname).into(),
+            needed_by_path: requester_path(self.reader, scenario, fault.requester, &fault.soname).into(),
             build_path: scenario.build_path.clone().filter(|_| !stops_interpreter),
             no_copy_would_do: !self.has_better_copy(scenario, &fault),
             outlasts_remedy: false,
@@ -194,7 +194,7 @@ impl<'a> Resolver<'a> {
         LoadedLibrary {
             soname: object.name().into(),
             winner,
-            needed_by_path: requester_path(scenario, requester, object.name()).into(),
+            needed_by_path: requester_path(self.reader, scenario, requester, object.name()).into(),
             rule: object.found.rule,
             entry_path: object.found.entry.clone().map(Into::into),
             environment_module: source.and_then(|entry| self.modules.that_added(&entry)).map(Into::into),
@@ -205,8 +205,8 @@ impl<'a> Resolver<'a> {
 }
 
 /// An interpreter opens a library only on behalf of the package that it imports.
-fn requester_path(scenario: &Scenario, requester: usize, name: &str) -> String {
+fn requester_path(reader: &Reader, scenario: &Scenario, requester: usize, name: &str) -> String {
     let object = &scenario.process.objects[requester];
     let is_on_behalf = requester == 0 && object.dynamic.needed.iter().all(|needed| needed != name);
-    scenario.build_path.clone().filter(|_| is_on_behalf).unwrap_or_else(|| text_of(&tidied(&object.found.path))).into()
+    scenario.build_path.clone().filter(|_| is_on_behalf).unwrap_or_else(|| reader.tidied(&object.found.path)).into()
 }

@@ -1,5 +1,6 @@
 //! The symbols that a package's modules take from a framework or another package, and do not get.
 
+use crate::text::file_name;
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
@@ -26,14 +27,13 @@ pub(super) fn faults(resolver: &Resolver, scenario: &Scenario) -> Vec<LinkError>
             // C functions may come from whatever the program has loaded for all to see.
             None => import.name.starts_with("_Z"),
         };
-        let imports = resolver.linker.imports(&object.found.path)?;
         // A version names its library, and is checked with that.
-        let mut missing: Vec<Import> =
-            imports.iter().filter(|it| it.version.is_none()).filter(is_expected).cloned().collect();
+        let imports = resolver.linker.unversioned_imports(&object.found.path)?;
+        let mut missing: Vec<Import> = imports.iter().filter(is_expected).cloned().collect();
         let loaded = process.objects.iter().filter(|it| it.is_file()).map(|it| it.found.path.as_path());
         let likeliest = [process.objects[provider].found.path.as_path()].into_iter();
         let (frameworks, others): (Vec<&Path>, Vec<&Path>) =
-            loaded.partition(|path| framework_of_library(&name_of(path)).is_some());
+            loaded.partition(|path| framework_of_library(file_name(&path.to_string_lossy())).is_some());
         for path in likeliest.chain(frameworks.iter().copied()).chain(others).chain(own.iter().map(PathBuf::as_path)) {
             if missing.is_empty() {
                 return None;
@@ -55,10 +55,6 @@ pub(super) fn faults(resolver: &Resolver, scenario: &Scenario) -> Vec<LinkError>
         Some(LinkError { framework, is_of_string_abi, ..fault })
     };
     added.filter(|(_, object)| is_among(object, own)).filter_map(fault).collect()
-}
-
-fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// By name, since `$ORIGIN` leaves its steps in a path.
