@@ -85,7 +85,7 @@ fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut 
     let observed = facts.clone();
     let devices = Devices::join(&observed);
     thread::scope(|scope| {
-        let trials = (plan.scope() == Scope::Diagnosis)
+        let trials = (plan.scope() == Scope::Diagnosis && trials::are_called_for(&observed))
             .then(|| threads::start(scope, || trials::run(session, observed.clone())));
         let subject = smoke::Subject { facts: &observed, devices: &devices, interruptions: &interruptions };
         if let Some(policy) = plan.smoke_policy() {

@@ -18,7 +18,6 @@ mod process;
 mod smoke;
 pub mod stress;
 mod targets;
-
 mod toolchain;
 mod trials;
 mod trust;
@@ -40,6 +39,7 @@ use named_library::LibraryRequest;
 use worker::{Patience, Request, Session, Worker};
 
 pub use process::{ProcessContext, WITNESS_ARGUMENT, Watched, die_of, watch, witness};
+pub use targets::is_interpreter_name;
 pub use worker::{LOG_VARIABLE, WORKER_ARGUMENT, serve};
 
 const TIMEOUT_WITH_IMPORT: Duration = Duration::from_secs(300);
@@ -102,7 +102,8 @@ impl<'a> Plan<'a> {
 
 /// The error is a named target that cannot be read, which is bad input.
 pub fn of_machine(plan: &Plan, progress: Progress) -> Result<Facts> {
-    let facts = gather(plan, Session::new(plan.time_limit(), progress), None);
+    // One for the host, and one for the targets. Both go on to the driver.
+    let facts = gather(plan, Session::new(plan.time_limit(), progress).with_idle_workers(2), None);
     let named = facts.targets.iter().flatten().filter(|target| target.chosen == Chosen::Named);
     let refusals: Vec<String> = named
         .filter_map(|target| target.refusal.as_ref())

@@ -7,13 +7,20 @@ use crate::checks::view::Devices;
 use crate::collections::distinct;
 use crate::cuda::mask;
 use crate::facts::{Change, CudaView, Facts, FilePath, Interruption, Probe, Trial};
+use crate::text;
 use crate::threads::in_parallel;
 
 const MOST_TRIED_ALONE: usize = 32;
 
 /// Each round tries the fixes that the earlier ones' results suggest.
+const ROUNDS: [fn(&Facts) -> Vec<Change>; 4] = [first_round, second_round, each_gpu_alone, without_the_bad_gpus];
+
+pub fn are_called_for(facts: &Facts) -> bool {
+    ROUNDS.iter().any(|round| !round(facts).is_empty())
+}
+
 pub fn run(session: &Session, mut facts: Facts) -> Vec<Trial> {
-    for round in [first_round, second_round, each_gpu_alone, without_the_bad_gpus] {
+    for round in ROUNDS {
         if !may_run(session, &facts) {
             break;
         }
@@ -118,7 +125,7 @@ fn attempt(session: &Session, facts: &Facts, change: Change, identity: Option<&I
     let variable = match &change {
         Change::Mask(value) => (mask::VARIABLE, value.as_deref()),
         Change::DriverPath(path) => {
-            let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
+            let folder = text::folder(path);
             leading = facts.host.as_ref().map_or(folder.to_owned(), |host| host.path_led_by(folder));
             ("LD_LIBRARY_PATH", Some(leading.as_str()))
         }

@@ -56,7 +56,8 @@ pub fn run_with_peers(
     let ordinals: Vec<u32> = eligible().filter_map(Device::ordinal).collect();
     let is_shared = eligible().all(|device| device.compute_mode() == Some(ComputeMode::Shared));
     let (runs, early) = std::thread::scope(|scope| {
-        let early = is_shared.then(|| crate::threads::start(scope, || ask_peers(session, ordinals.clone(), true)));
+        let early = (is_shared && ordinals.len() > 1)
+            .then(|| crate::threads::start(scope, || ask_peers(session, ordinals.clone(), true)));
         (run(session, policy, subject, started), early.map(joined))
     });
     let sound: Vec<u32> = runs

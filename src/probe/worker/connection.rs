@@ -3,14 +3,13 @@
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::Child;
+use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, waitpid};
 
-use super::{Environment, LOG_VARIABLE, Request, Session, WORKER_ARGUMENT};
+use super::{Environment, LOG_VARIABLE, Request, Session, WORKER_ARGUMENT, fork};
 use crate::facts::Ending;
 use crate::probe::trust::{self, Identity};
 
@@ -22,12 +21,15 @@ const LONGEST_LINE: usize = 16 << 20;
 /// after a deadline, in case it is the main process that was held up.
 const MOST_LATE_BYTES: usize = 1 << 20;
 
+/// So that the driver leaves no files behind.
+const NO_FILES: Environment = &[("CUDA_CACHE_DISABLE", Some("1")), ("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", None)];
+
 pub fn broken(message: impl ToString) -> Ending {
     Ending::Broken { message: message.to_string().into() }
 }
 
 pub struct Connection {
-    child: Child,
+    pid: Pid,
     socket: UnixStream,
     received: Vec<u8>,
     /// How much of `received` is known to hold no line's end.
@@ -49,10 +51,8 @@ impl Connection {
         if let Some(context) = &session.context {
             context.apply_to(&mut command);
         }
-        // Leave no files behind.
-        command.env("CUDA_CACHE_DISABLE", "1").env_remove("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
         command.env(LOG_VARIABLE, log::max_level().as_str());
-        for (name, value) in environment {
+        for (name, value) in NO_FILES.iter().chain(environment) {
             match value {
                 Some(value) => command.env(name, value),
                 None => command.env_remove(name),
@@ -63,12 +63,27 @@ impl Connection {
         }
         let child = command.spawn()?;
         log::debug!("worker {}: started, with the changes {environment:?}", child.id());
-        let (received, printed) = (Vec::new(), Vec::new());
-        Ok(Self { child, socket, received, searched: 0, late_bytes: 0, output: Some(output), printed })
+        Ok(Self::to(Pid::from_child(&child), socket, output))
     }
 
-    pub fn id(&self) -> u32 {
-        self.child.id()
+    /// A quicker start, with our own environment and identity. `None` where it cannot be had.
+    pub fn forked() -> Option<Self> {
+        if !fork::is_safe() {
+            return None;
+        }
+        let ((socket, theirs), (output, writer)) = (UnixStream::pair().ok()?, io::pipe().ok()?);
+        // SAFETY: there was one thread a moment ago, and it has started no other.
+        let pid = unsafe { fork::worker(theirs, writer, NO_FILES) }.ok()?;
+        Some(Self::to(pid, socket, output))
+    }
+
+    fn to(pid: Pid, socket: UnixStream, output: PipeReader) -> Self {
+        let (received, printed) = (Vec::new(), Vec::new());
+        Self { pid, socket, received, searched: 0, late_bytes: 0, output: Some(output), printed }
+    }
+
+    pub fn id(&self) -> Pid {
+        self.pid
     }
 
     /// The end of its standard output and error.
@@ -112,9 +127,11 @@ impl Connection {
             if let Some(ending) = exit {
                 return Err(ending);
             }
-            exit = self.child.try_wait().map_err(broken)?.map(|status| match status.signal() {
-                Some(signal) => Ending::Signal(signal),
-                None => Ending::Exit(status.code().unwrap_or_default()),
+            exit = waitpid(Some(self.pid), WaitOptions::NOHANG).map_err(broken)?.map(|(_, status)| {
+                match status.terminating_signal() {
+                    Some(signal) => Ending::Signal(signal),
+                    None => Ending::Exit(status.exit_status().unwrap_or_default()),
+                }
             });
             if exit.is_none() && wait.is_zero() {
                 return Ok(None);
@@ -152,6 +169,6 @@ impl Connection {
 impl Drop for Connection {
     /// Does not wait: a process stuck in the kernel may never exit.
     fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        let _ = kill_process_group(self.pid, Signal::KILL);
     }
 }

@@ -6,6 +6,7 @@
 
 mod channel;
 mod connection;
+mod fork;
 mod parent;
 mod serve;
 mod session;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::connection::{Connection, broken};
 use super::{Message, Patience, Request, Session};
-use crate::facts::{Ending, Interruption, Probe, Step, StepKind};
+use crate::facts::{Ending, Interruption, Probe, Step, StepKind, milliseconds};
 use crate::probe::trust::Identity;
 
 /// A step that takes this long is named in the progress display.
@@ -128,7 +128,7 @@ impl<T: DeserializeOwned> Exchange<'_, T> {
                 if since.elapsed() < allowed {
                     continue;
                 }
-                let waited_ms = u64::try_from(since.elapsed().as_millis()).unwrap_or(u64::MAX);
+                let waited_ms = milliseconds(since.elapsed());
                 return Err(Ending::Silent { waited_ms, cut_short: allowed < kind.allowance() });
             };
             let garbled = |error| broken(format!("a worker's answer is garbled: {error}"));

@@ -45,6 +45,12 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Has workers ready for the first requests, if they can be had cheaply. It must come before any other thread starts.
+    pub fn with_idle_workers(self, count: usize) -> Self {
+        self.idle().extend((0..count).map_while(|_| Connection::forked()));
+        self
+    }
+
     /// With more time for the whole, but none more for any step.
     pub fn extended_by(self, extra: Duration) -> Self {
         Self { deadline: self.deadline + extra, ..self }

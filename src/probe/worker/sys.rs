@@ -4,14 +4,19 @@ use std::ffi::{CStr, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-/// Marks every inherited descriptor close-on-exec. A hung worker that held the caller's
-/// pipe would keep the caller waiting after gpucheck has exited.
-pub fn keep_descriptors_from_children() {
+/// All but the standard three. Some may not be open.
+pub(super) fn open_descriptors() -> impl Iterator<Item = i32> {
     let listed: Vec<i32> = match std::fs::read_dir("/proc/self/fd") {
         Ok(entries) => entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect(),
         Err(_) => (0..1024).collect(),
     };
-    for descriptor in listed.into_iter().filter(|&descriptor| descriptor > 2) {
+    listed.into_iter().filter(|&descriptor| descriptor > 2)
+}
+
+/// Marks every inherited descriptor close-on-exec. A hung worker that held the caller's
+/// pipe would keep the caller waiting after gpucheck has exited.
+pub fn keep_descriptors_from_children() {
+    for descriptor in open_descriptors() {
         // SAFETY: F_SETFD touches no memory, and merely fails on a closed descriptor.
         unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
