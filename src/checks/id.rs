@@ -116,6 +116,7 @@ registry! {
     ArchPartial => builds::architecture::PARTIAL,
     ArchJitOnly => builds::architecture::JIT_ONLY,
     FileUnreadable => builds::unreadable::FILE,
+    ReleaseUnknown => builds::unknown::CHECK,
     ForeignProcessor => builds::unreadable::FOREIGN,
     GpuMemoryHeld => smoke::occupancy::MEMORY_HELD,
     HostMappingUnavailable => smoke::results::HOST_MAPPING,

@@ -1,11 +1,13 @@
 //! The options, in groups that subcommands share.
 
+use crate::cuda::choice::PACKAGES;
+use crate::probe::is_interpreter_name;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
-use clap::{Args, ColorChoice, CommandFactory, Parser, ValueEnum};
+use clap::{Args, ColorChoice, Parser, ValueEnum};
 
 use super::commands::Subcommand;
 use crate::checks::CheckId;
@@ -21,8 +23,7 @@ pub struct Arguments {
 }
 
 /// Puts the subcommand first, so that options may precede it, and supplies `doctor` if there is none.
-pub fn with_subcommand(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let definition = Arguments::command();
+pub fn with_subcommand(definition: &clap::Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
     let options = || definition.get_subcommands().flat_map(clap::Command::get_arguments);
     let takes_value = |word: &str| {
         let is_named = |it: &&clap::Arg| {
@@ -43,11 +44,15 @@ pub fn with_subcommand(mut arguments: Vec<OsString>) -> Vec<OsString> {
         position += if takes_value(option) { 2 } else { 1 };
     }
     let word = arguments.get(position).map(|word| word.to_string_lossy());
-    // A bare word that is no file is left for clap, which suggests the subcommand that was meant.
-    let is_subcommand = word.is_some_and(|word| {
-        definition.find_subcommand(word.as_ref()).is_some()
-            || !(word.contains(['/', '.']) || word == "--" || Path::new(word.as_ref()).exists())
-    });
+    // Any other bare word is left for clap, which suggests the subcommand that was meant.
+    let is_target = |word: &str| {
+        word.contains(['/', '.', '=', '<', '>', '['])
+            || PACKAGES.contains(&word)
+            || is_interpreter_name(word)
+            || Path::new(word).exists()
+    };
+    let is_subcommand = word
+        .is_some_and(|word| definition.find_subcommand(word.as_ref()).is_some() || !(word == "--" || is_target(&word)));
     let subcommand = if is_subcommand { arguments.remove(position) } else { "doctor".into() };
     arguments.insert(arguments.len().min(1), subcommand);
     arguments

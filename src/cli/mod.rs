@@ -21,8 +21,8 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use clap::Parser;
 use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches};
 
 use crate::probe::LOG_VARIABLE;
 use crate::text::terminal::printable;
@@ -38,11 +38,15 @@ enum ExitStatus {
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     start_log();
-    let arguments = arguments::with_subcommand(arguments);
+    let mut definition = Arguments::command();
+    let arguments = arguments::with_subcommand(&definition, arguments);
     // Standard output and the usual statuses belong to the command that `run` runs.
     let is_run = arguments.get(1).is_some_and(|it| it == "run");
     let wants_json = !is_run && arguments::asks_for_json(&arguments);
-    ExitCode::from(match Arguments::try_parse_from(arguments) {
+    let parsed = definition
+        .try_get_matches_from_mut(arguments)
+        .and_then(|mut matches| Arguments::from_arg_matches_mut(&mut matches));
+    ExitCode::from(match parsed {
         Ok(arguments) => {
             arguments.command.run().unwrap_or_else(|error| output::failure(&format!("{error:#}"), wants_json) as u8)
         }

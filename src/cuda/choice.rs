@@ -25,7 +25,8 @@ pub fn best(package: &str, companions: &[&str], needs: Needs) -> Option<Choice> 
         return torch_wheels::recommend(needs).map(|wheel| of_torch(&wheel, companions));
     }
     framework_wheels::suitable(package, needs.gpus, needs.driver).into_iter().find_map(|wheel| {
-        let torch = torch_wheels::wheels().find(|torch| Some(torch.torch) == wheel.torch && torch.is_on_pypi);
+        let pinned = wheel.release()?.torch;
+        let torch = torch_wheels::wheels().find(|torch| Some(torch.torch) == pinned && torch.is_on_pypi);
         let installs = needs.python.is_none_or(|python| python >= wheel.oldest_python);
         (installs && torch.as_ref().is_none_or(|torch| needs.met_by(torch))).then(|| Choice {
             requirements: wheel.with_what_it_needs(wheel.requirement),

@@ -1,10 +1,11 @@
-//! CUDA builds of the frameworks other than PyTorch, as published on PyPI for x86-64.
+//! The wheels on PyPI to recommend for the frameworks other than PyTorch, for x86-64.
 //!
-//! As of 2026-12-25. Each row was read from the wheel that it names, with `gpucheck compat`.
+//! As of 2026-12-25. The real-parts tests resolve these requirements with uv.
 
-use super::fit::{self, Conditions, Fatbins, Fit};
-use super::releases::{self, Driver};
-use super::{Capability, Code, CudaVersion, PythonVersion, Release};
+use super::fit::{self, Conditions, Fit};
+use super::framework_releases::{self, FrameworkRelease};
+use super::releases::Driver;
+use super::{Capability, CudaVersion, PythonVersion};
 
 pub struct FrameworkWheel {
     /// The module that it provides.
@@ -17,10 +18,6 @@ pub struct FrameworkWheel {
     pub distributions: &'static [&'static str],
     pub cuda: CudaVersion,
     pub oldest_python: PythonVersion,
-    /// The release that it pins.
-    pub torch: Option<Release>,
-    /// A semicolon parts groups of kernels that have different targets.
-    code: &'static str,
 }
 
 /// Newest CUDA first.
@@ -32,8 +29,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["jax", "jaxlib", "jax-cuda13-plugin", "jax-cuda13-pjrt"],
         cuda: CudaVersion::new(13, 0),
         oldest_python: PythonVersion::new(3, 11),
-        torch: None,
-        code: "sm_75 sm_80 sm_90 sm_100 sm_110 sm_120 compute_120",
     },
     FrameworkWheel {
         module: "jax",
@@ -42,8 +37,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["jax", "jaxlib", "jax-cuda12-plugin", "jax-cuda12-pjrt"],
         cuda: CudaVersion::new(12, 9),
         oldest_python: PythonVersion::new(3, 11),
-        torch: None,
-        code: "sm_50 sm_60 sm_70 sm_80 sm_90 sm_100 sm_101 sm_120 compute_120",
     },
     FrameworkWheel {
         module: "tensorflow",
@@ -52,8 +45,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["tensorflow"],
         cuda: CudaVersion::new(12, 5),
         oldest_python: PythonVersion::new(3, 10),
-        torch: None,
-        code: "sm_60 sm_70 sm_80 sm_89 sm_90 compute_90",
     },
     FrameworkWheel {
         module: "cupy",
@@ -62,8 +53,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["cupy-cuda13x"],
         cuda: CudaVersion::new(13, 2),
         oldest_python: PythonVersion::new(3, 10),
-        torch: None,
-        code: "sm_75 sm_80 sm_86 sm_89 sm_90 sm_100f sm_120f compute_120",
     },
     FrameworkWheel {
         module: "cupy",
@@ -72,8 +61,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["cupy-cuda12x"],
         cuda: CudaVersion::new(12, 9),
         oldest_python: PythonVersion::new(3, 11),
-        torch: None,
-        code: "sm_50 sm_52 sm_60 sm_61 sm_70 sm_75 sm_80 sm_86 sm_89 sm_90 sm_100f sm_120f compute_100",
     },
     FrameworkWheel {
         module: "onnxruntime",
@@ -82,8 +69,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["onnxruntime-gpu"],
         cuda: CudaVersion::new(13, 0),
         oldest_python: PythonVersion::new(3, 11),
-        torch: None,
-        code: "sm_75 sm_80 sm_86 sm_89 sm_90a sm_120a",
     },
     FrameworkWheel {
         module: "onnxruntime",
@@ -93,8 +78,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["onnxruntime-gpu"],
         cuda: CudaVersion::new(13, 0),
         oldest_python: PythonVersion::new(3, 11),
-        torch: None,
-        code: "sm_75 sm_80 sm_86 sm_89 sm_90a sm_100a compute_120; sm_75 sm_80 sm_86 sm_89 sm_90a sm_100a sm_120a compute_120",
     },
     FrameworkWheel {
         module: "onnxruntime",
@@ -103,8 +86,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["onnxruntime-gpu"],
         cuda: CudaVersion::new(12, 8),
         oldest_python: PythonVersion::new(3, 11),
-        torch: None,
-        code: "sm_60 sm_70 sm_75 sm_80 sm_86 sm_90a compute_90",
     },
     FrameworkWheel {
         module: "vllm",
@@ -113,8 +94,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["vllm"],
         cuda: CudaVersion::new(13, 2),
         oldest_python: PythonVersion::new(3, 11),
-        torch: Some(Release(2, 14, 0)),
-        code: "sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120",
     },
     FrameworkWheel {
         module: "vllm",
@@ -123,8 +102,6 @@ pub const WHEELS: &[FrameworkWheel] = &[
         distributions: &["vllm"],
         cuda: CudaVersion::new(12, 9),
         oldest_python: PythonVersion::new(3, 10),
-        torch: Some(Release(2, 10, 0)),
-        code: "sm_70 sm_75 sm_80 sm_89 sm_90 sm_100 sm_120",
     },
 ];
 
@@ -137,22 +114,13 @@ impl FrameworkWheel {
         self.requirement.rsplit("==").next().unwrap_or_default()
     }
 
-    pub fn fatbins(&self) -> Vec<Fatbins> {
-        let version = releases::newest_ptx(self.cuda);
-        let group = |names: &str| {
-            Fatbins::single(
-                names
-                    .split(' ')
-                    .filter_map(|name| name.parse::<Code>().ok())
-                    .map(|code| code.with_ptx_version(version)),
-            )
-        };
-        self.code.split(';').map(group).collect()
+    pub fn release(&self) -> Option<FrameworkRelease> {
+        framework_releases::of(self.module)
+            .find(|release| release.version == self.version() && release.cuda == self.cuda)
     }
-
     /// Its worst fit among `gpus`.
     pub fn fit(&self, gpus: &[Capability], driver: Option<&Driver>) -> Fit {
-        let file = self.fatbins();
+        let file = self.release().map(|release| release.fatbins()).unwrap_or_default();
         let conditions =
             |gpu| Conditions { gpu, toolkit: Some(self.cuda), newest_ptx: driver.and_then(Driver::newest_ptx) };
         let runs = driver.is_none_or(|driver| driver.runs(self.cuda) == Some(true));

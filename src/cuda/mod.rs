@@ -36,6 +36,7 @@ mod code;
 pub mod errors;
 pub mod fit;
 pub mod framework_parts;
+pub mod framework_releases;
 pub mod framework_wheels;
 pub mod generation;
 pub mod gpu_models;

@@ -60,9 +60,10 @@ pub struct Install {
 }
 
 impl Install {
-    fn new(package: &str, choice: &Choice) -> Self {
+    fn new(package: &str, choice: &Choice, own_python: Option<PythonVersion>) -> Self {
         let arguments = joined(&choice.arguments());
-        let python = USUAL_PYTHON.max(choice.oldest_python).min(choice.newest_python.unwrap_or(USUAL_PYTHON));
+        let usual = USUAL_PYTHON.min(choice.newest_python.unwrap_or(USUAL_PYTHON)).max(choice.oldest_python);
+        let python = own_python.unwrap_or(usual);
         Self {
             requirements: choice.requirements.clone(),
             index_url: choice.index(),
@@ -88,7 +89,9 @@ impl<'a> Recommendation<'a> {
         let python = case.facts.targets.iter().flatten().find_map(|target| target.python.as_ref());
         let needs = published::needs(case, python, &gpus);
         let advice = |&name: &&'a str| match published::choose(case, name, &["torchvision"], needs) {
-            Ok(choice) => PackageAdvice { name, install: Some(Install::new(name, &choice)), obstacle: None },
+            Ok(choice) => {
+                PackageAdvice { name, install: Some(Install::new(name, &choice, needs.python)), obstacle: None }
+            }
             Err(obstacle) => PackageAdvice { name, install: None, obstacle: Some(obstacle) },
         };
         let toolkit = releases::newest_toolkit(&gpus, driver.and_then(|driver| driver.cuda));

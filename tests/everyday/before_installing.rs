@@ -37,8 +37,12 @@ fn a_requirement_is_judged_by_its_name() {
         ("torch", 1, "torch 2.16.0 13.2"),
         ("torchvision==0.17.1", 0, "torch 2.2.1 12.1"),
         ("torch==2.7.1+cpu", 1, "torch 2.7.1 -"),
-        ("'jax[cuda12]'", 0, "jax 0.10.2 12.9"),
-        ("vllm", 1, "vllm 0.35.0 13.2"),
+        ("'jax[cuda12]<0.6'", 0, "jax 0.5.3 12.3"),
+        ("tensorflow==2.15.0.post1", 0, "tensorflow 2.15.0.post1 12.2"),
+        ("cupy-cuda11x", 0, "cupy 13.6.0 11.8"),
+        ("onnxruntime-gpu==1.18.1", 0, "onnxruntime 1.18.1 11.8"),
+        ("onnxruntime-gpu==1.18.2", 2, "unknown"),
+        ("vllm", 1, "vllm 0.36.0 13.2"),
         ("torch==9.1", 2, "unknown"),
         ("torch==2.7.1+cu999", 2, "unknown"),
         ("torch==2.7.0.dev20250101", 2, "unknown"),
@@ -46,6 +50,9 @@ fn a_requirement_is_judged_by_its_name() {
     ] {
         let outcome = sandbox.json(&format!("compat {name} {V100}"));
         assert_eq!((outcome.status, builds(&outcome).as_str()), (status, expected), "{name}");
+    }
+    for (name, expected) in [("'torch<2'", "torch 1.13.1 11.7"), ("torch", "torch 2.16.0 13.2")] {
+        assert_eq!(builds(&sandbox.json(&format!("{name} {V100}"))), expected, "with no subcommand");
     }
     assert_snapshot!(sandbox.run(&format!("compat torch {V100}")).screen());
 }
@@ -163,11 +170,11 @@ fn a_dockerfiles_last_base_is_held_against_the_driver() {
         (
             "FROM pytorch/pytorch:2.7.1-cuda12.8-cudnn9-runtime\nRUN pip install torch==2.6.0",
             "v100",
-            "warning file-unreadable",
+            "warning release-unknown",
         ),
-        ("FROM nvidia/cuda:12.${MINOR}.0-base-ubuntu22.04", "4090", "warning file-unreadable"),
+        ("FROM nvidia/cuda:12.${MINOR}.0-base-ubuntu22.04", "4090", "warning release-unknown"),
         ("FROM nvidia/cuda:12.2.0-base-ubuntu22.04\nRUN sql <<END\nfrom users\nEND", "4090", ""),
-        ("FROM python:3.12", "4090", "warning file-unreadable"),
+        ("FROM python:3.12", "4090", "warning release-unknown"),
     ] {
         write(&sandbox.path("Dockerfile"), file);
         let outcome = sandbox.json(&format!("compat Dockerfile --assume-gpu {gpu} --assume-driver 535"));
@@ -181,6 +188,8 @@ fn recommend_reads_the_machine_or_says_that_it_cannot() {
     let sandbox = machine("no-gpu", &[]);
     assert_snapshot!("recommend_one", sandbox.run(&format!("recommend torch {V100}")).screen());
     assert_eq!(sandbox.run("recommend").status, 2);
+    let through_ptx = sandbox.run("recommend tensorflow --assume-gpu 5090 --assume-driver 580").stdout;
+    assert!(through_ptx.contains("export CUDA_CACHE_MAXSIZE"), "{through_ptx}");
     let unmet = sandbox.run("recommend vllm --assume-gpu a100 --assume-driver 470");
     assert!(unmet.status == 1 && unmet.stdout.contains("Upgrade the driver to 525"), "{}", unmet.stdout);
 }

@@ -8,7 +8,7 @@ use crate::checks::{
 };
 use crate::collections::grouped;
 use crate::cuda::fit::Fit;
-use crate::cuda::releases::{self, Driver};
+use crate::cuda::releases;
 use crate::question::Topic;
 use crate::text::english;
 
@@ -42,15 +42,11 @@ pub const PTX_TOO_NEW: Check = Check {
     detector: Detector::Facts(ptx_too_new),
 };
 
-fn is_too_new(judged: &Judged, driver: &Driver) -> bool {
-    judged.build.cuda.and_then(|cuda| judged.own_driver.as_ref().unwrap_or(driver).runs(cuda)) == Some(false)
-}
-
 fn too_old(case: &Case) -> Outcome {
     let mut builds = cuda_builds(case)?;
     builds.retain(|judged| !judged.has_optional_kernels());
     let driver = case.hardware.require_driver()?;
-    let too_new: Vec<&Judged> = builds.iter().filter(|judged| is_too_new(judged, driver)).collect();
+    let too_new: Vec<&Judged> = builds.iter().filter(|judged| judged.is_driver_too_old(&case.hardware)).collect();
     if let Some(finding) = too_old_for_gpu(case, &builds).filter(|_| too_new.is_empty()) {
         return Ok(vec![finding]);
     }
@@ -124,7 +120,7 @@ fn ptx_too_new(case: &Case) -> Outcome {
     let found = misfits(case, &builds, |judged, gpu| {
         let (with_limit, without) =
             (judged.fit(gpu.capability, &case.hardware), judged.fit_within(gpu.capability, None));
-        without == Fit::Jit && with_limit != without && !is_too_new(judged, driver)
+        without == Fit::Jit && with_limit != without && !judged.is_driver_too_old(&case.hardware)
     })?;
     let finding = |misfit: &Misfit| {
         let needed = misfit.gpus.iter().filter_map(|gpu| misfit.judged.ptx_needed(gpu.capability)).max();
@@ -152,7 +148,7 @@ fn ptx_too_new(case: &Case) -> Outcome {
             )
             .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus))
     };
-    let fitting = builds.iter().filter(|judged| !is_too_new(judged, driver));
+    let fitting = builds.iter().filter(|judged| !judged.is_driver_too_old(&case.hardware));
     Ok(found
         .iter()
         .map(finding)

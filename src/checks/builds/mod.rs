@@ -12,6 +12,7 @@ pub mod imported;
 mod installer;
 
 pub mod packages;
+pub mod unknown;
 pub mod unreadable;
 
 pub use advice::{published, reinstall};

@@ -49,7 +49,13 @@ fn file(case: &Case) -> Outcome {
         return not_applicable("there is no target");
     };
     let finding = |target: &Target| {
-        let unread = distinct(target.refusal.iter().chain(&target.unread).filter(|unread| !unread.is_needed));
+        let unread = distinct(
+            target
+                .refusal
+                .iter()
+                .chain(&target.unread)
+                .filter(|unread| !unread.is_needed && !unread.is_unknown_release),
+        );
         let severity = if target.chosen == Chosen::Named { Severity::Warning } else { Severity::Note };
         let finding = match unread[..] {
             [] => return None,

@@ -63,7 +63,7 @@ impl Index {
             url.trim_end_matches('/').trim_end_matches("/torch_stable.html").rsplit('/').next().unwrap_or_default();
         let is_cuda = last.strip_prefix("cu").is_some_and(|number| number.parse::<u32>().is_ok());
         let is_variant = is_cuda || last == "cpu" || last.starts_with("rocm");
-        if url.contains("/nightly") || url.contains("jetson") || url.contains('$') {
+        if url.contains("/nightly") || url.contains("jetson") || url.contains("onnxruntime") || url.contains('$') {
             Self::Unknown
         } else if is_variant && url.contains("pytorch") {
             Self::Torch(last.to_owned())
@@ -197,14 +197,17 @@ fn builds_in(reader: &Reader, path: &Path, kind: Kind) -> Result<Vec<releases::L
     })
 }
 
-fn publish(reader: &Reader, path: &Path, lookups: Vec<releases::Lookup>) {
+fn publish(reader: &Reader, path: &Path, mut lookups: Vec<releases::Lookup>) {
     if lookups.is_empty() {
-        reader.could_not_read(path, "it names no CUDA build of torch, JAX, TensorFlow, CuPy, onnxruntime or vLLM for Linux, and other packages are judged only once installed");
+        let why = "it names no CUDA build of torch, JAX, TensorFlow, CuPy, onnxruntime or vLLM for Linux, and other packages are judged only once installed";
+        lookups.push(Err(unread(path, why)));
     }
     for lookup in lookups {
         match lookup {
             Ok(build) => reader.found(build),
-            Err(unknown) => reader.files.channel.publish(&Piece::Unread(unknown)),
+            Err(unknown) => {
+                reader.files.channel.publish(&Piece::Unread(Unread { is_unknown_release: true, ..unknown }))
+            }
         }
     }
 }

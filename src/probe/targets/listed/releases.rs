@@ -7,7 +7,7 @@ use pep508_rs::pep440_rs::{Operator, Version, VersionSpecifier};
 use super::{Index, Wanted};
 use crate::collections::grouped;
 use crate::cuda::fit::Fatbins;
-use crate::cuda::framework_wheels::{self, FrameworkWheel};
+use crate::cuda::framework_releases::{self, FrameworkRelease};
 use crate::cuda::torch_wheels::{self, TABLE_DATE, TorchWheel};
 use crate::cuda::{CudaVersion, Release, add_ons};
 use crate::facts::{Backend, Build, BuildKind, CodeFile, Framework, ListForm, Listing, Unread};
@@ -153,39 +153,47 @@ impl Request<'_> {
         Build { cuda: Some(cuda), files: vec![file], ..self.build(version, Backend::Cuda, is_pinned) }
     }
 
+    /// The variant of torch that is on offer, by the version's `label` or the index, and whether PyPI's is too.
+    fn torch_offers<'s>(&'s self, label: Option<&'s str>) -> Result<(Option<&'s str>, bool), Unread> {
+        Ok(match (label, &self.lead().index) {
+            (Some(label), _) => (Some(label), false),
+            (None, Index::Pypi) => (None, true),
+            (None, Index::Torch(variant)) => (Some(variant), false),
+            // With both indexes, a version with a label outranks the same one without (PEP 440).
+            (None, Index::TorchAndPypi(variant)) => (Some(variant), !self.is_pinned()),
+            (None, Index::Unknown | Index::Undecided) => {
+                return Err(self.unknown("it may not come from an index of published builds"));
+            }
+        })
+    }
+
+    fn admits_torch(&self, wheel: &TorchWheel) -> bool {
+        let admits = |package: &str, version: &str| {
+            self.admits(|name| name == package, &format!("{version}+{}", wheel.variant()))
+        };
+        // A pin of torch itself is judged as it stands, even where a companion's does not go with it.
+        let pins_torch = self.lead().name == "torch" && exact(&self.lead().specifiers).is_some();
+        admits("torch", &wheel.torch.to_string())
+            && (pins_torch || (admits("torchvision", wheel.torchvision) && admits("torchaudio", wheel.torchaudio)))
+    }
+
     /// `release` and `series` are what other packages hold it to.
     fn torch(&self, release: Option<Release>, series: Option<Release>) -> Lookup {
         let version = exact(&self.lead().specifiers).map(ToString::to_string).unwrap_or_default();
         let (version, label) =
             version.split_once('+').map_or((&*version, None), |(version, label)| (version, Some(label)));
-        // With both indexes, a version with a label outranks the same one without (PEP 440).
-        let (variant, has_pypi) = match (label, &self.lead().index) {
-            (Some(label), _) => (Some(label), false),
-            (None, Index::Pypi) => (None, true),
-            (None, Index::Torch(variant)) => (Some(variant.as_str()), false),
-            (None, Index::TorchAndPypi(variant)) => (Some(variant.as_str()), !self.is_pinned()),
-            (None, Index::Unknown | Index::Undecided) => {
-                return Err(self.unknown("it may not come from an index of published builds"));
-            }
-        };
+        let (variant, has_pypi) = self.torch_offers(label)?;
         if let Some(variant) =
             variant.filter(|variant| !has_pypi && (variant.starts_with("cpu") || variant.starts_with("rocm")))
         {
             let backend = if variant.starts_with("cpu") { Backend::Cpu } else { Backend::Rocm };
             return Ok(self.build(if self.lead().name == "torch" { version } else { "" }, backend, true));
         }
-        let is_held = !self.is_pinned();
         let suits = |wheel: &TorchWheel| {
-            let admits = |package: &str, version: &str| {
-                self.admits(|name| name == package, &format!("{version}+{}", wheel.variant()))
-            };
             let is_offered = (has_pypi && wheel.is_on_pypi) || variant == Some(&wheel.variant());
-            // A pin of torch itself is judged as it stands, even where a companion's does not go with it.
-            let suits_companions = (self.lead().name == "torch" && !version.is_empty())
-                || (admits("torchvision", wheel.torchvision) && admits("torchaudio", wheel.torchaudio));
             let suits_others = release.is_none_or(|it| it == wheel.torch)
                 && series.is_none_or(|it| (it.0, it.1) == (wheel.torch.0, wheel.torch.1));
-            is_offered && admits("torch", &wheel.torch.to_string()) && suits_companions && (suits_others || !is_held)
+            is_offered && self.admits_torch(wheel) && (suits_others || self.is_pinned())
         };
         let wheel = torch_wheels::wheels()
             .filter(suits)
@@ -208,18 +216,17 @@ impl Request<'_> {
         words.flat_map(|word| word.split('-')).filter(|word| word.starts_with("cuda"))
     }
 
-    fn wheel(&self) -> Option<&'static FrameworkWheel> {
-        let suits = |wheel: &&FrameworkWheel| {
+    fn wheel(&self) -> Option<FrameworkRelease> {
+        let suits = |wheel: &FrameworkRelease| {
             let major = format!("cuda{}", wheel.cuda.major);
             // JAX's plain `cuda` extra has stood for CUDA 12.
             let has_its_cuda =
                 self.cuda_words().any(|word| word.starts_with(&major) || (word, wheel.cuda.major) == ("cuda", 12));
-            wheel.module == self.module
-                && self.admits(|_| true, wheel.version())
+            self.admits(|_| true, wheel.version)
                 && (has_its_cuda || !["jax", "cupy"].contains(&self.module))
                 && self.lead().name != "tensorflow-gpu"
         };
-        framework_wheels::WHEELS.iter().filter(suits).max_by_key(|wheel| Release::leading(wheel.version()))
+        framework_releases::of(self.module).filter(suits).max_by_key(|wheel| wheel.version.parse::<Version>().ok())
     }
 
     fn other(&self) -> Lookup {
@@ -232,6 +239,6 @@ impl Request<'_> {
             );
         }
         let wheel = self.wheel().ok_or_else(|| self.not_in_tables())?;
-        Ok(self.cuda_build(wheel.version(), wheel.cuda, wheel.fatbins(), self.is_pinned()))
+        Ok(self.cuda_build(wheel.version, wheel.cuda, wheel.fatbins(), self.is_pinned()))
     }
 }

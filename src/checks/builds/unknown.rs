@@ -1,0 +1,44 @@
+//! What is asked for, and cannot be judged before it is installed.
+
+use crate::checks::{
+    AlsoJudges, AsCause, Case, Check, Detector, Finding, Notes, Outcome, Severity, Source, not_applicable,
+};
+use crate::facts::{Chosen, Target};
+use crate::question::Topic;
+use crate::text::file_name;
+
+pub const CHECK: Check = Check {
+    id: "release-unknown",
+    topic: Topic::Builds,
+    cause: "What a requirement would install is not known.",
+    found_when: "Warning: the tables do not tell which build a requirement, a lock file or a Dockerfile stands for, so it was not judged. Note if the target was not named",
+    advice: "Install it, and give gpucheck its environment or its image.",
+    examines: &[Source::Targets],
+    restated_by: &[],
+    may_cause: &[],
+    also_judges: &[AlsoJudges::AnyTarget],
+    notes: Notes::Shown,
+    as_cause: AsCause::USUAL,
+    detector: Detector::Facts(run),
+};
+
+fn run(case: &Case) -> Outcome {
+    let targets = || case.facts.targets.iter().flatten();
+    let findings: Vec<Finding> = targets().flat_map(of_target).collect();
+    if findings.is_empty() && targets().flat_map(|target| &target.builds).all(|build| build.listing.is_none()) {
+        return not_applicable("no requirement was given");
+    }
+    Ok(findings)
+}
+
+fn of_target(target: &Target) -> impl Iterator<Item = Finding> {
+    let is_named = target.chosen == Chosen::Named;
+    let severity = if is_named { Severity::Warning } else { Severity::Note };
+    target.unread.iter().filter(|unread| unread.is_unknown_release).map(move |unknown| Finding {
+        // With nothing else to go by, the question has not been answered.
+        leaves_incomplete: is_named && target.builds.is_empty(),
+        ..Finding::new(severity, format!("{} was not judged", unknown.path))
+            .gist(format!("{} was not judged", file_name(&unknown.path)))
+            .evidence("Why", &unknown.message, "")
+    })
+}
