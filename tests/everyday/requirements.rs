@@ -246,3 +246,15 @@ fn a_framework_that_wants_numpy_2_steps_back_for_an_older_torch() {
     );
     assert_eq!(sandbox.json("doctor").commands("numpy-mismatch"), format!("{PIP} install 'numpy<2' cupy-cuda12x"));
 }
+
+#[test]
+fn an_add_ons_fix_does_not_pin_a_torch_that_must_be_replaced() {
+    let (sandbox, site) = with_venv("rtx-4090", "");
+    site.linkable_torch("2.2.1", &[PRESENT], &[]);
+    add_on(&site, "xformers", "0.0.22", ABSENT, &["torch==2.0.1"]);
+    assert!(sandbox.json("compat").commands("package-cuda-mismatch").contains("torch==2.2.1"));
+    for hardware in ["--assume-gpu a100 --assume-driver 470", "--assume-gpu 5090"] {
+        let advice = sandbox.json(&format!("compat {hardware}")).advice("package-cuda-mismatch");
+        assert!(advice.starts_with("First apply the fix for torch 2.2.1") && !advice.contains("pip"), "{advice}");
+    }
+}

@@ -4,6 +4,7 @@ use super::{Environment, numpy, with_requirements};
 use crate::checks::builds::Commands;
 use crate::checks::view::Judged;
 use crate::checks::{AlsoJudges, AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Source};
+use crate::collections::distinct;
 use crate::cuda::Release;
 use crate::facts::{Backend, Framework, Installed, Requirement};
 use crate::question::Topic;
@@ -110,7 +111,7 @@ fn conflict(environment: &Environment, shared: &Installed) -> Option<Finding> {
         leaves.build.name, stays.build.name
     ))
     .run_all(commands.install_apart(&leaves.build.name, &[with_its_libraries(leaves)?]))
-    .run_all(commands.uninstall(&names))
+    .run_all(commands.uninstall(&distinct(names)))
     .run_all(commands.install(&restored));
     let described = |(judged, need): &Need| format!("{} needs {}", judged.build.name, need.text());
     let finding = Finding::error(format!("{} and {} cannot share one environment", stays.name(), leaves.name()))
@@ -121,7 +122,8 @@ fn conflict(environment: &Environment, shared: &Installed) -> Option<Finding> {
 
 fn with_its_libraries(judged: &Judged) -> Option<String> {
     let extra = match judged.build.name.as_str() {
-        "jax" => format!("[cuda{}]", judged.build.cuda?.major),
+        // Its distribution may be one of the plug-ins.
+        "jax" => return Some(format!("jax[cuda{}]=={}", judged.build.cuda?.major, judged.version()?)),
         "tensorflow" => "[and-cuda]".to_owned(),
         "cupy" => "[ctk]".to_owned(),
         "onnxruntime" => "[cuda,cudnn]".to_owned(),

@@ -7,10 +7,11 @@
 use super::mismatch::{self, Mismatch};
 use super::{Environment, numpy, unmet};
 use crate::checks::builds::{Commands, advice};
-use crate::checks::view::Judged;
+use crate::checks::view::{Gpu, Judged};
 use crate::checks::{Case, Fix};
 use crate::collections::distinct;
 use crate::cuda::add_ons::{self, Match};
+use crate::cuda::fit::Fit;
 use crate::cuda::{Release, torch_wheels};
 use crate::facts::{FilePath, Framework, Installed, Requirement, Target};
 use crate::text::english;
@@ -31,6 +32,8 @@ pub struct Plan<'a> {
     moves_torch: bool,
     /// What to do if the resolver finds no release of an add-on.
     otherwise: Vec<String>,
+    /// Add-ons of a framework that does not run here, and its name. Pinning it would undo its own fix.
+    waiting: Vec<(&'a FilePath, String)>,
 }
 
 pub fn of<'a>(case: &Case, environment: &'a Environment) -> Plan<'a> {
@@ -45,6 +48,7 @@ pub fn of<'a>(case: &Case, environment: &'a Environment) -> Plan<'a> {
         torch,
         moves_torch: false,
         otherwise: Vec::new(),
+        waiting: Vec::new(),
     };
     if environment.target.installed.is_empty() {
         return plan;
@@ -63,6 +67,11 @@ pub fn of<'a>(case: &Case, environment: &'a Environment) -> Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn fix_for(&self, package: &Judged) -> Option<Fix> {
+        if let Some((_, framework)) = self.waiting.iter().find(|(path, _)| **path == package.build.path) {
+            return Some(Fix::by_user(format!(
+                "First apply the fix for {framework}, which decides what suits. Then check again."
+            )));
+        }
         self.fix().filter(|_| self.cured.contains(&&package.build.path))
     }
 
@@ -155,6 +164,11 @@ impl<'a> Plan<'a> {
                 it.has_upper_bound() && framework.version().is_some_and(|version| it.admits(version))
             });
             if !is_on_pypi || is_pin_met || self.cured.contains(&&package.build.path) {
+                continue;
+            }
+            let lacks_code = |gpu: &Gpu| gpu.is_wanted && framework.fit(gpu.capability, &case.hardware) == Fit::None;
+            if framework.is_driver_too_old(&case.hardware) || case.hardware.gpus.iter().any(lacks_code) {
+                self.waiting.push((&package.build.path, framework.name()));
                 continue;
             }
             let name = installed.name.as_str();

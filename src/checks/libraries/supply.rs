@@ -59,7 +59,10 @@ fn is_own_file(judged: &Judged, breakage: &Breakage) -> bool {
 fn from_wheels(judged: &Judged, group: &[&Breakage]) -> Option<Fix> {
     let build = judged.build;
     if group.iter().any(|it| framework_parts::is_torch_library(&it.soname)) {
-        let pin = judged.installed()?.requirement_on("torch").map_or_else(|| "torch".to_owned(), Requirement::text);
+        let pin = judged
+            .installed()
+            .and_then(|it| it.requirement_on("torch"))
+            .map_or_else(|| "torch".to_owned(), Requirement::text);
         return Some(
             Fix::by_user("Install the torch that it is built on:")
                 .run_all(Commands(judged.target.python.as_ref()).install(&[pin])),
