@@ -2,6 +2,7 @@
 
 use super::catalogue::KINDS;
 use crate::checks::CheckId;
+use crate::cuda::Capability;
 
 pub struct MessageKind {
     pub id: &'static str,
@@ -17,6 +18,8 @@ pub struct MessageKind {
     guess: Option<&'static str>,
     pub advice: &'static str,
     pub weight: Weight,
+    /// The first GPUs that have what the message says is lacking.
+    pub had_from: Option<Capability>,
 }
 
 /// How much a message says of why a program stopped. Ordered from most.
@@ -42,6 +45,7 @@ pub const fn kind(id: &'static str, meaning: &'static str) -> MessageKind {
         guess: None,
         advice: "",
         weight: Weight::Failure,
+        had_from: None,
     }
 }
 
@@ -81,6 +85,10 @@ impl MessageKind {
 
     pub const fn advice(self, advice: &'static str) -> Self {
         Self { advice, ..self }
+    }
+
+    pub const fn had_from(self, major: u32, minor: u32) -> Self {
+        Self { had_from: Some(Capability::new(major, minor)), ..self }
     }
 
     pub const fn echo(self) -> Self {

@@ -202,3 +202,29 @@ fn what_is_no_evidence_is_not_taken_for_any() {
     let down = machine("rtx-4090", &["module_unloaded = true"]);
     assert_eq!(down.json("explain 'unspecified launch failure'").findings(), ["error driver-not-loaded"]);
 }
+
+#[test]
+fn a_gpu_is_not_said_to_lack_what_it_has() {
+    let explain = |capability: &str| {
+        let message = "ValueError: Bfloat16 is only supported on GPUs with compute capability of at least 8.0.";
+        let outcome =
+            Sandbox::new("rtx-4090", &format!("all.capability = {capability}")).json(&format!("explain '{message}'"));
+        outcome.finding("gpu-lacks-feature")["summary"].as_str().unwrap().to_owned()
+    };
+    assert!(explain("[7, 5]").ends_with("which this GPU lacks"));
+    assert!(explain("[8, 0]").ends_with("older than 8.0, and no GPU here is"));
+}
+
+#[test]
+fn a_finding_that_foretells_the_message_is_its_cause() {
+    let host = "files.'/usr/bin/dockerd' = ''\nfiles.'/usr/bin/nvidia-ctk' = ''";
+    let registered = r#"files.'/etc/docker/daemon.json' = '{"runtimes": {"nvidia": {}}}'"#;
+    let no_cgroups = "files.'/etc/nvidia-container-runtime/config.toml' = 'no-cgroups = true'";
+    let findings = |pieces: &[&str]| {
+        Sandbox::new("rtx-4090", &pieces.join("\n"))
+            .json("explain 'Failed to initialize NVML: Unknown Error'")
+            .findings()
+    };
+    assert_eq!(findings(&[host, registered, no_cgroups]), ["error container-runtime-unconfigured"]);
+    assert_eq!(findings(&[host]), ["warning symptom-unexplained"]);
+}

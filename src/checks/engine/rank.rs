@@ -28,7 +28,12 @@ pub struct Ranking<'a> {
 impl Ranking<'_> {
     pub fn symptom(&self, interpretation: &Interpretation) -> Symptom {
         let Interpretation { sighting, meaning, causes: usual, .. } = interpretation;
-        let is_root = |finding: &&Reported| usual.iter().any(|id| finding.explains.contains(id));
+        // A finding that foretells this very message is a cause of it, usual or not.
+        let is_root = |finding: &&Reported| {
+            let foretells_it = !finding.is_from_message
+                && finding.symptom.as_ref().is_some_and(|text| sighting.text.contains(text.as_str()));
+            foretells_it || usual.iter().any(|id| finding.explains.contains(id))
+        };
         let roots = self.findings.iter().filter(is_root).map(|finding| finding.check).filter(|id| !usual.contains(id));
         let proven = proven::cause(self.case, interpretation);
         let ids = distinct(roots.chain(proven).chain(usual.iter().copied()));

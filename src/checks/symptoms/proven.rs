@@ -2,9 +2,10 @@
 
 use crate::checks::libraries::system_packages;
 use crate::checks::{Case, CheckId, Finding, Fix, builds};
+use crate::collections::distinct;
 use crate::cuda::{framework_parts, libraries};
 use crate::facts::{LibrarySearch, Nouns};
-use crate::symptoms::Interpretation;
+use crate::symptoms::{Interpretation, MessageKind};
 use crate::text::shell::prepending;
 use crate::text::{english, folder};
 
@@ -38,6 +39,9 @@ fn search_for<'a>(case: &'a Case, nouns: &Nouns) -> Option<&'a LibrarySearch> {
 }
 
 pub fn finding(case: &Case, interpretation: &Interpretation) -> Finding {
+    if let Some(finding) = of_feature_that_is_here(case, interpretation) {
+        return finding;
+    }
     let nouns = &interpretation.sighting.nouns;
     let finding = Finding::error(english::as_clause(&interpretation.answer))
         .evidence_of("File", &nouns.file_path, "")
@@ -76,6 +80,25 @@ pub fn finding(case: &Case, interpretation: &Interpretation) -> Finding {
         Some(search) => with_search(finding, search),
         None => finding,
     }
+}
+
+/// The message says that the GPU lacks what every GPU here has.
+fn of_feature_that_is_here(case: &Case, interpretation: &Interpretation) -> Option<Finding> {
+    let (first, gpus) = (MessageKind::by_id(&interpretation.sighting.kind)?.had_from?, &case.hardware.gpus);
+    if gpus.is_empty() || gpus.iter().any(|gpu| gpu.capability < first) {
+        return None;
+    }
+    let advice = format!(
+        "If the message is of this machine, the kernels are compiled for an older GPU: check TORCH_CUDA_ARCH_LIST or nvcc's -arch. If not, then there: {}",
+        interpretation.advice
+    );
+    let finding =
+        Finding::error(format!("the message is of a GPU or a compile target older than {first}, and no GPU here is"));
+    Some(
+        finding
+            .evidence("Here", english::list(distinct(gpus.iter().map(|gpu| gpu.label()))), "")
+            .fix(Fix::by_user(advice)),
+    )
 }
 
 fn nvcc(case: &Case) -> Option<String> {

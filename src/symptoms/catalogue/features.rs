@@ -17,6 +17,7 @@ pub const KINDS: &[MessageKind] = &[
             .bf16' requires .target|bf16 is only supported on a100|--tf32 requires ampere|\
             bfloat16 is not supported on|bf16 is not supported on")
         .unless("falling back|skipping")
+        .had_from(8, 0)
         .proves(&[GpuLacksFeature])
         .advice("Use float16: `--dtype half` for vLLM and SGLang, `fp16=True` for a trainer."),
     kind("no-fp8", "The program wants a number format or quantisation that this GPU lacks.")
