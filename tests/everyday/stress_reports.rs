@@ -59,6 +59,15 @@ fn diff_and_cluster_compare_speeds_between_machines() {
     let screens =
         ["diff reports/n1.json reports/n3.json", "cluster --from reports"].map(|command| sandbox.run(command).screen());
     assert_snapshot!(screens.join("\n\n"));
+
+    // Makers of one GeForce model rate their boards differently.
+    assert!(screens[1].contains("gpu-slow"));
+    for number in 1..=4 {
+        let report = std::fs::read_to_string(sandbox.path(&format!("reports/n{number}.json"))).unwrap();
+        let as_geforce = report.replace("NVIDIA H100 80GB HBM3", "NVIDIA GeForce RTX 4090");
+        write(&sandbox.path(&format!("geforce/n{number}.json")), as_geforce);
+    }
+    assert!(!sandbox.run("cluster --from geforce").stdout.contains("gpu-slow"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Speeds across nodes, which show a GPU that has no twin in its own node, and a node that is slow throughout.
 
+use crate::cuda::gpu_models;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -52,7 +53,7 @@ pub fn slow_nodes<'a>(nodes: &[&'a Node]) -> Vec<OddNodes<'a>> {
         for gpu in &node.speeds.gpus {
             // Makers of one GeForce model rate their boards differently.
             if let (Some(model), Some(sms)) = (node.profile.model.as_deref(), gpu.sms)
-                && !model.contains("GeForce")
+                && !gpu_models::is_geforce(model)
             {
                 kinds.entry((model, sms, gpu.has_ecc)).or_default().push((node, gpu));
             }
