@@ -69,12 +69,11 @@ fn of_targets(report: &Report) -> Vec<Line> {
         let notes: Vec<String> =
             target.python_version.map(|it| format!("Python {it}")).into_iter().chain(chosen).collect();
         let notes = if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
-        let contents = match (target.holds_no_cuda_code, target.python_version.is_some() && has_use_for_advice) {
-            (true, true) => ": no CUDA code; see `gpucheck recommend`",
-            (true, false) => ": no CUDA code",
-            (false, _) => "",
-        };
+        let contents = if target.holds_no_cuda_code { ": no CUDA code" } else { "" };
         lines.push(("Target", format!("{}{notes}{contents}", target.path)));
+        if target.holds_no_cuda_code && target.python_version.is_some() && has_use_for_advice {
+            lines.push(("Target", "`gpucheck recommend` says what to install.".to_owned()));
+        }
     }
     if report.targets.as_ref().is_some_and(Vec::is_empty) && report.verdict != Verdict::Error {
         let rest = if has_use_for_advice { "; see `gpucheck recommend`" } else { ", and no program was named" };

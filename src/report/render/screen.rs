@@ -24,7 +24,14 @@ pub fn wrapped(text: &str, width: usize) -> Vec<String> {
     let options = textwrap::Options::new(width.min(1 << 20))
         .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::wrap(text, options).into_iter().map(String::from).collect()
+    // A command between backticks stays on one line. No printable text holds the NUL that stands for its spaces.
+    let pieces: Vec<&str> = text.split('`').collect();
+    let is_command = |nth: usize| nth % 2 == 1 && nth + 1 < pieces.len() && pieces[nth].len() <= width;
+    let bound = pieces
+        .iter()
+        .enumerate()
+        .map(|(nth, &piece)| if is_command(nth) { piece.replace(' ', "\0") } else { piece.to_owned() });
+    textwrap::wrap(&bound.collect::<Vec<_>>().join("`"), options).iter().map(|line| line.replace('\0', " ")).collect()
 }
 
 /// A table that is too wide gets one space between its columns.
