@@ -62,6 +62,21 @@ fn a_missing_symbol_is_quoted_as_the_loader_says_it() {
 }
 
 #[test]
+fn a_symbol_with_no_version_is_missed_beside_one_that_has_a_version() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    write(&sandbox.path("map"), "libcudart.so.12 { global: *; };");
+    let versioned = format!("-Wl,--version-script={}", sandbox.text_path("map"));
+    let source = "void cudaMalloc(void), cudaNewer_v2(void); void f(void) { cudaMalloc(); cudaNewer_v2(); }";
+    // Each kind of hash table is searched in its own way.
+    for style in ["-Wl,--hash-style=gnu", "-Wl,--hash-style=sysv"] {
+        shared(&sandbox, "libcudart.so.12", "void cudaMalloc(void) {}", &[&versioned, style]);
+        shared(&sandbox, "libext.so", source, &[&sandbox.text_path("libcudart.so.12"), "-Wl,-rpath,$ORIGIN", style]);
+        let symptom = &sandbox.json("libs ./libext.so").finding("library-missing")["symptom"];
+        assert!(symptom.as_str().unwrap().contains("undefined symbol: cudaNewer_v2"), "{symptom}");
+    }
+}
+
+#[test]
 fn a_missing_symbol_version_is_an_error_and_no_versions_at_all_is_not() {
     let sandbox = Sandbox::new("rtx-4090", "").library_path("toolkit");
     for (folder, version) in [("app", "V2"), ("toolkit", "V1")] {

@@ -187,15 +187,11 @@ impl<'a> Linker<'a> {
                         Lack::Version(version.name.clone().into()),
                     ))
                 } else if is_complete && libraries::is_nvidias(name) {
-                    // NVIDIA gives a version to all of a library's symbols, or to none.
-                    let expected = if needed().next().is_some() {
-                        self.expected_by_version(object, name)
-                    } else {
-                        let rivals = rivals
-                            .entry(provider)
-                            .or_insert_with(|| self.exports_of_rivals(process, provider, own_copies));
-                        self.expected_by_name(object, process.objects[provider].name(), rivals)
-                    };
+                    let rivals =
+                        rivals.entry(provider).or_insert_with(|| self.exports_of_rivals(process, provider, own_copies));
+                    // A symbol that the linker did not find has no version, even beside others that have.
+                    let mut expected = self.expected_by_name(object, process.objects[provider].name(), rivals);
+                    expected.extend(self.expected_by_version(object, name));
                     self.lack_of_symbols(process, requester, provider, self.undefined(process, provider, expected))
                 } else {
                     None
