@@ -1,6 +1,7 @@
 //! A spinner on a terminal, for a diagnosis that takes long enough to worry someone.
 
 use std::io::{IsTerminal, stderr};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -22,7 +23,7 @@ pub fn while_showing<T>(work: impl FnOnce(&(dyn Fn(&str) + Sync), &(dyn Fn(&[Str
     if !stderr().is_terminal() {
         return work(&|_| {}, &|_| {});
     }
-    let spinner = ProgressBar::hidden().with_message("the probes");
+    let spinner = ProgressBar::hidden();
     let set_template = |template| {
         if let Ok(style) = ProgressStyle::with_template(template) {
             spinner.set_style(style.tick_chars(r"-\|/ "));
@@ -33,8 +34,7 @@ pub fn while_showing<T>(work: impl FnOnce(&(dyn Fn(&str) + Sync), &(dyn Fn(&[Str
     let has_lines = AtomicBool::new(false);
     std::thread::scope(|scope| {
         let spinner = &spinner;
-        // Under a process limit, the work matters more than its display.
-        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+        let animate = move || {
             let is_running_after = |wait| finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout);
             if is_running_after(QUIET_PERIOD) {
                 spinner.set_draw_target(ProgressDrawTarget::stderr());
@@ -43,14 +43,24 @@ pub fn while_showing<T>(work: impl FnOnce(&(dyn Fn(&str) + Sync), &(dyn Fn(&[Str
                 }
                 spinner.finish_and_clear();
             }
-        });
+        };
+        let animate = Mutex::new(Some(animate));
+        // Not before the first word from the work, which can start its workers faster while it has the only thread.
+        let start = || {
+            if let Some(animate) = animate.lock().ok().and_then(|mut animate| animate.take()) {
+                // Under a process limit, the work matters more than its display.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, animate);
+            }
+        };
         let _running = running;
         let status = |status: &str| {
+            start();
             if !has_lines.load(Ordering::Relaxed) {
                 spinner.set_message(printable(status));
             }
         };
         let show = |lines: &[String]| {
+            start();
             if !has_lines.swap(true, Ordering::Relaxed) {
                 set_template("{msg}");
             }

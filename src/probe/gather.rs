@@ -14,6 +14,7 @@ use crate::threads::{self, joined};
 
 /// If the session has a process's context, workers see what that process sees, and its program is the target.
 pub fn gather(plan: &Plan, session: Session, inspected: Option<Inspected>) -> Facts {
+    (session.status)("the probes");
     let question = plan.question;
     let named =
         session.context.as_ref().map_or_else(|| plan.targets.clone(), |context| vec![context.executable.clone()]);

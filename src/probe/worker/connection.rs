@@ -91,6 +91,12 @@ impl Connection {
         String::from_utf8_lossy(&self.printed).trim().to_owned()
     }
 
+    /// So that it is not taken for the last words of a later request.
+    pub fn with_output_forgotten(mut self) -> Self {
+        self.printed.clear();
+        self
+    }
+
     pub fn send(&mut self, request: &Request) -> Result<(), Ending> {
         let line = serde_json::to_string(request).map_err(broken)? + "\n";
         // If the worker is dead, the wait for its answer says how it died.

@@ -38,7 +38,7 @@ impl<'a> Worker<'a> {
 
     /// Leaves it for the next request. It must have been started with no changes, and have loaded no library.
     pub fn release(self) {
-        self.session.idle().extend(self.connection.and_then(Result::ok));
+        self.session.idle().extend(self.connection.and_then(Result::ok).map(Connection::with_output_forgotten));
     }
 
     pub fn is_alive(&self) -> bool {
