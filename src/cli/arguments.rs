@@ -1,7 +1,6 @@
 //! The options, in groups that subcommands share.
 
-use crate::cuda::choice::PACKAGES;
-use crate::probe::is_interpreter_name;
+use crate::probe::{is_interpreter_name, is_requirement};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -46,10 +45,7 @@ pub fn with_subcommand(definition: &clap::Command, mut arguments: Vec<OsString>)
     let word = arguments.get(position).map(|word| word.to_string_lossy());
     // Any other bare word is left for clap, which suggests the subcommand that was meant.
     let is_target = |word: &str| {
-        word.contains(['/', '.', '=', '<', '>', '['])
-            || PACKAGES.contains(&word)
-            || is_interpreter_name(word)
-            || Path::new(word).exists()
+        word.contains(['/', '.']) || is_requirement(word) || is_interpreter_name(word) || Path::new(word).exists()
     };
     let is_subcommand = word
         .is_some_and(|word| definition.find_subcommand(word.as_ref()).is_some() || !(word == "--" || is_target(&word)));

@@ -1,7 +1,8 @@
 //! The code in each published release of the frameworks other than PyTorch.
 
-use super::fit::{Fatbins, Role};
-use super::{CudaVersion, Release};
+use super::fit::{self, Conditions, Fatbins, Fit, Role};
+use super::releases::Driver;
+use super::{Capability, CudaVersion, Release};
 
 const TABLE: &str = include_str!("framework_releases.txt");
 
@@ -25,6 +26,16 @@ fn row(line: &'static str) -> Option<impl Iterator<Item = FrameworkRelease>> {
 }
 
 impl FrameworkRelease {
+    /// Its worst fit among `gpus`.
+    pub fn fit(&self, gpus: &[Capability], driver: Option<&Driver>) -> Fit {
+        let file = self.fatbins();
+        let conditions =
+            |gpu| Conditions { gpu, toolkit: Some(self.cuda), newest_ptx: driver.and_then(Driver::newest_ptx) };
+        let runs = driver.is_none_or(|driver| driver.runs(self.cuda) == Some(true));
+        let fits = gpus.iter().map(|&gpu| fit::judge(&file, conditions(gpu)));
+        fits.chain((!runs).then_some(Fit::None)).max().unwrap_or(Fit::Native)
+    }
+
     /// Each group reads `[COUNTx] [relocatable] TARGET…`.
     pub fn fatbins(&self) -> Vec<Fatbins> {
         let group = |text: &str| {

@@ -2,7 +2,7 @@
 //!
 //! As of 2026-12-25. The real-parts tests resolve these requirements with uv.
 
-use super::fit::{self, Conditions, Fit};
+use super::fit::Fit;
 use super::framework_releases::{self, FrameworkRelease};
 use super::releases::Driver;
 use super::{Capability, CudaVersion, PythonVersion};
@@ -120,12 +120,7 @@ impl FrameworkWheel {
     }
     /// Its worst fit among `gpus`.
     pub fn fit(&self, gpus: &[Capability], driver: Option<&Driver>) -> Fit {
-        let file = self.release().map(|release| release.fatbins()).unwrap_or_default();
-        let conditions =
-            |gpu| Conditions { gpu, toolkit: Some(self.cuda), newest_ptx: driver.and_then(Driver::newest_ptx) };
-        let runs = driver.is_none_or(|driver| driver.runs(self.cuda) == Some(true));
-        let fits = gpus.iter().map(|&gpu| fit::judge(&file, conditions(gpu)));
-        fits.chain((!runs).then_some(Fit::None)).max().unwrap_or(Fit::Native)
+        self.release().map_or(Fit::Unknown, |release| release.fit(gpus, driver))
     }
 }
 

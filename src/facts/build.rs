@@ -145,6 +145,8 @@ pub struct Build {
     pub listing: Option<Listing>,
     /// Those of torchvision and torchaudio that are asked for beside a listed torch.
     pub listed_companions: Vec<Name>,
+    /// Other packages that the list pins, and whose versions go with this one.
+    pub listed_followers: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

@@ -39,7 +39,7 @@ use named_library::LibraryRequest;
 use worker::{Patience, Request, Session, Worker};
 
 pub use process::{ProcessContext, WITNESS_ARGUMENT, Watched, die_of, watch, witness};
-pub use targets::is_interpreter_name;
+pub use targets::{is_interpreter_name, is_requirement};
 pub use worker::{LOG_VARIABLE, WORKER_ARGUMENT, serve};
 
 const TIMEOUT_WITH_IMPORT: Duration = Duration::from_secs(300);

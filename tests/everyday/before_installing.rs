@@ -42,7 +42,8 @@ fn a_requirement_is_judged_by_its_name() {
         ("cupy-cuda11x", 0, "cupy 13.6.0 11.8"),
         ("onnxruntime-gpu==1.18.1", 0, "onnxruntime 1.18.1 11.8"),
         ("onnxruntime-gpu==1.18.2", 2, "unknown"),
-        ("vllm", 1, "vllm 0.36.0 13.2"),
+        ("vllm", 1, "vllm 0.36.0 13.2, torch 2.14.0 13.0"),
+        ("cupy-cuda110==12.3.0", 2, "unknown"),
         ("torch==9.1", 2, "unknown"),
         ("torch==2.7.1+cu999", 2, "unknown"),
         ("torch==2.7.0.dev20250101", 2, "unknown"),
@@ -190,6 +191,8 @@ fn recommend_reads_the_machine_or_says_that_it_cannot() {
     assert_eq!(sandbox.run("recommend").status, 2);
     let through_ptx = sandbox.run("recommend tensorflow --assume-gpu 5090 --assume-driver 580").stdout;
     assert!(through_ptx.contains("export CUDA_CACHE_MAXSIZE"), "{through_ptx}");
+    let only_older = sandbox.run("recommend cupy --assume-gpu a100 --assume-driver 470").stdout;
+    assert!(only_older.replace('\n', " ").contains("The older cupy 13.6.0"), "{only_older}");
     let unmet = sandbox.run("recommend vllm --assume-gpu a100 --assume-driver 470");
     assert!(unmet.status == 1 && unmet.stdout.contains("Upgrade the driver to 525"), "{}", unmet.stdout);
 }
@@ -226,4 +229,42 @@ fn whatever_is_recommended_passes_compat() {
     };
     TestRunner::new(config).run(&(gpus, drivers), holds).unwrap();
     assert!(judged.get() > 50);
+}
+
+#[test]
+fn an_empty_list_hides_no_other() {
+    let sandbox = machine("no-gpu", &[]);
+    write(&sandbox.path("app/requirements.txt"), "");
+    write(&sandbox.path("app/pyproject.toml"), "[project]\ndependencies = ['torch==2.7.1']");
+    assert_eq!(builds(&sandbox.json(&format!("compat app {V100}"))), "torch 2.7.1 12.6");
+    assert_eq!(builds(&judge(&sandbox, "all.txt", "-r app/requirements.txt\ntorch==2.7.1")), "torch 2.7.1 12.6");
+}
+
+#[test]
+fn vllm_brings_the_torch_that_it_pins() {
+    let sandbox = machine("no-gpu", &[]);
+    let outcome = sandbox.json("compat vllm==0.5.4 --assume-gpu b200 --assume-driver 580");
+    assert_eq!((outcome.status, builds(&outcome).as_str()), (1, "vllm 0.5.4 12.1, torch 2.4.0 12.1"));
+    for (list, expected) in [
+        ("vllm==0.19.1\ntorchaudio==2.11.0", "vllm 0.19.1 12.9, torch 2.10.0 12.8"),
+        ("vllm\ntorch==2.6.0", "vllm 0.8.5.post1 12.4, torch 2.6.0 12.4"),
+    ] {
+        assert_eq!(builds(&judge(&sandbox, "r.txt", list)), expected, "{list}");
+    }
+    let conflict = judge(&sandbox, "r.txt", "vllm==0.19.1\ntorch==2.7.1").finding("release-unknown").to_string();
+    assert!(conflict.contains("vllm requires torch 2.10.0"), "{conflict}");
+}
+
+#[test]
+fn a_replacement_names_the_pins_that_would_contradict_it() {
+    let frozen = "torch==2.11.0\ntriton==3.6.0\nnvidia-cublas==13.1.0.3\nnvidia-cufft==12.0.0.61\nnvidia-ml-py==13.1\nnumpy==2.0.0";
+    let advice = judge(&machine("no-gpu", &[]), "r.txt", frozen).advice("arch-unsupported");
+    assert!(advice.starts_with("Remove any pin of triton and nvidia-*;"), "{advice}");
+}
+
+#[test]
+fn uvs_override_takes_the_place_of_a_dependency() {
+    let project =
+        "[project]\ndependencies = ['torch==2.5.1']\n[tool.uv]\noverride-dependencies = ['torch==2.11.0', 'vllm']";
+    assert_eq!(builds(&judge(&machine("no-gpu", &[]), "pyproject.toml", project)), "torch 2.11.0 13.0");
 }

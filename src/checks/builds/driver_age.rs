@@ -105,8 +105,13 @@ fn unless_given_already(case: &Case, judged: &Judged, fix: Fix) -> Fix {
     let given = advice::for_architecture(case, judged, &unserved);
     if (&given.summary, &given.commands) == (&fix.summary, &fix.commands) {
         Fix {
-            summary: format!("The fix under {} cures this too.", CheckId::ArchUnsupported),
+            summary: if fix.commands.is_empty() {
+                format!("See {}.", CheckId::ArchUnsupported)
+            } else {
+                format!("The fix under {} cures this too.", CheckId::ArchUnsupported)
+            },
             commands: Vec::new(),
+            is_shared: false,
             ..fix
         }
     } else {

@@ -70,7 +70,7 @@ fn is_worth_reporting(build: &Build) -> bool {
 
 pub fn read_with_libraries(reader: &Reader, path: &Path) -> io::Result<()> {
     let code = read_file(reader, path)?.ok_or_else(|| {
-        io::Error::other("it is not a program, library, object, archive, fatbin, cubin, PTX file, wheel or script")
+        io::Error::other("it is not a program, library, object, archive, fatbin, cubin, PTX file, wheel or script, nor a requirements file, pyproject.toml, uv.lock, pylock.toml or Dockerfile")
     })?;
     // What a library loads depends on the program that loads it, so only programs are followed.
     let follow = code.dynamic.is_program && code.foreign_machine.is_none();

@@ -33,6 +33,7 @@ use resolve::Resolved;
 use site::Site;
 
 pub use image::from_inside;
+pub use listed::is_requirement;
 pub use python::is_interpreter_name;
 
 /// Sent piece by piece, so that a dead mount costs only what lies behind it.

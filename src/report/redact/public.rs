@@ -23,7 +23,8 @@ const PUBLIC_NAMES: &[&str] = &[
     "cublas", "cuda_cupti", "cuda_nvrtc", "cudnn", "cufft", "cufile", "curand", "cusolver", "cusparse", "cusparselt", "nccl",
     "nvjitlink", "nvshmem", "nvtx", "CUDA", "cuDNN", "NCCL", "nouveau", "nova_core", "NovaCore", "vfio-pci", "pci-stub",
     "pciback", "amdgpu", "radeon", "i915", "xe", "ast", "mgag200", "~", "nccl.conf", ".nccl.conf", "cdi", "nvidia.yaml", "nvidia.json",
-    "make.log", "akmods", "cache", "lib64-nvidia", "opengl-driver",
+    "make.log", "akmods", "cache", "lib64-nvidia", "opengl-driver", "requirements.txt", "requirements.in", "pyproject.toml", "uv.lock",
+    "pylock.toml", "Dockerfile",
 ];
 
 /// Packages that anyone may have. The name of any other could be a private project's.

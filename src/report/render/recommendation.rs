@@ -15,7 +15,7 @@ pub fn line(recommendation: &Recommendation) -> String {
     let found: Vec<&str> = recommendation.packages.iter().filter(|it| it.install.is_some()).map(|it| it.name).collect();
     let hardware = &recommendation.hardware;
     printable(&match found[..] {
-        [] => format!("No build that gpucheck knows suits {hardware}."),
+        [] => format!("No current build suits {hardware}."),
         _ => format!("This is how to install {} for {hardware}.", english::list(found)),
     })
 }
@@ -57,7 +57,7 @@ fn groups(recommendation: &Recommendation, is_full: bool) -> Vec<Vec<Block>> {
         )]);
     }
     let more = if is_full { "" } else { " Name a package for the lines of uv and conda." };
-    groups.push(vec![(format!("From tables of {tables_date}.{more}"), Vec::new())]);
+    groups.push(vec![(format!("From tables of {tables_date}, for Linux on x86-64.{more}"), Vec::new())]);
     groups
 }
 

@@ -4,14 +4,16 @@ use super::{capabilities, published};
 use crate::checks::builds::installer::Commands;
 use crate::checks::view::Judged;
 use crate::checks::{Case, Fix};
+use crate::collections::distinct;
 use crate::cuda::torch_wheels::Needs;
 use crate::cuda::{Release, images, releases};
-use crate::facts::{Framework, ListForm};
+use crate::facts::{Build, Framework, ListForm};
 use crate::text::{english, file_name};
 
 pub fn replacement(case: &Case, judged: &Judged) -> Fix {
     // vLLM pins its torch, so it is the one to change.
-    let vllm = judged.target.builds.iter().find(|build| build.name == "vllm" && judged.is(Framework::Torch));
+    let is_of_pair = judged.is(Framework::Torch) || judged.build.name == "vllm";
+    let vllm = judged.target.builds.iter().find(|build| build.name == "vllm" && is_of_pair);
     let build = vllm.unwrap_or(judged.build);
     let (gpus, place) = (capabilities(case, true), file_name(&build.path));
     let driver = case.hardware.driver.as_ref();
@@ -36,18 +38,20 @@ pub fn replacement(case: &Case, judged: &Judged) -> Fix {
         Ok(choice) => choice,
         Err(obstacle) => return Fix::by_user(obstacle),
     };
-    let names = english::list([build.name.as_str()].into_iter().chain(vllm.map(|_| "torch")).chain(companions));
-    let index = if build.name == "torch" { ", and of any index of PyTorch's" } else { "" };
-    match build.listing.map_or(ListForm::CommandLine, |listing| listing.form) {
+    let names = english::list([build.name.as_str()].into_iter().chain(companions));
+    let index = if is_of_pair { ", and of any index of PyTorch's" } else { "" };
+    let torch = vllm.and(judged.target.framework(Framework::Torch));
+    let first = unpinning(build, torch);
+    let fix = match build.listing.map_or(ListForm::CommandLine, |listing| listing.form) {
         ListForm::CommandLine => {
             Fix::by_user("Install this in its place:").run_all(Commands(None).install(&choice.arguments()))
         }
-        ListForm::Requirements => Fix::by_user(format!("At {place}, put this in place of {names}{index}:"))
+        ListForm::Requirements => Fix::by_user(format!("{first}At {place}, put this in place of {names}{index}:"))
             .run_all(choice.requirements_lines()),
-        ListForm::Pyproject => {
-            Fix::by_user(format!("At {place}, merge this, which is for uv, with what is there, in place of {names}:"))
-                .run_all(choice.pyproject_lines())
-        }
+        ListForm::Pyproject => Fix::by_user(format!(
+            "{first}At {place}, merge this, which is for uv, with what is there, in place of {names}:"
+        ))
+        .run_all(choice.pyproject_lines()),
         ListForm::Lock => Fix::by_user(format!("Merge this with pyproject.toml, in place of {names}, and lock again:"))
             .run_all(choice.pyproject_lines()),
         ListForm::Dockerfile => Fix::by_user(format!(
@@ -55,5 +59,18 @@ pub fn replacement(case: &Case, judged: &Judged) -> Fix {
             choice.requirements[0].split('+').next().unwrap_or_default().replace("==", " "),
             choice.cuda
         )),
+    };
+    Fix { is_shared: vllm.is_some(), ..fix }
+}
+
+/// A sentence on the pins that would contradict the replacement of `build`, and of the `torch` that it brings.
+fn unpinning(build: &Build, torch: Option<&Build>) -> String {
+    let followers = [build].into_iter().chain(torch).flat_map(|it| &it.listed_followers);
+    let others = torch.into_iter().flat_map(|it| &it.listed_companions).chain(followers);
+    let others = others.map(|name| if name.starts_with("nvidia-") { "nvidia-*" } else { name.as_str() });
+    let names = distinct(torch.map(|_| "torch").into_iter().chain(others));
+    if names.is_empty() {
+        return String::new();
     }
+    format!("Remove any pin of {}; in a compiled file, change its source and compile again. ", english::list(names))
 }

@@ -3,6 +3,8 @@
 use super::can_upgrade_to;
 use crate::checks::Case;
 use crate::cuda::choice::{self, Choice};
+use crate::cuda::fit::Fit;
+use crate::cuda::framework_releases::{self, FrameworkRelease};
 use crate::cuda::torch_wheels::{Needs, TABLE_DATE};
 use crate::cuda::{Capability, DriverVersion, Release, releases};
 use crate::facts::Python;
@@ -45,13 +47,22 @@ fn obstacle(case: &Case, package: &str, needs: Needs) -> String {
         choice::best(package, &[], Needs { driver: Some(&releases::Driver::from_version(version.clone())), ..any })
             .is_some()
     });
+    let is_native =
+        |release: &FrameworkRelease| release.torch.is_none() && release.fit(needs.gpus, needs.driver) == Fit::Native;
+    let older =
+        framework_releases::of(package).filter(is_native).max_by_key(|release| Release::leading(release.version));
+    let older = older
+        .map(|it| {
+            format!(" The older {package} {} for CUDA {} does, if it is given CUDA's libraries.", it.version, it.cuda)
+        })
+        .unwrap_or_default();
     match enough {
         Some(version) => format!(
-            "No {package} that gpucheck knows runs on {}. Upgrade the driver to {version} or newer.",
+            "No current {package} runs on {}.{older} Upgrade the driver to {version} or newer for a current one.",
             case.hardware.driver_label()
         ),
         None => format!(
-            "No {package} in the tables of {TABLE_DATE} has code for {}.",
+            "No {package} that was current on {TABLE_DATE} has code for {}.{older}",
             english::list(case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted).map(|gpu| gpu.label()))
         ),
     }

@@ -45,6 +45,7 @@ struct Uv {
     extra_index_url: Vec<String>,
     find_links: Vec<String>,
     constraint_dependencies: Vec<Spanned<String>>,
+    override_dependencies: Vec<Spanned<String>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,6 +91,12 @@ pub fn read(path: &Path, text: &str) -> Result<Vec<Wanted>, Unread> {
     }
     wanted
         .extend(known_in(&tool.uv.constraint_dependencies)?.into_iter().map(|it| Wanted { is_constraint: true, ..it }));
+    // An override takes the place of every other requirement on its package, but asks for nothing itself.
+    for replacement in known_in(&tool.uv.override_dependencies)? {
+        let is_asked_for = wanted.iter().any(|it| it.name == replacement.name && !it.is_constraint);
+        wanted.retain(|it| it.name != replacement.name);
+        wanted.push(Wanted { is_constraint: !is_asked_for, ..replacement });
+    }
     let has_other_indexes =
         tool.pdm.is_some_and(|pdm| pdm.get("source").is_some()) || path.with_file_name("uv.toml").exists();
     // The newest releases are not published for an old Python.

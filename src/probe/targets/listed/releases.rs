@@ -11,6 +11,7 @@ use crate::cuda::framework_releases::{self, FrameworkRelease};
 use crate::cuda::torch_wheels::{self, TABLE_DATE, TorchWheel};
 use crate::cuda::{CudaVersion, Release, add_ons};
 use crate::facts::{Backend, Build, BuildKind, CodeFile, Framework, ListForm, Listing, Unread};
+use crate::probe::targets::inventory::is_platform;
 use crate::probe::targets::metadata::name_in;
 use crate::probe::targets::unread;
 
@@ -50,15 +51,33 @@ struct Request<'a> {
     module: &'static str,
     mentions: Vec<&'a Wanted>,
     form: ListForm,
+    /// Every mention in the list.
+    all: &'a [Wanted],
 }
 
-pub fn builds(all: &[Wanted], form: ListForm) -> Vec<Lookup> {
-    let requests = grouped(all, |wanted| module_of(&wanted.name)).into_iter();
-    let mut requests: Vec<Request> =
-        requests.filter_map(|(module, mentions)| Some(Request { module: module?, mentions, form })).collect();
-    requests.retain(|request| request.mentions.iter().any(|wanted| !wanted.is_constraint));
-    let vllm = requests.iter().find(|request| request.module == "vllm");
-    let of_vllm = vllm.and_then(|request| request.wheel()?.torch);
+fn requests(all: &[Wanted], form: ListForm) -> Vec<Request<'_>> {
+    let groups = grouped(all, |wanted| module_of(&wanted.name)).into_iter();
+    let requests = groups.filter_map(|(module, mentions)| Some(Request { module: module?, mentions, form, all }));
+    requests.filter(|request| request.mentions.iter().any(|wanted| !wanted.is_constraint)).collect()
+}
+
+/// vLLM's pin of torch, as if the list had it, unless the list has one of its own.
+fn torch_of_vllm(all: &[Wanted], form: ListForm) -> Option<Wanted> {
+    let vllm = requests(all, form).into_iter().find(|request| request.module == "vllm")?;
+    let own = || all.iter().filter(|wanted| wanted.name == "torch" && !wanted.is_constraint);
+    let (index, place) = match own().next() {
+        Some(torch) => (&torch.index, torch.place.clone()),
+        // Each build needs a path of its own.
+        None => (&vllm.lead().index, format!("{} (torch)", vllm.lead().place)),
+    };
+    let pin = Wanted::pinned("torch", Some(&vllm.wheel()?.torch?.to_string()), index.clone(), place);
+    (own().all(|torch| exact(&torch.specifiers).is_none()) && vllm.lead().index != Index::Unknown).then_some(pin)
+}
+
+pub fn builds(listed: &[Wanted], form: ListForm) -> Vec<Lookup> {
+    let all: Vec<Wanted> = listed.iter().cloned().chain(torch_of_vllm(listed, form)).collect();
+    let requests = requests(&all, form);
+    let has_vllm = requests.iter().any(|request| request.module == "vllm");
     let of_add_on =
         || all.iter().find_map(|wanted| add_ons::torch_of(&wanted.name, &exact(&wanted.specifiers)?.to_string()));
     let has_pinned_add_on = all.iter().any(|wanted| is_add_on(&wanted.name) && exact(&wanted.specifiers).is_some());
@@ -69,10 +88,8 @@ pub fn builds(all: &[Wanted], form: ListForm) -> Vec<Lookup> {
         "torch" if has_pinned_add_on && of_add_on().is_none() && !request.is_pinned() => {
             Err(request.unknown("a package that is built on it decides which release it is"))
         }
-        "torch" if vllm.is_some() && of_vllm.is_none() && !request.is_pinned() => {
-            Err(request.unknown("vllm decides which torch it is"))
-        }
-        "torch" => request.torch(of_vllm, of_add_on()),
+        "torch" if has_vllm && !request.is_pinned() => Err(request.unknown("vllm decides which torch it is")),
+        "torch" => request.torch(of_add_on()),
         _ => request.other(),
     };
     requests.iter().map(lookup).collect()
@@ -126,6 +143,17 @@ impl Request<'_> {
         self.unknown(&format!("the tables of {TABLE_DATE} have no such build"))
     }
 
+    /// Whether it is a pin that holds only for this release, as `pip freeze` and `pip-compile` write them.
+    fn is_followed_by(&self, other: &Wanted) -> bool {
+        let name = other.name.as_str();
+        let goes_with_it = match self.module {
+            "torch" => name == "triton" || name == "cuda-toolkit" || is_add_on(name),
+            "jax" => name == "jaxlib" || (name.starts_with("jax-cuda") && name != self.lead().name),
+            _ => false,
+        };
+        exact(&other.specifiers).is_some() && (goes_with_it || (name.starts_with("nvidia-") && is_platform(name)))
+    }
+
     fn build(&self, version: &str, backend: Backend, is_pinned: bool) -> Build {
         let kind = match self.module {
             "torch" => BuildKind::Framework(Framework::Torch),
@@ -143,6 +171,12 @@ impl Request<'_> {
             kind,
             backend,
             listed_companions: companions.map(|wanted| wanted.name.as_str().into()).collect(),
+            listed_followers: self
+                .all
+                .iter()
+                .filter(|it| self.is_followed_by(it))
+                .map(|it| it.name.as_str().into())
+                .collect(),
             listing: Some(Listing { form: self.form, is_pinned }),
             ..Build::default()
         }
@@ -177,8 +211,8 @@ impl Request<'_> {
             && (pins_torch || (admits("torchvision", wheel.torchvision) && admits("torchaudio", wheel.torchaudio)))
     }
 
-    /// `release` and `series` are what other packages hold it to.
-    fn torch(&self, release: Option<Release>, series: Option<Release>) -> Lookup {
+    /// `series` is what an add-on holds it to.
+    fn torch(&self, series: Option<Release>) -> Lookup {
         let version = exact(&self.lead().specifiers).map(ToString::to_string).unwrap_or_default();
         let (version, label) =
             version.split_once('+').map_or((&*version, None), |(version, label)| (version, Some(label)));
@@ -191,8 +225,7 @@ impl Request<'_> {
         }
         let suits = |wheel: &TorchWheel| {
             let is_offered = (has_pypi && wheel.is_on_pypi) || variant == Some(&wheel.variant());
-            let suits_others = release.is_none_or(|it| it == wheel.torch)
-                && series.is_none_or(|it| (it.0, it.1) == (wheel.torch.0, wheel.torch.1));
+            let suits_others = series.is_none_or(|it| (it.0, it.1) == (wheel.torch.0, wheel.torch.1));
             is_offered && self.admits_torch(wheel) && (suits_others || self.is_pinned())
         };
         let wheel = torch_wheels::wheels()
@@ -202,12 +235,7 @@ impl Request<'_> {
         if variant.is_some_and(|variant| !variant.starts_with("cu")) {
             return Err(self.unknown("the installer may take it from either of two indexes"));
         }
-        Ok(self.cuda_build(
-            &wheel.torch.to_string(),
-            wheel.cuda,
-            vec![Fatbins::single(wheel.code())],
-            self.is_pinned() || release.is_some(),
-        ))
+        Ok(self.cuda_build(&wheel.torch.to_string(), wheel.cuda, vec![Fatbins::single(wheel.code())], self.is_pinned()))
     }
 
     /// What tells JAX's or CuPy's CUDA: `cuda12`, from an extra or a distribution's name.
@@ -217,16 +245,34 @@ impl Request<'_> {
     }
 
     fn wheel(&self) -> Option<FrameworkRelease> {
+        self.newest(|wheel| wheel.torch.is_none_or(|torch| self.leaves_room_for(torch)))
+    }
+
+    /// A lock has been resolved already, perhaps with overrides.
+    fn leaves_room_for(&self, torch: Release) -> bool {
+        let torch = Version::new([torch.0, torch.1, torch.2].map(u64::from));
+        let admits = |it: &VersionSpecifier| {
+            it.contains(&torch) || (it.version().is_local() && it.version().release() == torch.release())
+        };
+        self.form == ListForm::Lock
+            || self.all.iter().filter(|it| it.name == "torch").flat_map(|it| &it.specifiers).all(admits)
+    }
+
+    fn newest(&self, is_possible: impl Fn(&FrameworkRelease) -> bool) -> Option<FrameworkRelease> {
         let suits = |wheel: &FrameworkRelease| {
             let major = format!("cuda{}", wheel.cuda.major);
             // JAX's plain `cuda` extra has stood for CUDA 12.
-            let has_its_cuda =
-                self.cuda_words().any(|word| word.starts_with(&major) || (word, wheel.cuda.major) == ("cuda", 12));
+            let has_its_cuda = self
+                .cuda_words()
+                .any(|word| word.trim_end_matches('x') == major || (word, wheel.cuda.major) == ("cuda", 12));
             self.admits(|_| true, wheel.version)
                 && (has_its_cuda || !["jax", "cupy"].contains(&self.module))
                 && self.lead().name != "tensorflow-gpu"
         };
-        framework_releases::of(self.module).filter(suits).max_by_key(|wheel| wheel.version.parse::<Version>().ok())
+        framework_releases::of(self.module)
+            .filter(suits)
+            .filter(is_possible)
+            .max_by_key(|wheel| wheel.version.parse::<Version>().ok())
     }
 
     fn other(&self) -> Lookup {
@@ -238,7 +284,16 @@ impl Request<'_> {
                 self.unknown("it has no `cuda12` or `cuda13` extra, and uses a GPU only if something else brings that")
             );
         }
-        let wheel = self.wheel().ok_or_else(|| self.not_in_tables())?;
+        let wheel = self.wheel().ok_or_else(|| match self.newest(|_| true).and_then(|wheel| wheel.torch) {
+            Some(torch) => unread(
+                Path::new(&self.lead().place),
+                format!(
+                    "{} requires torch {torch}, which this list rules out, so an installer would refuse it",
+                    self.module
+                ),
+            ),
+            None => self.not_in_tables(),
+        })?;
         Ok(self.cuda_build(wheel.version, wheel.cuda, wheel.fatbins(), self.is_pinned()))
     }
 }
