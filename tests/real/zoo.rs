@@ -161,7 +161,13 @@ fn shortfall(row: &Row) -> Option<String> {
     let commands =
         problems.iter().flat_map(|it| it["fix"]["commands"].as_array().unwrap()).map(|it| it.as_str().unwrap());
     let script = commands.collect::<Vec<_>>().join("\n");
-    let fix = Command::new("bash").args(["-ec", &script]).current_dir(Path::new("/")).output().unwrap();
+    // Compiling every module of each package would take longer than the import does.
+    let fix = Command::new("bash")
+        .args(["-ec", &script])
+        .env("PIP_COMPILE", "0")
+        .current_dir(Path::new("/"))
+        .output()
+        .unwrap();
     let import = environment.referee(row.statement);
     let new_complaints = Vec::from_iter(environment.complaints().difference(&before).cloned());
     let why = if !fix.status.success() {
