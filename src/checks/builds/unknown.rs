@@ -1,9 +1,8 @@
 //! What is asked for, and cannot be judged before it is installed.
 
-use crate::checks::{
-    AlsoJudges, AsCause, Case, Check, Detector, Finding, Notes, Outcome, Severity, Source, not_applicable,
-};
-use crate::facts::{Chosen, Target};
+use super::unreadable::not_judged;
+use crate::checks::{AlsoJudges, AsCause, Case, Check, Detector, Finding, Notes, Outcome, Source, not_applicable};
+use crate::facts::Target;
 use crate::question::Topic;
 use crate::text::file_name;
 
@@ -32,12 +31,8 @@ fn run(case: &Case) -> Outcome {
 }
 
 fn of_target(target: &Target) -> impl Iterator<Item = Finding> {
-    let is_named = target.chosen == Chosen::Named;
-    let severity = if is_named { Severity::Warning } else { Severity::Note };
-    target.unread.iter().filter(|unread| unread.is_unknown_release).map(move |unknown| Finding {
-        // With nothing else to go by, the question has not been answered.
-        leaves_incomplete: is_named && target.builds.is_empty(),
-        ..Finding::new(severity, format!("{} was not judged", unknown.path))
+    target.unread.iter().filter(|unread| unread.is_unknown_release).map(move |unknown| {
+        not_judged(target, format!("{} was not judged", unknown.path))
             .gist(format!("{} was not judged", file_name(&unknown.path)))
             .evidence("Why", &unknown.message, "")
     })

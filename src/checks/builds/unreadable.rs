@@ -56,17 +56,16 @@ fn file(case: &Case) -> Outcome {
                 .chain(&target.unread)
                 .filter(|unread| !unread.is_needed && !unread.is_unknown_release),
         );
-        let severity = if target.chosen == Chosen::Named { Severity::Warning } else { Severity::Note };
         let finding = match unread[..] {
             [] => return None,
-            [only] => Finding::new(severity, format!("{} was not judged", only.path))
+            [only] => not_judged(target, format!("{} was not judged", only.path))
                 .gist(if only.path.contains([':', '=']) {
                     format!("{} was not judged", file_name(&only.path))
                 } else {
                     "one file was not judged".to_owned()
                 })
                 .evidence("Why", &only.message, ""),
-            _ => Finding::new(severity, format!("{} files were not judged", unread.len()))
+            _ => not_judged(target, format!("{} files were not judged", unread.len()))
                 .evidence_of("File", unread.iter().take(SHOWN).map(|it| format!("{}: {}", it.path, it.message)), "")
                 .evidence_of(
                     "File",
@@ -74,13 +73,20 @@ fn file(case: &Case) -> Outcome {
                     "",
                 ),
         };
-        // With nothing else to go by, the question has not been answered.
-        Some(Finding { leaves_incomplete: target.chosen == Chosen::Named && target.builds.is_empty(), ..finding })
+        Some(finding)
     };
     let builds = all(case);
     let damaged = builds.iter().filter_map(|judged| damaged(case, judged));
     let of_targets = targets.iter().flat_map(|target| [unloaded(target), unresolved(case, target), finding(target)]);
     Ok(damaged.chain(of_targets.flatten()).collect())
+}
+
+/// For a part of `target` that was left out.
+pub(super) fn not_judged(target: &Target, summary: String) -> Finding {
+    let is_named = target.chosen == Chosen::Named;
+    let severity = if is_named { Severity::Warning } else { Severity::Note };
+    // With nothing else to go by, the question has not been answered.
+    Finding { leaves_incomplete: is_named && target.builds.is_empty(), ..Finding::new(severity, summary) }
 }
 
 fn distinct<'a>(unread: impl Iterator<Item = &'a Unread>) -> Vec<&'a Unread> {
