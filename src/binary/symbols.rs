@@ -78,6 +78,7 @@ impl<'a> Symbols<'a> {
         }
         strings
     }
+
     pub fn needed_versions(&self) -> io::Result<Vec<NeededVersion>> {
         let bytes = self.section(".gnu.version_r")?;
         let versions_of = |library: usize| {
@@ -117,6 +118,7 @@ impl<'a> Symbols<'a> {
         let is_program = self.sections.named(".interp").next().is_some();
         Ok(first_hashed.filter(|&first| first > 1 && !is_program).unwrap_or(u32::MAX.into()))
     }
+
     /// Those whose version and name are wanted. Most of the cost is in their names, which are scattered over megabytes.
     pub fn imports(
         &self,
@@ -144,6 +146,7 @@ impl<'a> Symbols<'a> {
         };
         Ok(wanted.into_iter().zip(names).filter_map(import).collect())
     }
+
     /// The indices of the symbols that relocations refer to, in the order in which the loader binds them.
     pub fn binding_order(&self) -> io::Result<Vec<u64>> {
         let relocations = [self.section(".rela.dyn")?, self.section(".rela.plt")?].concat();

@@ -1,6 +1,5 @@
 //! The options, in groups that subcommands share.
 
-use crate::probe::{is_interpreter_name, is_requirement};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -11,6 +10,7 @@ use clap::{Args, ColorChoice, Parser, ValueEnum};
 use super::commands::Subcommand;
 use crate::checks::CheckId;
 use crate::cuda::{DriverVersion, gpu_models};
+use crate::probe::{is_interpreter_name, is_requirement};
 use crate::question::{AssumedGpu, ExpectedFit, Feature};
 
 /// Why can't this program, as this user, use this GPU here, and what fixes it?

@@ -118,6 +118,7 @@ impl FrameworkWheel {
         framework_releases::of(self.module)
             .find(|release| release.version == self.version() && release.cuda == self.cuda)
     }
+
     /// Its worst fit among `gpus`.
     pub fn fit(&self, gpus: &[Capability], driver: Option<&Driver>) -> Fit {
         self.release().map_or(Fit::Unknown, |release| release.fit(gpus, driver))

@@ -1,6 +1,5 @@
 //! What `recommend` answers.
 
-use crate::cuda::fit::Fit;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -8,6 +7,7 @@ use super::SCHEMA_VERSION;
 use crate::checks::Case;
 use crate::checks::builds::published;
 use crate::cuda::choice::Choice;
+use crate::cuda::fit::Fit;
 use crate::cuda::torch_wheels::TABLE_DATE;
 use crate::cuda::{Capability, CudaVersion, DriverVersion, PythonVersion, arch_list, images, releases};
 use crate::text::english;

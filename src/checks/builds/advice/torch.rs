@@ -18,6 +18,7 @@ fn needs<'a>(case: &'a Case, torch: &Judged, gpus: &'a [Capability]) -> Needs<'a
     let installed = torch.version().and_then(Release::leading);
     Needs { installed, ..published::needs(case, torch.target.python.as_ref(), gpus) }
 }
+
 pub fn replacement(case: &Case, torch: &Judged) -> Fix {
     if !case.hardware.is_assumed && case.facts.host.as_ref().is_some_and(|host| host.platform == Platform::Jetson) {
         return Fix::by_user("Install the PyTorch that NVIDIA builds for this JetPack release.");

@@ -108,6 +108,7 @@ impl<'a> Linker<'a> {
     pub fn unversioned_imports(&self, path: &Path) -> Option<Rc<Vec<Import>>> {
         self.read(&self.unversioned_imports, path, |file| file.imports(|version| version.is_none(), |_| true))
     }
+
     /// `None` if nothing is `missing`.
     pub fn lack_of_symbols(
         &self,
@@ -176,9 +177,8 @@ impl<'a> Linker<'a> {
                 let Some(provider) = process.answering(name) else { continue };
                 let path = &process.objects[provider].found.path;
                 let versions = self.versions(&object.found.path);
-                let needed = || versions.iter().flat_map(|it| &it.needed).filter(|it| it.library == *name);
-                let fault = if let Some(version) = needed().find(|it| !it.is_weak && self.lacks_version(path, &it.name))
-                {
+                let mut needed = versions.iter().flat_map(|it| &it.needed).filter(|it| it.library == *name);
+                let fault = if let Some(version) = needed.find(|it| !it.is_weak && self.lacks_version(path, &it.name)) {
                     Some(LinkError::in_loaded(
                         self.reader,
                         process,
@@ -236,6 +236,7 @@ impl<'a> Linker<'a> {
         };
         imports.unwrap_or_default().iter().filter(is_its).cloned().collect()
     }
+
     /// What is `expected` of `provider`, and comes from no loaded object.
     fn undefined(&self, process: &LinkMap, provider: usize, mut expected: Vec<Import>) -> Vec<Import> {
         let exports = LazyCell::new(|| self.exports(&process.objects[provider].found.path));

@@ -1,6 +1,5 @@
 //! The symbols that a package's modules take from a framework or another package, and do not get.
 
-use crate::text::file_name;
 use std::path::{Path, PathBuf};
 
 use super::Resolver;
@@ -12,6 +11,7 @@ use crate::cuda::framework_parts::{self, TORCH_OLD_ABI_MARK};
 use crate::cuda::libraries;
 use crate::facts::Framework;
 use crate::probe::targets::inventory::framework_of_library;
+use crate::text::file_name;
 
 /// At most one for each of the objects that `scenario` adds.
 pub(super) fn faults(resolver: &Resolver, scenario: &Scenario) -> Vec<LinkError> {
