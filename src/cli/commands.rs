@@ -18,28 +18,28 @@ use crate::question::Command;
 pub enum Subcommand {
     #[command(flatten)]
     OfMachine(OfMachine),
-    /// Repair a Python environment, having tried the repair in a copy first
+    /// Repair a Python environment, trying the repair in a copy first
     #[command(after_help = super::fix::EXAMPLES)]
     Fix(super::fix::Fix),
-    /// Is each GPU sound, and as fast as it should be? Loads them all for 30 seconds
+    /// Is each GPU sound and fast enough? Loads them all for 30 seconds
     #[command(after_help = super::stress::EXAMPLES)]
     Stress(super::stress::StressArguments),
-    /// Save one redacted file of what this machine really answers, to attach to a report
+    /// Save what this machine answers, redacted, to attach to a report
     #[command(after_help = super::record::EXAMPLES)]
     Record(super::record::Record),
     /// What should be installed for these GPUs and this driver?
     #[command(after_help = super::recommend::EXAMPLES)]
     Recommend(super::recommend::Recommend),
-    /// What does this error, code or log mean, and which of its causes holds here?
+    /// What does this error or log mean, and which cause holds here?
     #[command(after_help = examples::EXPLAIN)]
     Explain(Explain),
     /// Why is this job stuck, slow or off the GPU, or why did it end?
     #[command(after_help = super::job::EXAMPLES)]
     Job(super::job::Job),
-    /// Run a command, then say what it loaded and used, and why it failed
+    /// Run a command, then say what it used and why it failed
     #[command(after_help = examples::RUN)]
     Run(Run),
-    /// What differs between the machine that works and the one that does not?
+    /// What differs between a machine that works and one that does not?
     #[command(after_help = examples::DIFF)]
     Diff(DiffArguments),
     /// Which Slurm nodes are broken, or unlike the rest?
@@ -58,7 +58,7 @@ pub enum Subcommand {
 /// Each of these is only a choice of topics.
 #[derive(clap::Subcommand)]
 pub enum OfMachine {
-    /// Check everything: driver, GPUs and mask, then compute with your own Python
+    /// Check the driver, GPUs and libraries, then try your own Python
     #[command(after_help = examples::DOCTOR)]
     Doctor {
         #[command(flatten)]
@@ -70,7 +70,7 @@ pub enum OfMachine {
         #[command(flatten)]
         common: Common,
     },
-    /// Which GPU is which in every numbering, why any is hidden, and who is using it
+    /// Which GPU is which, why is any hidden, and who is using it?
     #[command(after_help = examples::DEVICES)]
     Devices {
         #[command(flatten)]
@@ -113,7 +113,7 @@ pub enum OfMachine {
         #[command(flatten)]
         common: Common,
     },
-    /// Is this node fit for jobs? Asks NVML and the kernel log, and makes no CUDA call
+    /// Is this node fit for jobs? Asks only NVML and the kernel log
     #[command(after_help = examples::HEALTH)]
     Health {
         /// Fewer GPUs than this is an error

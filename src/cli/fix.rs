@@ -25,7 +25,7 @@ use crate::text::terminal::printable;
 
 pub const EXAMPLES: &str = "\
 Examples:
-  gpucheck fix                          # repair the active environment, after asking
+  gpucheck fix                          # repair the active Python, after asking
   gpucheck fix --dry-run                # only find out what would cure it
   gpucheck fix --yes --assume-gpu a100  # on a login node, without asking
   gpucheck fix --undo                   # take the last repair back
@@ -155,7 +155,9 @@ impl Fix {
         } else {
             read
         };
-        let Some(plan) = repair::planned(python, &Look::new(&facts, question)) else { return Ok((facts, record)) };
+        let look = Look::new(&facts, question);
+        let (plan, faults) = (repair::planned(python, &look), look.faults);
+        let Some(plan) = plan else { return Ok((facts, record)) };
         let record = Record { plan, ..record };
         if let Some(obstacle) = repair::obstacle(environment).or_else(|| self.in_use(environment)) {
             return Ok((facts, record.refused(obstacle)));
@@ -165,7 +167,7 @@ impl Fix {
         }
 
         let workspace = earlier.filter(Workspace::is_held).map_or_else(|| open(&environment.prefix), Ok)?;
-        for fault in &Look::new(&facts, question).faults {
+        for fault in &faults {
             self.say(&format!("{}: {}", fault.severity.name(), fault.summary));
         }
         let rehearsed = progress::while_telling(|waiting, suspended| {

@@ -85,7 +85,7 @@ impl Job {
     }
 
     fn gather(&self, progress: Progress) -> Result<(Facts, Question)> {
-        let selection = match (self.pid, self.job.clone().or_else(slurm::own_job)) {
+        let selection = match (self.pid, self.job.clone().or_else(crate::probe::slurm_job_id)) {
             (Some(pid), _) => Selection::Process(pid),
             (None, None) => Selection::Mine,
             (None, Some(name)) => return self.of_slurm(&name, progress),

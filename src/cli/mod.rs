@@ -10,6 +10,7 @@ mod examples;
 mod explain;
 mod file;
 mod fix;
+mod help;
 mod job;
 mod output;
 mod progress;
@@ -42,7 +43,7 @@ enum ExitStatus {
 
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     start_log();
-    let mut definition = Arguments::command();
+    let mut definition = help::grouped(Arguments::command());
     let arguments = arguments::with_subcommand(&definition, arguments);
     // Standard output and the usual statuses belong to the command that `run` runs.
     let is_run = arguments.get(1).is_some_and(|it| it == "run");

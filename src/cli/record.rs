@@ -27,7 +27,7 @@ It changes no setting, but loads each free GPU as `gpucheck stress` does. The fi
 Examples:
   gpucheck record                       # about a minute
   gpucheck record -o h100.json          # name the file
-  gpucheck health --from h100.json      # read it anywhere; doctor and stress do too";
+  gpucheck health --from h100.json      # read it anywhere, or with doctor";
 
 #[derive(Args)]
 pub struct Record {

@@ -1,6 +1,5 @@
 //! What gpucheck prints about itself, all made from the definitions that it runs on.
 
-use crate::checks::CheckId;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
@@ -12,6 +11,7 @@ use clap_mangen::roff::{Roff, roman};
 
 use super::arguments::Arguments;
 use super::{ExitStatus, examples, output};
+use crate::checks::CheckId;
 use crate::report::{render, schema};
 
 #[derive(Subcommand)]
@@ -43,6 +43,10 @@ impl Reference {
     }
 }
 
+fn shown(definition: &clap::Command) -> impl Iterator<Item = &clap::Command> {
+    definition.get_subcommands().filter(|command| !command.is_hide_set())
+}
+
 /// The definition as it is typed: `doctor` may be left out, and the tests' own option is not offered.
 fn for_completion() -> clap::Command {
     fn offered(command: &clap::Command) -> impl Iterator<Item = Arg> {
@@ -58,10 +62,7 @@ fn for_completion() -> clap::Command {
             .args(offered(command))
     };
     let of_doctor = definition.find_subcommand("doctor").into_iter().flat_map(offered).filter(|it| !it.is_positional());
-    copy(&definition)
-        .version(env!("CARGO_PKG_VERSION"))
-        .args(of_doctor)
-        .subcommands(definition.get_subcommands().map(copy))
+    copy(&definition).version(env!("CARGO_PKG_VERSION")).args(of_doctor).subcommands(shown(&definition).map(copy))
 }
 
 /// One page for all commands, where clap_mangen would make a page of each.
@@ -74,7 +75,7 @@ fn man_page(page: &mut Vec<u8>) -> io::Result<()> {
     whole.render_synopsis_section(page)?;
     Roff::new().control("SH", ["DESCRIPTION"]).to_writer(page)?;
     write_examples(&definition, page)?;
-    for command in definition.get_subcommands() {
+    for command in shown(&definition) {
         let (part, mut sections) = (Man::new(command.clone()), Vec::new());
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();
         let title = format!("GPUCHECK {}", command.get_name().to_uppercase());

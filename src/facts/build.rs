@@ -42,6 +42,12 @@ impl Target {
         self.installed.iter().find(|it| it.name == name)
     }
 
+    /// Each package that can be imported, with the path by which findings and imports name it.
+    pub fn importable(&self) -> impl Iterator<Item = (&Name, &FilePath)> {
+        let dependents = self.installed.iter().filter_map(|it| Some((&it.name, &it.main_module.as_ref()?.path)));
+        self.builds.iter().map(|build| (&build.name, &build.path)).chain(dependents)
+    }
+
     pub fn framework(&self, framework: Framework) -> Option<&Build> {
         self.builds.iter().find(|build| build.kind == BuildKind::Framework(framework))
     }

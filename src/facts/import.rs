@@ -3,13 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{FilePath, Message, Name};
+use super::{FilePath, Message, Name, VersionText};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ImportRun {
     pub build_path: FilePath,
     pub module: Name,
+    /// What was asked of a module that puts off its import until it is used.
+    pub entry_point: Option<Name>,
     /// `doctor` tried it without being given `--import`.
     pub is_unasked: bool,
     /// The ordinals of the devices that it was allowed to see, in its own order.
@@ -23,6 +25,8 @@ pub struct ImportRun {
     pub computed: Vec<Computation>,
     /// The exception or crash that ended it early.
     pub stop: Option<Stop>,
+    /// What that exception runs through.
+    pub blame: Blame,
     /// The first thing that kept a part of the trial from being made.
     pub hindrance: Option<Hindrance>,
     /// The last line that it printed, if it failed.
@@ -100,6 +104,24 @@ pub struct Computation {
 pub struct Stop {
     pub message: Message,
     pub during: Option<Work>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Blame {
+    /// From the package that lacked something, through those that asked for it.
+    pub suspects: Vec<Suspect>,
+    /// Requirements that the error, or the package that raised it, names for what is absent.
+    pub wanted: Vec<Message>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Suspect {
+    pub name: Name,
+    pub version: VersionText,
+    /// `None` unless conda installed it.
+    pub conda_name: Option<Name>,
+    /// A module that it was installed with is gone.
+    pub has_lost_code: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -45,7 +45,8 @@ use named_library::LibraryRequest;
 use worker::{Patience, Request, Session, Worker};
 
 pub use command::first_on_path;
-pub use process::{ProcessContext, WITNESS_ARGUMENT, Watched, die_of, watch, witness};
+pub use host::slurm_job_id;
+pub use process::{Process, ProcessContext, WITNESS_ARGUMENT, Watched, die_of, family, watch, witness};
 pub use sweeper::{SWEEPER_ARGUMENT, sweep};
 pub use targets::{Declarations, declared_in, is_interpreter_name, is_requirement, keeper};
 pub use worker::{LOG_VARIABLE, WORKER_ARGUMENT, has_read, serve};

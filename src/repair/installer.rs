@@ -201,6 +201,10 @@ impl<'a> Installer<'a> {
                 command.args(["-c", "conda-forge"]).args(specifications);
                 command.envs(as_if_cuda.map(|cuda| ("CONDA_OVERRIDE_CUDA", cuda.to_string())));
             }
+            Step::CondaReinstall(name) => {
+                command = self.conda("install")?;
+                command.args(["-c", "conda-forge", "--force-reinstall", name]);
+            }
             Step::CondaRemove(names) => {
                 command = self.conda("remove")?;
                 command.arg("--force").args(names);

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem;
@@ -13,7 +12,7 @@ use rustix::io::Errno;
 use super::record::Obstacle;
 use super::{Original, Workspace, tree};
 use crate::facts::Keeper;
-use crate::probe::is_interpreter_name;
+use crate::probe::{Process, family, is_interpreter_name};
 
 /// For the copy's folders, the journal, and a small download.
 pub(super) const LEAST_FREE_BYTES: u64 = 64 << 20;
@@ -74,24 +73,14 @@ pub fn is_on_network(environment: &Original) -> bool {
 
 /// The processes that run its Python or have one of its libraries loaded. They would go on to import from the new one.
 pub fn users_of(environment: &Original) -> Vec<u32> {
-    let file_of = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let ourselves = file_of(Path::new("/proc/self/exe"));
-    let mut pids = Vec::new();
-    for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = process.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-        // gpucheck may itself be installed there.
-        if file_of(&process.path().join("exe")) != ourselves && uses(&process.path(), environment) {
-            pids.push(pid);
-        }
-    }
-    pids
+    family::others().into_keys().filter(|&pid| uses(Process(pid), environment)).collect()
 }
 
-fn uses(process: &Path, environment: &Original) -> bool {
-    let read = |name: &str| fs::read(process.join(name)).unwrap_or_default();
+fn uses(process: Process, environment: &Original) -> bool {
+    let read = |name: &str| fs::read(process.path(name)).unwrap_or_default();
     let inside = [environment.prefix.as_os_str().as_bytes(), b"/"].concat();
     // A shell would be left in the old tree, and what was written there would be dropped with that.
-    let works_there = process.join("cwd").read_link().is_ok_and(|folder| folder.starts_with(&environment.prefix));
+    let works_there = process.path("cwd").read_link().is_ok_and(|folder| folder.starts_with(&environment.prefix));
     if works_there || memmem::find(&read("maps"), &[b" ", &inside[..]].concat()).is_some() {
         return true;
     }
@@ -102,14 +91,13 @@ fn uses(process: &Path, environment: &Original) -> bool {
         return false;
     }
     let is_its_bin = |folder: &Path| {
-        process.join("cwd").join(folder).canonicalize().is_ok_and(|folder| folder == environment.prefix.join("bin"))
+        process.path("cwd").join(folder).canonicalize().is_ok_and(|folder| folder == environment.prefix.join("bin"))
     };
     match program.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         Some(folder) => is_its_bin(folder),
         None => {
-            let variables = read("environ");
-            let path = variables.split(|&byte| byte == 0).find_map(|it| it.strip_prefix(b"PATH=")).unwrap_or_default();
-            let mut folders = std::env::split_paths(std::ffi::OsStr::from_bytes(path));
+            let path = process.variable("PATH").unwrap_or_default();
+            let mut folders = std::env::split_paths(&path);
             folders.find(|folder| folder.join(program).exists()).is_some_and(|folder| is_its_bin(&folder))
         }
     }

@@ -251,32 +251,55 @@ impl Run<'_> {
     fn carry_out(&self, aim: &FaultKey, steps: &mut Vec<Step>, bytes: &mut Option<u64>) -> Result<Best, Setback> {
         let (copy, before) = (self.of.workspace.copy(), Look::new(&self.best.facts, self.of.question));
         self.fresh_copy()?;
-        let (mut done, mut follow_ups) = (0, 0);
+        if !self.take_all(steps, bytes)? {
+            return Err(Setback::NoCure(Trial::FaultRemains, "it would change nothing".to_owned()));
+        }
+        let mut follow_ups = 0;
         loop {
-            for step in &steps[done..] {
-                self.take(step, bytes)?;
-            }
-            done = steps.len();
             let holdings = Holdings::of(self.of.environment, &copy)?;
-            let (setback, next) = match self.upset(&holdings) {
-                Some(upset) => upset,
+            let (setback, choices) = match self.upset(&holdings) {
+                Some((setback, next)) => (setback, vec![next]),
                 None => {
                     let facts = self.judged(steps)?;
-                    match self.shortfall(&before, &facts, aim, steps) {
+                    match self.shortfall(&before, &facts, aim) {
                         Some(shortfall) => shortfall,
                         None => return self.kept(facts, steps),
                     }
                 }
             };
             follow_ups += 1;
-            if next.is_empty() || next.iter().all(|step| steps.contains(step)) || follow_ups > MOST_FOLLOW_UPS {
+            if follow_ups > MOST_FOLLOW_UPS || !self.follow_up(choices, steps, bytes)? {
                 return Err(setback);
             }
-            steps.extend(next);
         }
     }
 
-    fn take(&self, step: &Step, bytes: &mut Option<u64>) -> Result<(), Setback> {
+    /// Takes the first of `choices` that changes anything, and adds it to `steps`.
+    fn follow_up(
+        &self,
+        choices: Vec<Vec<Step>>,
+        steps: &mut Vec<Step>,
+        bytes: &mut Option<u64>,
+    ) -> Result<bool, Setback> {
+        for choice in choices {
+            if choice.iter().all(|step| steps.contains(step)) {
+                continue;
+            }
+            let taken = self.take_all(&choice, bytes);
+            if !matches!(taken, Ok(false)) {
+                steps.extend(choice);
+                return taken;
+            }
+        }
+        Ok(false)
+    }
+
+    fn take_all(&self, steps: &[Step], bytes: &mut Option<u64>) -> Result<bool, Setback> {
+        steps.iter().try_fold(false, |has_changed, step| Ok(self.take(step, bytes)? || has_changed))
+    }
+
+    /// Whether it may have changed anything.
+    fn take(&self, step: &Step, bytes: &mut Option<u64>) -> Result<bool, Setback> {
         let Telling { waiting, say } = self.of.telling;
         for line in typed(&self.of.environment.python, std::slice::from_ref(step)) {
             say(&format!("In a copy: {line}"));
@@ -288,7 +311,7 @@ impl Run<'_> {
             });
             if count == 0 {
                 say("  All of that is there already.");
-                return Ok(());
+                return Ok(false);
             }
             say(&format!("  {}, {amount}.", english::count(count, "package")));
             *bytes = bytes.zip(size).map(|(so_far, size)| so_far.saturating_add(size));
@@ -298,7 +321,8 @@ impl Run<'_> {
             }
         }
         waiting("the installer");
-        Ok(self.installer.take(step)?)
+        self.installer.take(step)?;
+        Ok(true)
     }
 
     /// What the installer has done to packages that it was not given, and the steps that may set that right.
@@ -347,28 +371,26 @@ impl Run<'_> {
         judge().map_err(|error| Setback::NoCure(Trial::CouldNotTell, format!("{error:#}")))
     }
 
-    /// With the steps that may cure a fault that the cure of `aim` has brought to light.
-    fn shortfall(&self, before: &Look, facts: &Facts, aim: &FaultKey, taken: &[Step]) -> Option<(Setback, Vec<Step>)> {
+    /// With the plans that may cure a fault that the cure of `aim` has brought to light.
+    fn shortfall(&self, before: &Look, facts: &Facts, aim: &FaultKey) -> Option<(Setback, Vec<Vec<Step>>)> {
         let after = Look::new(facts, self.of.question);
-        let (result, detail, next) = match repair::shortfall(before, &after, aim)? {
+        let (result, detail, uncovered) = match repair::shortfall(before, &after, aim)? {
             Shortfall::FaultRemains(detail) => (Trial::FaultRemains, detail, None),
+            Shortfall::FailsLater(detail) => (Trial::FaultRemains, detail, Some(aim.clone())),
             Shortfall::Harm(detail) => (Trial::Harmful, detail, None),
             Shortfall::Unseen(detail) => (Trial::CouldNotTell, detail, None),
-            Shortfall::NewFault(key, detail) => {
-                let mut cures = repair::cures(&after).into_iter().filter(|(own, _)| *own == key);
-                let steps = cures.find_map(|(_, cure)| match cure {
-                    Cure::Steps(steps) if steps.iter().any(|step| !taken.contains(step)) => Some(steps),
-                    _ => None,
-                });
-                (Trial::Harmful, detail, steps)
-            }
+            Shortfall::NewFault(key, detail) => (Trial::Harmful, detail, Some(key)),
         };
-        Some((Setback::NoCure(result, detail), next.unwrap_or_default()))
+        let plans = repair::cures(&after).into_iter().filter_map(|(key, cure)| match cure {
+            Cure::Steps(steps) if Some(&key) == uncovered.as_ref() => Some(steps),
+            _ => None,
+        });
+        Some((Setback::NoCure(result, detail), plans.collect()))
     }
 
     fn kept(&self, facts: Facts, steps: &[Step]) -> Result<Best, Setback> {
         let (environment, copy, ready) = (self.of.environment, self.of.workspace.copy(), self.of.workspace.ready());
-        let is_by_conda = steps.iter().any(|step| matches!(step, Step::CondaInstall { .. }));
+        let is_by_conda = steps.iter().any(|step| matches!(step, Step::CondaInstall { .. } | Step::CondaReinstall(_)));
         tree::relocate(&copy, &self.best.holdings.files, &environment.prefix, is_by_conda)?;
         tree::remove(&ready)?;
         fs::rename(copy, &ready)?;

@@ -178,9 +178,14 @@ fn fabric_manager_is_absent_stopped_or_mismatched() {
         assert_eq!(outcome.findings(), ["error fabric-not-ready"]);
         outcome.finding("fabric-not-ready")["summary"].as_str().unwrap().to_owned()
     };
-    assert_eq!(summary(None), "CUDA cannot start: Fabric Manager is not installed");
-    assert_eq!(summary(Some("535.161.08")), "CUDA cannot start: Fabric Manager is not running");
-    assert_eq!(summary(Some("535.183.01")), "CUDA cannot start: Fabric Manager is of another version than the driver");
+    let cases = [
+        (None, "is not installed"),
+        (Some("535.161.08"), "is not running"),
+        (Some("535.183.01"), "is of another version than the driver"),
+    ];
+    crate::stress::side_by_side(cases, |(version, state)| {
+        assert_eq!(summary(version), format!("CUDA cannot start: Fabric Manager {state}"));
+    });
 }
 
 #[test]

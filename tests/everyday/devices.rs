@@ -5,7 +5,7 @@ use insta::assert_snapshot;
 use crate::NONE;
 use crate::support::Sandbox;
 use crate::support::builds::script;
-use crate::support::machine::Unit;
+use simulated_driver::machine::Unit;
 
 #[test]
 fn every_numbering_is_joined_by_identity() {

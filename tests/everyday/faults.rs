@@ -7,6 +7,7 @@ use std::time::Duration;
 use insta::assert_snapshot;
 
 use crate::NONE;
+use crate::stress::side_by_side;
 use crate::support::Sandbox;
 
 const TWO_GPUS: &str = "buses = [1, 2]";
@@ -33,8 +34,8 @@ fn every_call() -> BTreeSet<(String, bool)> {
     calls
 }
 
-fn assert_named_and_contained(call: &str, on_gpu: Option<usize>, action: &str, check: &str, options: &str) {
-    let outcome = with_fault(call, on_gpu, action).json(&format!("doctor {options}"));
+fn assert_named_and_contained(call: &str, on_gpu: Option<usize>, action: &str, check: &str) {
+    let outcome = with_fault(call, on_gpu, action).fast_clock(50).json("doctor");
     assert_eq!(outcome.findings(), [format!("error {check}")], "{call}");
     let summary = outcome.finding(check)["summary"].as_str().unwrap().to_owned();
     let place = on_gpu.map(|gpu| format!(" on GPU {gpu}")).unwrap_or_default();
@@ -49,27 +50,15 @@ fn assert_named_and_contained(call: &str, on_gpu: Option<usize>, action: &str, c
 fn a_crash_in_any_call_is_named_and_spares_the_other_gpu() {
     for (call, is_per_gpu) in every_call() {
         for gpu in if is_per_gpu { vec![Some(0), Some(1)] } else { vec![None] } {
-            assert_named_and_contained(&call, gpu, "'crash'", "driver-crashes", "");
+            assert_named_and_contained(&call, gpu, "'crash'", "driver-crashes");
         }
     }
 }
 
 #[test]
 fn a_hang_in_any_call_is_named_and_spares_the_other_gpu() {
-    std::thread::scope(|scope| {
-        for (nth, (call, is_per_gpu)) in every_call().into_iter().enumerate() {
-            scope.spawn(move || {
-                assert_named_and_contained(
-                    &call,
-                    is_per_gpu.then_some(nth % 2),
-                    "'hang'",
-                    "driver-hangs",
-                    "--timeout 12",
-                )
-            });
-            // They then wait together, but do not all start together.
-            std::thread::sleep(Duration::from_millis(100));
-        }
+    side_by_side(every_call().into_iter().enumerate(), |(nth, (call, is_per_gpu))| {
+        assert_named_and_contained(&call, is_per_gpu.then_some(nth % 2), "'hang'", "driver-hangs");
     });
 }
 
@@ -104,9 +93,8 @@ fn a_hung_worker_dies_with_the_main_process() {
 
 #[test]
 fn slow_is_not_hung() {
-    let slow = with_fault("cuInit", None, "{ delay-ms = 3000 }");
-    assert_eq!(slow.json("devices").findings(), NONE);
-    let hurried = slow.json("devices --timeout 1.5 --fail-on never");
+    assert_eq!(with_fault("cuInit", None, "{ delay-ms = 500 }").fast_clock(10).json("devices").findings(), NONE);
+    let hurried = with_fault("cuInit", None, "'hang'").fast_clock(3).json("devices --timeout 1.5 --fail-on never");
     assert_eq!((hurried.status, &hurried.report()["verdict"]), (2, &"incomplete".into()));
     assert_eq!(
         hurried.finding("probe-incomplete")["summary"],
@@ -116,7 +104,7 @@ fn slow_is_not_hung() {
 
 #[test]
 fn no_trial_starts_after_a_hang() {
-    let sandbox = with_fault("nvmlDeviceGetName", Some(1), "'hang'").mask("0");
+    let sandbox = with_fault("nvmlDeviceGetName", Some(1), "'hang'").mask("0").fast_clock(4);
     let outcome = sandbox.json("doctor --timeout 6");
     assert_eq!(outcome.findings(), ["note driver-hangs", "note gpus-hidden"]);
     assert_eq!(sandbox.logged("cuInit").len(), 1);
@@ -159,14 +147,18 @@ fn a_terminal_shows_what_is_being_waited_for() {
 #[test]
 fn a_longer_timeout_allows_each_call_longer() {
     assert_eq!(
-        with_fault("nvmlDeviceGetName", Some(0), "{ delay-ms = 8500 }").json("devices --timeout 300").findings(),
+        with_fault("nvmlDeviceGetName", Some(0), "{ delay-ms = 1200 }")
+            .fast_clock(10)
+            .json("devices --timeout 300")
+            .findings(),
         NONE
     );
 }
 
 #[test]
 fn gpus_that_were_not_counted_in_time_are_not_counted_as_none() {
-    let outcome =
-        with_fault("cuInit", None, "'hang'").json("smoke --timeout 2 --expect-gpus 2 --ignore probe-incomplete");
+    let outcome = with_fault("cuInit", None, "'hang'")
+        .fast_clock(4)
+        .json("smoke --timeout 2 --expect-gpus 2 --ignore probe-incomplete");
     assert_eq!((outcome.status, outcome.report()["usable_gpus"].is_null()), (2, true));
 }

@@ -24,7 +24,7 @@ fn every_pair_is_copied_both_ways_but_only_if_visible_and_claimed() {
 fn a_copy_that_is_corrupt_dropped_or_hung_is_found() {
     assert_snapshot!(machine("four-l40s", &[&peer_fault("'corrupt'"), IOMMU]).run("doctor").screen());
     for action in ["'skip'", "'hang'", "'crash'", "{ error = 719 }"] {
-        let outcome = machine("four-l40s", &[&peer_fault(action)]).json("smoke --timeout 4");
+        let outcome = machine("four-l40s", &[&peer_fault(action)]).fast_clock(30).json("smoke");
         assert_eq!(outcome.findings(), ["error peer-copy-failed"], "{action}");
         assert_eq!(outcome.devices("smoke"), "passed passed passed passed");
     }

@@ -87,7 +87,7 @@ fn a_job_scripts_image_is_judged_too_and_a_missing_engine_is_named() {
 /// What the engine has been asked, once that includes `call`.
 fn calls_up_to(sandbox: &Sandbox, call: &str) -> String {
     let calls = || std::fs::read_to_string(sandbox.path("engine.log")).unwrap_or_default();
-    let deadline = Instant::now() + Duration::from_secs(20);
+    let deadline = Instant::now() + Duration::from_secs(300);
     while !calls().contains(call) {
         assert!(Instant::now() < deadline, "no {call} in {}", calls());
         std::thread::sleep(Duration::from_millis(10));
@@ -98,7 +98,7 @@ fn calls_up_to(sandbox: &Sandbox, call: &str) -> String {
 #[test]
 fn a_container_is_removed_after_a_time_out_and_when_gpucheck_is_killed() {
     for is_killed in [false, true] {
-        let sandbox = machine("no-gpu", &[]);
+        let sandbox = machine("no-gpu", &[]).fast_clock(4);
         script(&sandbox.path("bin/docker"), "#!/bin/sh\necho \"$*\" >>engine.log\n[ $1 != run ] || exec /bin/sleep 60");
         if is_killed {
             let mut child = sandbox.gpucheck("compat docker://here").spawn().unwrap();

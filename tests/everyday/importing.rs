@@ -31,7 +31,7 @@ nn = types.SimpleNamespace(functional=sys.modules[__name__])
 ";
 
 fn imported(machine: &str, targets: &str, change: &str, options: &str) -> Outcome {
-    let sandbox = Sandbox::new("four-l40s", machine);
+    let sandbox = Sandbox::new("four-l40s", machine).fast_clock(4);
     let site = Site::runnable(&sandbox, ".venv");
     site.torch("2.2.1+cu121", targets).file("torch/__init__.py", &format!("{WORKING_TORCH}\n{change}"));
     let outcome = sandbox.json(&format!("compat --import {options}"));

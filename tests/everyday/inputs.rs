@@ -55,7 +55,7 @@ fn timeout_bounds_the_reading_of_a_log() {
     let mut log = fs::File::options().create(true).append(true).open(sandbox.path("endless.log")).unwrap();
     log.set_len(64 << 30).unwrap();
     log.write_all(ERROR.as_bytes()).unwrap();
-    let outcome = sandbox.json("explain --no-probe --timeout 10 endless.log");
+    let outcome = sandbox.json("explain --no-probe --timeout 4 endless.log");
     assert_eq!(outcome.findings(), ["error program-bug", "warning probe-incomplete"]);
     rustix::fs::mkfifoat(rustix::fs::CWD, sandbox.path("pipe"), rustix::fs::Mode::RWXU).unwrap();
     assert_eq!(sandbox.json("explain --timeout 0.5 pipe").report()["verdict"], "incomplete");

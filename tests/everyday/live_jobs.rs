@@ -2,18 +2,40 @@
 //! load, so slow jobs are saved reports.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::builds::{Site, script};
-use crate::support::{Outcome, Sandbox, write};
+use crate::support::{GPUCHECK, Outcome, Sandbox, write};
 
 const C10D: &str = "
 import threading
 def all_reduce(): print(flush=True); threading.Event().wait()
 def barrier(): print(flush=True); threading.Event().wait()
+def init_process_group(): print(flush=True); threading.Event().wait()
+";
+
+/// Plays NCCL's status service, after its src/ras/client_support.cc. `counts` gives each rank's at each question.
+const RAS: &str = "
+import json, os, socket, threading
+def serve(counts, pid=os.getpid()):
+    listener = socket.create_server(('127.0.0.1', int(os.environ['NCCL_RAS_ADDR'].split(':')[1])))
+    def answer():
+        for asked in range(100):
+            with listener.accept()[0] as client, client.makefile('rw') as stream:
+                while (line := stream.readline()) != 'VERBOSE STATUS\\n':
+                    print('SERVER PROTOCOL 2' if line.startswith('CLIENT') else 'OK', file=stream, flush=True)
+                ranks = [dict(rank=rank, host='127.0.0.1', pid=pid + rank, collective_counts=dict(Broadcast=1, AllReduce=count))
+                    for rank, count in enumerate(counts(asked))]
+                json.dump(dict(communicators=[dict(hash='0x1', size=2, ranks=ranks, missing_ranks=[])]), stream, indent=2)
+    threading.Thread(target=answer, daemon=True).start()
+def spin():
+    print(flush=True)
+    while True: pass
 ";
 
 /// Ended when dropped.
@@ -25,19 +47,20 @@ struct Ranks {
 impl Ranks {
     /// Each body prints a line once it is where it stays.
     fn start(world_size: usize, bodies: &[&str]) -> Self {
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let sandbox = Sandbox::new("rtx-4090", "");
-        Site::runnable(&sandbox, "env").file("torch/distributed/distributed_c10d.py", C10D);
+        Site::runnable(&sandbox, "env").file("torch/distributed/distributed_c10d.py", C10D).file("ras.py", RAS);
         // Ranks are known by their port, and other tests have ranks too. None is opened.
         let taken = Box::leak(Box::new(std::net::TcpListener::bind("127.0.0.1:0").unwrap()));
         let port = taken.local_addr().unwrap().port().to_string();
         let start = |(rank, body): (usize, &&str)| {
             let program = format!(
-                "import time\nfrom torch.distributed.distributed_c10d import *\ndef radium_step():\n    {body}\nradium_step()"
+                "import os, ras\nfrom torch.distributed.distributed_c10d import *\ndef radium_step():\n    {body}\nradium_step()"
             );
             write(&sandbox.path(&format!("{rank}/train.py")), program);
             let mut python: Command = sandbox.command(&sandbox.text_path("env/bin/python"));
             python.envs([("RANK", rank.to_string()), ("WORLD_SIZE", world_size.to_string())]);
-            python.envs([("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", &port)]);
+            python.envs([("MASTER_ADDR", "127.0.0.1"), ("MASTER_PORT", &port), ("NCCL_RAS_ADDR", &free.to_string())]);
             let mut child = python.arg(format!("{rank}/train.py")).stdout(Stdio::piped()).spawn().unwrap();
             BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
             child
@@ -79,6 +102,48 @@ fn the_odd_rank_is_named_and_its_stack_is_redacted() {
 fn a_rank_that_is_not_there_is_missed() {
     let outcome = Ranks::start(3, &["all_reduce()", "all_reduce()"]).watch("");
     assert_eq!(outcome.finding("ranks-missing")["summary"], "the job hangs: rank 2 has gone");
+}
+
+#[test]
+fn nccls_own_counts_tell_a_rank_that_spins_from_one_that_works() {
+    let nccl_of = |service: &str| {
+        let outcome =
+            Ranks::start(2, &[&format!("ras.serve({service}); ras.spin()"), "all_reduce()"]).watch("--seconds 1");
+        outcome.report()["facts"]["live"]["nodes"][0]["nccl"].clone()
+    };
+    let counts = json!([{"rank": 0, "launched": [8, 9]}, {"rank": 1, "launched": [5, 5]}]);
+    assert_eq!(nccl_of("lambda asked: [7 + asked, 4]"), counts);
+    // Another job may share the port.
+    assert_eq!(nccl_of("lambda asked: [7, 4], pid=1 << 23"), json!([]));
+}
+
+#[test]
+fn killing_gpucheck_leaves_the_job_as_it_was() {
+    let mut ranks = Ranks::start(2, &["all_reduce()", "all_reduce()"]);
+    // The debug log tells how far it has come.
+    for lines in [1, 5, 20, 40] {
+        let mut watching = ranks.sandbox.gpucheck(&format!("job --pid {}", ranks.children[0].id()));
+        let mut watching = watching.env("GPUCHECK_LOG", "debug").stderr(Stdio::piped()).spawn().unwrap();
+        assert_eq!(BufReader::new(watching.stderr.as_mut().unwrap()).lines().take(lines).count(), lines);
+        watching.kill().and_then(|()| watching.wait()).unwrap();
+        for child in &mut ranks.children {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+            assert!(status.contains("TracerPid:\t0\n") && !status.contains("stop)"), "{status}");
+            assert!(child.try_wait().unwrap().is_none());
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_users_process_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::set_permissions(folder.path(), std::fs::Permissions::from_mode(0o755)).unwrap();
+    std::fs::copy(GPUCHECK, folder.path().join("gpucheck")).unwrap();
+    let mut command = Command::new(folder.path().join("gpucheck"));
+    let output = command.args(["job", "--pid", &std::process::id().to_string()]).uid(65534).output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("is another user's"));
 }
 
 /// A process that was always in one state, and at one place of `doing`.
@@ -143,6 +208,20 @@ fn each_window_gets_only_what_it_shows() {
     let unseen = replayed(alone("other", "other", json!({"stacks": []})), json!({"stacks_refused": "forbidden"}), "--json");
     assert_eq!((unseen.findings(), unseen.check_status("input-starved").as_str()), (vec![], "not-checked"));
     assert!(unseen.report()["summary"].to_string().contains("seen only in part"));
+}
+
+#[test]
+fn a_rank_on_another_port_is_named() {
+    let meeting = |pid: u32, rank: u32, port: u32| {
+        let place = json!({"rank": rank, "world_size": 3, "port": port, "is_all_here": true, "is_task": false});
+        process(pid, "timer", json!("rendezvous"), "main", json!({"place": place}))
+    };
+    let outcome =
+        replayed(vec![meeting(10, 0, 29500), meeting(11, 1, 29501), meeting(12, 2, 29500)], json!({}), "--json");
+    assert_eq!(outcome.findings(), ["error ranks-missing"]);
+    assert_eq!(outcome.report()["summary"], "The job hangs: rank 1 waits on port 29501, and ranks 0,2 on 29500.");
+    let two_jobs = replayed(vec![meeting(10, 0, 29500), meeting(11, 0, 29501)], json!({}), "--json");
+    assert!(!two_jobs.stdout.contains("waits on port"));
 }
 
 #[test]

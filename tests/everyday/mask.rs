@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use crate::support::Sandbox;
-use crate::support::machine::Unit;
+use simulated_driver::machine::Unit;
 
 const VALID: &str = "note gpus-hidden";
 const EMPTY: &str = "error visible-devices-empty";

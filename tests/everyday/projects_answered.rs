@@ -484,8 +484,8 @@ fn an_installer_that_refuses_fails_or_hangs_gives_no_pass() {
         ("exit 1", "warning release-unknown"),
         ("/bin/sleep 60", "warning release-unknown"),
     ] {
-        let timeout = if script.contains("sleep") { 8 } else { 90 };
-        let outcome = with_uv("torch==2.6.0", script).json(&format!("compat app {V100} --resolve --timeout {timeout}"));
+        let sandbox = with_uv("torch==2.6.0", script).fast_clock(10);
+        let outcome = sandbox.json(&format!("compat app {V100} --resolve --timeout 8"));
         assert_eq!(outcome.findings(), [expected], "{script}");
         assert!(outcome.status != 0 && !outcome.stdout.contains("secret"), "{script}");
     }

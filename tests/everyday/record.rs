@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use crate::NONE;
 use crate::support::builds::script;
-use crate::support::machine::Unit;
-use crate::support::{Outcome, Sandbox, smi, write};
+use crate::support::{Outcome, Sandbox, write};
+use simulated_driver::machine::Unit;
+use simulated_driver::smi;
 
 pub const REPORT: &str = include_str!("../fixtures/nvidia-smi.xml");
 
@@ -42,7 +43,7 @@ fn screen(outcome: &Outcome) -> String {
     Regex::new(r"\d+ s\b").unwrap().replace_all(&outcome.screen(), "N s").into_owned()
 }
 
-const RECORD: &str = "record --seconds 2 -o r.json";
+const RECORD: &str = "record --seconds 1 -o r.json";
 
 #[test]
 fn a_healthy_machine_is_saved_whole_and_each_command_reads_its_own_report() {

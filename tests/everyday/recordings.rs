@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::NONE;
 use crate::record::{differences, playing};
 use crate::stress::side_by_side;
-use crate::support::machine::Gpu;
 use crate::support::{Outcome, Sandbox};
+use simulated_driver::machine::Gpu;
 
 fn files(extension: &str) -> Vec<PathBuf> {
     let within = |folder: &Path| folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();

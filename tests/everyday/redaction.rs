@@ -3,8 +3,8 @@
 use crate::jobs::with_slurm;
 use crate::situations::{machine, xid};
 use crate::support::builds::{Site, TORCH_1_12, compile};
-use crate::support::machine::Unit;
 use crate::support::{Sandbox, write};
+use simulated_driver::machine::Unit;
 
 const SECRETS: [&str; 7] = ["mcurie", "radium", "polonium", "secret", "decay", "hunter2", "tok-123"];
 

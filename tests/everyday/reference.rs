@@ -6,7 +6,10 @@ use crate::founding::eight_a100;
 use crate::situations::*;
 use crate::support::{GPUCHECK, Sandbox, write};
 
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 15] = [
+    "fix",
+    "job",
+    "record",
     "doctor",
     "devices",
     "compat",
@@ -31,13 +34,24 @@ fn each_commands_examples_fit_a_screen_and_are_accepted() {
     for command in COMMANDS {
         let help = help(&sandbox, command);
         let examples = help.split_once("Examples:\n").unwrap().1;
-        for example in examples.lines() {
+        for example in examples.lines().take_while(|line| !line.is_empty()) {
             let words = shlex::split(example).unwrap();
             assert_eq!(words[0], "gpucheck", "a line of {command}'s examples is wrapped");
             let outcome = sandbox.run(&words[1..].join(" "));
             assert!(!outcome.stderr.contains("--help"), "{example}: {}", outcome.stderr);
         }
     }
+}
+
+#[test]
+fn the_help_groups_every_command_that_the_man_page_has() {
+    let sandbox = machine("no-gpu", &[]);
+    let help = sandbox.outcome(sandbox.command(GPUCHECK).arg("--help").env("COLUMNS", "80")).stdout;
+    let page = sandbox.run("manual").stdout;
+    for title in page.lines().filter_map(|line| line.strip_prefix(".SH \"GPUCHECK ")) {
+        assert!(help.contains(&format!("\n  {} ", title.trim_end_matches('"').to_lowercase())), "{title}");
+    }
+    insta::assert_snapshot!(help);
 }
 
 #[test]

@@ -18,11 +18,11 @@ fn commands_and_options(sandbox: &Sandbox) -> Vec<String> {
         sandbox.outcome(sandbox.command(GPUCHECK).args(words).arg("--help").env("COLUMNS", "1000")).stdout
     };
     let overview = help(&[]);
-    let listed = overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
-    let commands = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    let listed = overview.split_once("Options:").unwrap().0.lines();
+    let commands = listed.filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next());
     let item = Regex::new(r"(?m)^ +(?:(-\w), )?(--[\w-]+)|^ +- ([\w-]+)|\[possible values: ([^\]]+)\]").unwrap();
     let mut names = Vec::new();
-    for command in commands.filter(|command| *command != "help") {
+    for command in commands {
         names.push(format!("command {command}"));
         let mut option = String::new();
         for found in item.captures_iter(&help(&[command])) {

@@ -221,6 +221,42 @@ fn a_requirement_that_is_too_old_is_met_again() {
     assert_eq!(workshop.repair("--yes").1["changes"], json!([{"name": "lead", "from": "1.0", "to": "2.0"}]));
 }
 
+/// `painter` is all Python, and is built on torch and on `hub`, whose release 2.0 has dropped what it uses.
+fn with_painter(source: &str) -> Workshop {
+    let workshop = Workshop::new("env");
+    workshop.publish(
+        "hub",
+        "1.0",
+        "2023-01-01",
+        &[],
+        &[("hub/__init__.py", b"from hub.old import fetch".to_vec()), ("hub/old.py", b"fetch = 1".to_vec())],
+    );
+    workshop.publish("hub", "2.0", "2025-01-01", &[], &[("hub/__init__.py", Vec::new())]);
+    workshop.publish("painter", "1.0", "2023-02-01", &["torch", "hub"], &[("painter/__init__.py", source.into())]);
+    workshop
+}
+
+#[test]
+fn a_package_that_has_outgrown_its_user_is_taken_back_and_the_next_error_is_followed() {
+    let asks = "try: import brush\nexcept ImportError: raise ValueError('Please run `pip install -U paint-brush`.')";
+    let workshop = with_painter(&format!("from hub import fetch\n{asks}"));
+    workshop.publish("paint-brush", "1.0", "2023-01-01", &[], &[("brush.py", Vec::new())]);
+    workshop.install("painter hub");
+    let changes =
+        json!([{"name": "hub", "from": "2.0", "to": "1.0"}, {"name": "paint-brush", "from": null, "to": "1.0"}]);
+    assert_eq!(workshop.repair("--yes").1["changes"], changes);
+    assert!(workshop.imports("painter"));
+}
+
+#[test]
+fn a_package_that_has_lost_a_file_is_installed_again_whoever_imports_it() {
+    let workshop = with_painter("import hub");
+    workshop.install("painter hub==1.0");
+    fs::remove_file(workshop.site.0.join("hub/old.py")).unwrap();
+    assert_eq!(workshop.repair("--yes").1["changes"], json!([{"name": "hub", "from": "1.0", "to": "1.0"}]));
+    assert!(workshop.imports("painter"));
+}
+
 #[test]
 fn dropping_the_old_files_during_a_later_fix_leaves_the_environment_in_place() {
     let workshop = Workshop::broken();

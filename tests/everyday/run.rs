@@ -206,6 +206,19 @@ fn signals_reach_the_command_and_nothing_is_left_behind() {
 }
 
 #[test]
+fn what_a_shell_has_started_ends_with_it() {
+    let sandbox = machine("no-gpu", &[]);
+    for signal in [Signal::TERM, Signal::KILL] {
+        let mut command = sandbox.gpucheck("run -o report -- /bin/sh -c '/bin/sleep 600 & echo $!; wait'");
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let grandchild = first_line(&mut child);
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        child.wait().unwrap();
+        wait_for_state(&grandchild, "XZ");
+    }
+}
+
+#[test]
 fn a_process_is_judged_by_its_own_environment_and_libraries() {
     let sandbox = machine("four-l40s", &[]);
     compile(&sandbox.path("elsewhere/libcudart.so.1"), "int cudaFree(void) { return 0; }", &[], &["-shared"]);
@@ -241,12 +254,15 @@ fn a_process_is_judged_by_its_own_environment_and_libraries() {
 #[test]
 fn a_signal_to_the_whole_group_arrives_once() {
     let sandbox = machine("no-gpu", &[]);
-    let script = "trap \"echo got\" USR1; echo ready; i=0; while [ $i -lt 12 ]; do /bin/sleep 0.05; i=$((i + 1)); done";
+    let script = "trap \"echo got\" USR1; trap \"exit\" USR2; echo ready; while :; do /bin/sleep 0.02; done";
     let mut command = sandbox.gpucheck(&format!("run -o report -- /bin/sh -c '{script}'"));
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().unwrap();
     first_line(&mut child);
     kill_process_group(Pid::from_child(&child), Signal::USR1).unwrap();
-    assert_eq!(child.wait_with_output().unwrap().stdout, b"got\n");
+    assert_eq!(first_line(&mut child), "got");
+    // Signals are dealt with in order, so a second USR1 would come before this one.
+    kill_process(Pid::from_child(&child), Signal::USR2).unwrap();
+    assert_eq!(child.wait_with_output().unwrap().stdout, b"");
 }
 
 #[test]

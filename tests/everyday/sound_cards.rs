@@ -161,9 +161,9 @@ fn a_gpu_older_than_our_kernels_is_too_old_for_the_test_and_not_broken() {
 fn a_large_node_that_is_slow_to_wake_is_not_sick() {
     let slow =
         |call: &str, milliseconds: u32| format!("faults = [{{ call = '{call}', action.delay-ms = {milliseconds} }}]");
-    let cases = [(slow("nvmlInit_v2", 60_000), 12), (slow("nvmlDeviceGetHandleByIndex_v2", 3000), 12)];
+    let cases = [(slow("nvmlInit_v2", 60_000), 12), (slow("nvmlDeviceGetHandleByIndex_v2", 750), 12)];
     side_by_side(cases, |(fault, seconds)| {
-        let outcome = hgx(&[&fault]).json(&format!("health --timeout {seconds}"));
+        let outcome = hgx(&[&fault]).fast_clock(4).json(&format!("health --timeout {seconds}"));
         assert_eq!(outcome.status, 2, "{fault}: {:?}", outcome.findings());
     });
 }

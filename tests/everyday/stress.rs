@@ -87,7 +87,6 @@ pub fn side_by_side<T: Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T
 #[test]
 fn a_healthy_node_passes_on_one_screen() {
     let sandbox = hgx(&[HOT]);
-    // Interpreting the kernels of eight GPUs is slow on a busy machine.
     let outcome = stress(&sandbox, "--memory 64K --timeout 900");
     assert_eq!((outcome.status, problems(&outcome)), (0, vec![]));
     for check in ["memory-corrupt", "wrong-result", "peer-copy-failed", "gpu-slow", "link-slow", "stress-incomplete"] {
@@ -333,7 +332,7 @@ fn where_a_speed_is_judged_and_where_not() {
 fn a_hang_is_named_and_the_other_gpus_finish() {
     // Only the first launch is of one size on every GPU, however busy this machine is.
     let sandbox = hgx(&[THREE, "gpu.1.load.mishap = { kernel = 'burn', launch = 0, event = 'hang' }"]);
-    let outcome = stress(&sandbox, "--only fp32 --timeout 11");
+    let outcome = stress(&sandbox.fast_clock(6), "--only fp32");
     assert_eq!(problems(&outcome), ["error driver-hangs gpu1"]);
     assert_eq!(results(&outcome), "passed failed passed");
 }
@@ -381,7 +380,7 @@ fn what_may_be_our_own_mistake_never_condemns_a_card_and_never_passes() {
         (ONE, String::new(), "memory --memory 2G", "2 GiB was wanted, and 256 KiB can be had"),
     ];
     side_by_side(cases, |(gpus, change, options, reason)| {
-        let outcome = stress(&hgx(&[gpus, &change]), &format!("--only {options}"));
+        let outcome = stress(&hgx(&[gpus, &change]).fast_clock(3), &format!("--only {options}"));
         assert_eq!((outcome.status, outcome.findings()), (2, vec!["warning stress-incomplete".to_owned()]), "{change}");
         assert!(
             outcome.finding("stress-incomplete").to_string().contains(reason),

@@ -105,14 +105,15 @@ fn sweep(name: &str, changes: &str) {
     for (command, calls) in
         [("health", calls_of(name, changes, "health")), ("doctor --passive", passive), ("doctor", active)]
     {
-        let healthy = machine(name, &[changes]).json(command).report();
+        let mut sandbox = machine(name, &[changes]);
+        let healthy = sandbox.json(command).report();
         assert_eq!(healthy["verdict"], "ok");
         for (call, is_of_gpu) in &calls {
             let is_reading = command != "doctor" && !STARTING.contains(&call.as_str());
             for fault in [Fault::Unsupported, Fault::Denied, Fault::Lost, Fault::Unknown, Fault::Segfault] {
                 let gpu = if *is_of_gpu { "gpu = 0," } else { "" };
-                let faults = format!("faults = [{{ call = '{call}', {gpu} action = {} }}]", fault.action(call));
-                let report = machine(name, &[changes, &faults]).json(command).report();
+                sandbox.set_faults(&format!("[{{ call = '{call}', {gpu} action = {} }}]", fault.action(call)));
+                let report = sandbox.json(command).report();
                 if let Some(objection) = objection(&healthy, &report, call, fault, is_reading) {
                     objections.push(format!("{command}, {call} {fault:?}: {objection}: {}", report["summary"]));
                 }

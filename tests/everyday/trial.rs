@@ -158,7 +158,7 @@ fn a_terminal_is_told_what_is_being_waited_for() {
 #[test]
 fn a_slow_import_is_no_fault() {
     let (sandbox, _) = with_torch("time.sleep(600)");
-    let outcome = sandbox.json("doctor --timeout 5");
+    let outcome = sandbox.fast_clock(5).json("doctor --timeout 5");
     assert_eq!((outcome.findings(), outcome.status), (vec!["warning probe-incomplete".to_owned()], 2));
     assert!(outcome.advice("probe-incomplete").contains("--no-import"));
     assert_eq!(outcome.check_status("import-failed"), "not-checked");
@@ -428,7 +428,20 @@ fn what_the_user_did_not_come_for_is_not_imported() {
     add_pure(&site, "trainer", "trainer", &["torch", "metrics"], OUTDATED);
     assert_eq!(sandbox.json("doctor").findings(), ["error import-failed"]);
     add_pure(&site, "seventh", "seventh", &["torch"], "");
-    assert_eq!(sandbox.json("doctor").findings(), NONE);
+    let outcome = sandbox.json("doctor");
+    assert!(outcome.status == 0 && summary(&outcome).ends_with("; other1 and 6 more were not imported."));
+    assert_eq!(sandbox.json("doctor --import").findings(), ["error import-failed"]);
+}
+
+#[test]
+fn a_package_that_puts_off_its_import_is_made_to_do_it() {
+    let (sandbox, site) = with_torch("");
+    let lazy = "__all__ = ['PreTrainedModel']\ndef __getattr__(name): from torch.utils import gone";
+    add_pure(&site, "transformers", "transformers", &["torch"], lazy);
+    let outcome = sandbox.json("doctor");
+    assert_eq!(summary(&outcome), "transformers 1.0 fails while being imported.");
+    let statement = "'import transformers; transformers.PreTrainedModel.from_pretrained'";
+    assert_eq!(outcome.commands("import-failed"), format!("/env/bin/python -c {statement}"));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
-use simulated_ptx::{Device, Fault, Kernel};
+use crate::ptx::{Device, Fault, Kernel};
 
 use crate::machine::load::{Event, Load};
 use crate::{FILE, MACHINE, hang, log};
@@ -18,8 +18,8 @@ use crate::{FILE, MACHINE, hang, log};
 const OUT_OF_MEMORY: i32 = 2;
 const INVALID_VALUE: i32 = 1;
 const PAGE_BYTES: usize = 4096;
-/// A launch lasts this long for each instruction of a warp, so that a simulated burn leaves the processor mostly idle.
-const INSTRUCTION_TIME: Duration = Duration::from_micros(1);
+/// A launch that is repeated for as long as a test lasts sleeps this long for each instruction, to spare the processor.
+const INSTRUCTION_TIME: Duration = Duration::from_nanos(500);
 
 static CHIPS: LazyLock<Vec<Mutex<Chip>>> =
     LazyLock::new(|| (0..MACHINE.gpus.len()).map(|gpu| Mutex::new(Chip::new(gpu))).collect());
@@ -185,7 +185,9 @@ impl Chip {
         let computing = work.fp32_operations as f64 / (2.0 * lanes * cycles)
             + work.tensor_operations as f64 / (2560.0 * cycles * self.load.speed.tensor);
         self.seconds += computing.max(work.bytes as f64 / (self.memory_rate() * self.load.speed.kernel_memory));
-        std::thread::sleep(INSTRUCTION_TIME * (work.warp_instructions + work.tensor_operations / 256) as u32);
+        if ["burn", "copy"].contains(&name) {
+            std::thread::sleep(INSTRUCTION_TIME * (work.warp_instructions + work.tensor_operations / 256) as u32);
+        }
     }
 
     /// The error that every call in the context now gives.

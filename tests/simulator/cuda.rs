@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::slice;
 use std::sync::{Mutex, OnceLock};
 
-use simulated_ptx::{Kernel, Module};
+use crate::ptx::{Kernel, Module};
 
 use crate::chip::{PINNED, chip};
 use crate::machine::{Action, Unit};

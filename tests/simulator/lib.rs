@@ -7,10 +7,12 @@
 
 mod chip;
 mod cuda;
-mod machine;
+pub mod machine;
 mod media;
 mod nvml;
+mod ptx;
 mod sensors;
+pub mod smi;
 mod visibility;
 
 use std::ffi::c_char;

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use super::machine::{Machine, State, Unit};
 use super::write;
+use simulated_driver::machine::{Machine, State, Unit};
 
 const UPTIME: u64 = 100 * 86_400;
 

@@ -3,14 +3,11 @@
 #![allow(dead_code)]
 
 pub mod builds;
+mod clock;
 pub mod fatbin;
 mod host_files;
-#[path = "../simulator/machine.rs"]
-pub mod machine;
 mod outcome;
 mod sandbox;
-#[path = "../simulator/smi/mod.rs"]
-pub mod smi;
 pub mod workshop;
 
 /// On `PYTHONPATH`, it makes the real frameworks take the CPU for a CUDA device.

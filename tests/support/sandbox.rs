@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use toml::{Table, Value};
 
 use super::Outcome;
-use super::machine::{self, Machine};
+use simulated_driver::machine::{self, Machine};
 
 pub const GPUCHECK: &str = env!("CARGO_BIN_EXE_gpucheck");
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
@@ -28,21 +28,22 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) {
     fs::write(path, contents).unwrap();
 }
 
-static SIMULATOR: LazyLock<PathBuf> = LazyLock::new(|| {
-    let build = ["build", "--offline", "--example", "simulated_driver", "--message-format", "json"];
-    let messages = run(Command::new(env!("CARGO")).args(build).current_dir(PROJECT));
-    messages.split('"').find(|text| text.ends_with("/libsimulated_driver.so")).unwrap().into()
-});
+/// Cargo builds it as a dependency of the tests, and so beside them.
+static SIMULATOR: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::current_exe().unwrap().with_file_name("libsimulated_driver.so"));
 
-static AUDIT_MODULE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let module = Path::new(env!("CARGO_TARGET_TMPDIR")).join("only_our_driver.so");
+static AUDIT_MODULE: LazyLock<PathBuf> = LazyLock::new(|| shared_library("only_our_driver", &["-nostdlib"]));
+
+/// Compiles one of the C files beside this one.
+pub(super) fn shared_library(name: &str, options: &[&str]) -> PathBuf {
+    let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.so"));
     // Several test processes may be building it at once.
-    let draft = module.with_extension(std::process::id().to_string());
-    let source = Path::new(PROJECT).join("tests/support/only_our_driver.c");
-    run(Command::new("cc").args(["-shared", "-fPIC", "-nostdlib", "-o"]).arg(&draft).arg(source));
-    fs::rename(draft, &module).unwrap();
-    module
-});
+    let draft = library.with_extension(std::process::id().to_string());
+    let source = Path::new(PROJECT).join(format!("tests/support/{name}.c"));
+    run(Command::new("cc").args(["-shared", "-fPIC"]).args(options).arg("-o").arg(&draft).arg(source));
+    fs::rename(draft, &library).unwrap();
+    library
+}
 
 fn merge(base: &mut Table, changes: Table) {
     for (key, value) in changes {
@@ -73,6 +74,7 @@ fn load(description: &str, changes: &str) -> Machine {
 pub struct Sandbox {
     folder: TempDir,
     pub machine: Machine,
+    clock_speed: Option<u64>,
 }
 
 impl Sandbox {
@@ -83,7 +85,7 @@ impl Sandbox {
 
     pub fn described_by(description: &str, changes: &str) -> Self {
         let folder = tempfile::tempdir_in(Path::new(env!("CARGO_TARGET_TMPDIR")).canonicalize().unwrap()).unwrap();
-        let sandbox = Self { folder, machine: load(description, changes) };
+        let sandbox = Self { folder, machine: load(description, changes), clock_speed: None };
         write(&sandbox.path("machine.json"), serde_json::to_vec(&sandbox.machine).unwrap());
         fs::create_dir(sandbox.path("driver")).unwrap();
         let version = sandbox.machine.libraries.as_ref().unwrap_or(&sandbox.machine.driver);
@@ -94,6 +96,12 @@ impl Sandbox {
         }
         super::host_files::lay_out(&sandbox.machine, &sandbox.path("root"));
         sandbox
+    }
+
+    /// Gives the driver other faults, which is quicker than laying out another machine.
+    pub fn set_faults(&mut self, faults: &str) {
+        self.machine.faults = faults.parse::<Value>().unwrap().try_into().unwrap();
+        write(&self.path("machine.json"), serde_json::to_vec(&self.machine).unwrap());
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -107,6 +115,11 @@ impl Sandbox {
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.machine.env.insert(name.to_owned(), value.to_owned());
         self
+    }
+
+    /// For a test in which a deadline passes. See `clock`.
+    pub fn fast_clock(self, speed: u64) -> Self {
+        Self { clock_speed: Some(speed), ..self }
     }
 
     pub fn mask(self, value: &str) -> Self {
@@ -182,7 +195,11 @@ impl Sandbox {
     }
 
     pub fn outcome(&self, command: &mut Command) -> Outcome {
-        Outcome::new(command.output().unwrap(), self.folder.path())
+        let output = match self.clock_speed {
+            Some(speed) => super::clock::output(command, speed, &self.path("clock")),
+            None => command.output().unwrap(),
+        };
+        Outcome::new(output, self.folder.path())
     }
 
     /// What follows `name` in each line of the simulated driver's log that begins with it.

@@ -6,7 +6,7 @@ use crate::checks::{
     AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity, Source,
     not_applicable, not_checked,
 };
-use crate::facts::{Backend, DeviceChoice, ImportRun, Installed, Target, Work};
+use crate::facts::{Backend, DeviceChoice, ImportRun, Installed, Suspect, Target, Work};
 use crate::question::Topic;
 use crate::text::english;
 use crate::text::shell::quoted;
@@ -141,6 +141,7 @@ fn failure(case: &Case, name: &str, run: &ImportRun) -> Option<Finding> {
         let finding = Finding::error(format!("{name} fails while {stage}")).on(&devices);
         let finding =
             finding.evidence("Error", &stop.message, "").evidence_of("During", stop.during.map(Work::noun), "");
+        let finding = finding.evidence_of("Involves", involved(run), "");
         return Some(if run.finished { finding } else { finding.evidence_of("It printed", printed, "") });
     }
     if let Some(DeviceChoice::Other(device)) = &run.choice {
@@ -167,6 +168,17 @@ fn failure(case: &Case, name: &str, run: &ImportRun) -> Option<Finding> {
     Some(Finding::error(summary).on(&offered).evidence_of("It printed", printed, ""))
 }
 
+/// The other packages that the error runs through.
+fn involved(run: &ImportRun) -> Option<String> {
+    let describe = |it: &Suspect| {
+        format!("{} {}{}", it.name, it.version, if it.has_lost_code { ", which has lost files" } else { "" })
+    };
+    match &run.blame.suspects[..] {
+        [] | [Suspect { has_lost_code: false, .. }] => None,
+        suspects => Some(english::list(suspects.iter().map(describe))),
+    }
+}
+
 fn by_hand(target: &Target, run: &ImportRun, links_torch: bool) -> Option<Fix> {
     let python = quoted(target.python.as_ref()?.interpreter_path.as_deref()?);
     if run.imported {
@@ -174,5 +186,9 @@ fn by_hand(target: &Target, run: &ImportRun, links_torch: bool) -> Option<Fix> {
         return Some(Fix::by_user("See all that it printed, at the end of the debug log:").run(command));
     }
     let statement = format!("import {}{}", if links_torch { "torch, " } else { "" }, run.module);
+    let statement = match &run.entry_point {
+        Some(name) => format!("{statement}; {}.{name}", run.module),
+        None => statement,
+    };
     Some(Fix::by_user("See the whole error:").run(format!("{python} -c {}", quoted(&statement))))
 }

@@ -110,6 +110,10 @@ impl Commands<'_> {
             Step::CondaInstall { specifications, as_if_cuda } => {
                 vec![self.conda_install_as_if(specifications, *as_if_cuda)]
             }
+            Step::CondaReinstall(name) => {
+                let text = self.conda("install -y", "-c conda-forge --force-reinstall", std::slice::from_ref(name));
+                vec![Line::of(step.clone(), text)]
+            }
             Step::CondaRemove(names) => vec![self.conda_remove(names)],
             Step::Link { path, to } => vec![Line::link(path.clone(), to.clone())],
             Step::Export(export) => vec![export.clone().into()],

@@ -17,6 +17,8 @@ pub enum Step {
         /// conda takes a CUDA build only where it sees a driver, which a login node lacks.
         as_if_cuda: Option<CudaVersion>,
     },
+    /// The same release again, and nothing else.
+    CondaReinstall(String),
     /// What requires them stays.
     CondaRemove(Vec<String>),
     /// A symbolic link to a file beside it.

@@ -61,7 +61,7 @@ fn vetted(target: &Target, fix: &Fix) -> Fix {
         match step {
             Step::Install(install) => named.extend(install.requirements.iter().map(|it| name_in(it))),
             Step::Uninstall(names) | Step::CondaRemove(names) => named.extend(names.iter().cloned()),
-            Step::CondaInstall { .. } | Step::Link { .. } | Step::Export(_) => {}
+            Step::CondaInstall { .. } | Step::CondaReinstall(_) | Step::Link { .. } | Step::Export(_) => {}
         }
     }
     let (commands, mut lines) = (Commands(target.python.as_ref()), Vec::<Line>::new());

@@ -70,10 +70,32 @@ pub fn all(live: &Live) -> Vec<Crew<'_>> {
         (None, Some(above)) if above.is_launcher => (None, None, Some((member.node.name.clone(), above.pid))),
         (None, _) => (None, None, Some((member.node.name.clone(), member.process.pid))),
     };
-    grouped(members, key).into_iter().map(|(_, members)| Crew { live, members }).collect()
+    let mut crews: Vec<Crew> = Vec::new();
+    for (_, members) in grouped(members, key) {
+        let crew = Crew { live, members };
+        match crews.iter_mut().find(|other| other.is_looking_for(&crew)) {
+            Some(other) => other.members.extend(crew.members),
+            None => crews.push(crew),
+        }
+    }
+    crews
 }
 
 impl Crew<'_> {
+    pub fn is_meeting(&self) -> bool {
+        self.members.iter().all(|it| it.stays_at().is_some_and(|stack| stack.doing == Doing::Rendezvous))
+    }
+
+    /// Each waits at its own port for the very ranks that the other has.
+    fn is_looking_for(&self, other: &Self) -> bool {
+        let world_size = |crew: &Self| crew.members[0].process.place.and_then(|place| place.world_size);
+        let is_new = |member: &Member| self.members.iter().all(|own| own.rank() != member.rank());
+        self.is_meeting()
+            && other.is_meeting()
+            && world_size(self) == world_size(other)
+            && other.members.iter().all(is_new)
+    }
+
     pub fn seconds(&self) -> String {
         let shortest = self.members.iter().map(|member| member.node.window_ms).min().unwrap_or(0);
         format!("{} s", (shortest as f64 / 100.0).round() / 10.0)

@@ -19,6 +19,7 @@ pub fn cause(crew: &Crew) -> Cause {
     let (id, finding) = stopped(crew)
         .or_else(|| build_lock(crew))
         .or_else(|| frozen_loader(crew))
+        .or_else(|| on_other_ports(crew))
         .or_else(|| among_ranks(crew))
         .or_else(|| alone_on_a_lock(crew))?;
     Some((id, finding.evidence("Watched for", crew.seconds(), "")))
@@ -87,6 +88,19 @@ fn frozen_loader(crew: &Crew) -> Cause {
     Some((CheckId::JobStalled, finding))
 }
 
+fn on_other_ports(crew: &Crew) -> Cause {
+    let ports = grouped(crew.members.iter().copied(), |member| member.process.place.and_then(|place| place.port));
+    let [(Some(port), first), .., (Some(other_port), odd)] = &ports[..] else { return None };
+    let summary = format!(
+        "the job hangs: {} {} on port {other_port}, and {} on {port}",
+        crew.names(odd),
+        agree(odd, "waits", "wait"),
+        crew.names(first)
+    );
+    let fix = Fix::by_user("Give every rank the same MASTER_PORT. Choose it once, before the ranks start.");
+    Some((CheckId::RanksMissing, Finding::error(summary).fix(fix)))
+}
+
 /// Under NCCL a collective returns at once, and the rank spins at its next wait for the GPU. NCCL's own counts tell
 /// that from work. Without them, only a rank that sleeps can be said to wait.
 fn waits_for_peers(member: &Member, is_nccl_still: bool) -> bool {
@@ -120,7 +134,6 @@ fn among_ranks(crew: &Crew) -> Cause {
     }
     let is_distributed =
         crew.members.len() > 1 || crew.members[0].process.place.is_some_and(|it| it.world_size > Some(1));
-    let is_meeting = crew.members.iter().all(|it| it.stays_at().is_some_and(|stack| stack.doing == Doing::Rendezvous));
     // Those that NCCL has counted furthest are the ones that wait.
     let furthest = nccl.iter().filter_map(|rank| rank.launched).max();
     let is_uneven = nccl.iter().any(|rank| rank.launched != furthest);
@@ -128,7 +141,7 @@ fn among_ranks(crew: &Crew) -> Cause {
         |member: &Member| is_uneven && nccl.iter().any(|it| Some(it.rank) == member.rank() && it.launched == furthest);
     let (waiting, others): (Vec<Member>, Vec<Member>) =
         crew.members.iter().partition(|it| waits_for_peers(it, is_ahead(it)));
-    if waiting.is_empty() || !(is_distributed || is_meeting) {
+    if waiting.is_empty() || !(is_distributed || crew.is_meeting()) {
         return None;
     }
     if let Some(finding) = missing(crew, &waiting, &others, nccl) {

@@ -37,7 +37,7 @@ pub const STALLED: Check = Check {
 
 pub const RANKS_MISSING: Check = Check {
     cause: "Fewer ranks are running than the job waits for.",
-    found_when: "Error: the ranks wait, and one below `WORLD_SIZE` has gone or never started",
+    found_when: "Error: the ranks wait, and one below `WORLD_SIZE` has gone, never started or waits on another port",
     may_cause: &[CheckId::GpuUnused],
     detector: Detector::Facts(|case| of_hang(case, CheckId::RanksMissing)),
     ..OF_LIVE_JOB

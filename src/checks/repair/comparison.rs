@@ -7,6 +7,8 @@ use crate::facts::{Backend, ImportRun};
 pub enum Shortfall {
     /// With what is said of it now.
     FaultRemains(String),
+    /// The import fails with another error, which the first one may have hidden.
+    FailsLater(String),
     NewFault(FaultKey, String),
     /// Something that was there, or that worked, no longer does.
     Harm(String),
@@ -14,7 +16,7 @@ pub enum Shortfall {
 }
 
 fn run_of<'a>(look: &Look<'a>, package: &str) -> Option<&'a ImportRun> {
-    look.case.import_of(&look.target()?.builds.iter().find(|build| build.name == package)?.path)
+    look.case.import_of(look.target()?.importable().find(|(name, _)| *name == package)?.1)
 }
 
 fn error_of(run: &ImportRun) -> Option<&str> {
@@ -55,7 +57,9 @@ pub fn shortfall(before: &Look, after: &Look, aim: &FaultKey) -> Option<Shortfal
         }
     }
     if let Some(fault) = after.faults.iter().find(|fault| after.key(fault) == *aim) {
-        return Some(Shortfall::FaultRemains(described(after, fault)));
+        let has_moved_on = aim.check == CheckId::ImportFailed && !failed_alike(before, after, aim);
+        let detail = described(after, fault);
+        return Some(if has_moved_on { Shortfall::FailsLater(detail) } else { Shortfall::FaultRemains(detail) });
     }
     for fault in &after.faults {
         let key = after.key(fault);
@@ -64,8 +68,14 @@ pub fn shortfall(before: &Look, after: &Look, aim: &FaultKey) -> Option<Shortfal
         }
     }
     // A failure may be folded beneath a fault that remains, so the imports are compared for themselves.
-    for build in &new.builds {
-        let (name, earlier) = (&build.name, run_of(before, &build.name));
+    if let Some(name) = aim.package.as_deref()
+        && old.package(name).is_some_and(|it| it.main_module.is_some())
+        && run_of(after, name).is_none()
+    {
+        return Some(Shortfall::Unseen(format!("{name} was not imported")));
+    }
+    for (name, _) in new.importable() {
+        let earlier = run_of(before, name);
         let Some(now) = run_of(after, name) else {
             if earlier.is_some_and(|run| run.imported) && !new.package(name).is_some_and(|it| it.is_helper) {
                 return Some(Shortfall::Unseen(format!("{name} was not imported")));

@@ -1,6 +1,6 @@
 //! What to try for each fault: the printed fix first, then what helps where no table knows.
 
-use super::{FaultKey, Look, is_fault};
+use super::{FaultKey, Look, imports, is_fault};
 use crate::checks::builds::reinstall;
 use crate::checks::install::{Install, Step};
 use crate::checks::view::Judged;
@@ -8,24 +8,6 @@ use crate::checks::{Case, CheckId, Fix, Reported, Severity};
 use crate::collections::distinct;
 use crate::cuda::libraries;
 use crate::facts::{Backend, BuildKind, Framework, Installed, Keeper, Target};
-
-/// Modules that packages import without requiring them, and what brings each.
-const OFTEN_UNDECLARED: &[(&str, &str)] = &[
-    ("PIL", "pillow"),
-    ("distutils", "setuptools"),
-    ("einops", "einops"),
-    ("numpy", "numpy"),
-    ("packaging", "packaging"),
-    ("pandas", "pandas"),
-    // setuptools 82 dropped it.
-    ("pkg_resources", "setuptools<82"),
-    ("psutil", "psutil"),
-    ("requests", "requests"),
-    ("scipy", "scipy"),
-    ("setuptools", "setuptools"),
-    ("six", "six"),
-    ("yaml", "pyyaml"),
-];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cure {
@@ -105,41 +87,35 @@ fn printed(_: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
 }
 
 fn guessed(case: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
-    let Some(build) = target.builds.iter().find(|build| Some(build.path.as_str()) == fault.build.as_deref()) else {
-        return Vec::new();
-    };
-    let judged = Judged::new(target, build);
-    let (Some(installed), mut cures) = (judged.installed(), Vec::new()) else { return Vec::new() };
-    let held = pins_of_frameworks(target);
-    let install = |wanted: &str| {
-        let requirements = distinct([wanted].into_iter().chain(held.iter().map(String::as_str)));
-        Cure::Steps(vec![Step::Install(Install::of(requirements))])
-    };
+    let Some(path) = fault.build.as_deref() else { return Vec::new() };
+    let failed =
+        case.import_of(path).filter(|run| run.stop.is_some() && (fault.is_from_trial || fault.is_from_message));
+    let mut cures = failed.map(|run| imports::by_installing(target, run)).unwrap_or_default();
+    if let Some(build) = target.builds.iter().find(|build| build.path == path) {
+        cures.extend(for_build(case, &Judged::new(target, build), fault));
+    }
+    cures.extend(failed.into_iter().flat_map(|run| imports::by_other_releases(target, run)));
+    cures
+}
 
-    let failed_import = case.import_of(&build.path).filter(|run| !run.imported).and_then(|run| run.stop.as_ref());
-    if let Some(stop) = failed_import.filter(|_| fault.is_from_trial || fault.is_from_message) {
-        let module = stop.message.split_once("No module named '").and_then(|(_, rest)| rest.split(['\'', '.']).next());
-        let is_of_linking = ["undefined symbol", "shared object file"].iter().any(|it| stop.message.contains(it));
-        if !is_of_linking && !build.from_conda {
-            // Naming a package makes the installer meet its requirements again.
-            cures.push(install(&installed.pinned()));
-        }
-        match OFTEN_UNDECLARED.iter().find(|(name, _)| Some(*name) == module) {
-            Some((_, wanted)) if build.from_conda => {
-                let specifications = vec![wanted.to_string()];
-                cures.push(Cure::Steps(vec![Step::CondaInstall { specifications, as_if_cuda: None }]));
-            }
-            Some((_, wanted)) => cures.push(install(wanted)),
-            None => {}
-        }
-        if module.is_none_or(|module| Some(module) == build.module.as_deref() || build.name == module) {
-            cures.extend(steps_of(&reinstall(&judged)).map(Cure::Steps));
-        }
+/// It keeps the frameworks as they are.
+pub(super) fn install(target: &Target, wanted: &str) -> Cure {
+    let requirements = distinct([wanted.to_owned()].into_iter().chain(pins_of_frameworks(target)));
+    Cure::Steps(vec![Step::Install(Install::of(requirements))])
+}
+
+fn for_build(case: &Case, judged: &Judged, fault: &Reported) -> Vec<Cure> {
+    let (target, build) = (judged.target, judged.build);
+    let (Some(installed), mut cures) = (judged.installed(), Vec::new()) else { return Vec::new() };
+    let failed = case.import_of(&build.path).filter(|run| !run.imported && run.stop.is_some());
+    // An error that leads to no other package may come of a file that has been overwritten.
+    if (fault.is_from_trial || fault.is_from_message) && failed.is_some_and(imports::is_its_own) {
+        cures.extend(steps_of(&reinstall(judged)).map(Cure::Steps));
     }
     if fault.check == CheckId::NumpyMismatch && build.numpy_1_use.is_some() && build.from_conda {
-        cures.push(install("numpy<2"));
+        cures.push(install(target, "numpy<2"));
     }
-    if is_worth_a_search(case, &judged, fault) {
+    if is_worth_a_search(case, judged, fault) {
         let framework = judged.breakages().find_map(|it| it.framework).unwrap_or(Framework::Torch);
         let framework = target.framework(framework).and_then(|build| Judged::new(target, build).installed());
         let near = framework.filter(|_| build.links_torch || fault.check == CheckId::PackageCudaMismatch);
@@ -148,7 +124,7 @@ fn guessed(case: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
             package: installed.name.to_string(),
             installed: installed.version.to_string(),
             near: (near.name.to_string(), near.version.to_string()),
-            held: held.into_iter().filter(|pin| *pin != installed.pinned()).collect(),
+            held: pins_of_frameworks(target).into_iter().filter(|pin| *pin != installed.pinned()).collect(),
         }));
     }
     cures

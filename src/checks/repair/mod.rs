@@ -2,6 +2,7 @@
 
 mod comparison;
 mod cures;
+mod imports;
 
 pub use comparison::{Shortfall, shortfall};
 pub use cures::{Cure, Search, cures, is_repairable, pins_of_frameworks};
@@ -36,9 +37,9 @@ impl<'a> Look<'a> {
     }
 
     pub fn key(&self, fault: &Reported) -> FaultKey {
-        let mut builds = self.target().into_iter().flat_map(|target| &target.builds);
-        let build = builds.find(|build| Some(build.path.as_str()) == fault.build.as_deref());
-        FaultKey { check: fault.check, package: build.map(|build| build.name.to_string()) }
+        let mut packages = self.target().into_iter().flat_map(Target::importable);
+        let package = packages.find(|(_, path)| Some(path.as_str()) == fault.build.as_deref());
+        FaultKey { check: fault.check, package: package.map(|(name, _)| name.to_string()) }
     }
 
     pub fn worst(&self, key: &FaultKey) -> Option<Severity> {

@@ -203,6 +203,10 @@ impl<'a> Case<'a> {
             .collect()
     }
 
+    pub fn has_tried(&self, dependent: &Installed) -> bool {
+        dependent.main_module.as_ref().is_some_and(|module| self.import_of(&module.path).is_some())
+    }
+
     /// What came of the trial of `change`, if there was one.
     pub fn tried(&self, change: &Change) -> Option<String> {
         let view = self.facts.trial(change)?;

@@ -44,6 +44,13 @@ class ChoseOtherDeviceError(Exception):
     """The package would run, but not with CUDA. The argument is what it chose."""
 
 
+def load_entry_point(module: Any, entry_point: str) -> None:
+    first, _, second = entry_point.partition(".")
+    if first in getattr(module, "__all__", ()):
+        # Where torch does not suit the package, the first is a stand-in that raises when it is touched.
+        getattr(getattr(module, first), second or "__name__")
+
+
 def with_torch(torch: Any, setting: Setting) -> Exercise:
     def ones(shape: tuple[int, ...], n: int) -> Any:
         return torch.ones(shape, device=f"cuda:{n}")

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::lineup::Entry;
 use super::{activity, scratch};
 use crate::facts::{
-    Computation, DeviceChoice, FilePath, Hindrance, ImportRun, Message, Obstacle, StepKind, Stop, Target, Work,
+    Blame, Computation, DeviceChoice, FilePath, Hindrance, ImportRun, Message, Obstacle, StepKind, Stop, Target, Work,
 };
 use crate::probe::trust;
 use crate::probe::worker::Channel;
@@ -72,6 +72,7 @@ enum Answer {
     Computed(Computation),
     Hindered(Hindrance),
     Raised(Message),
+    Blamed(Blame),
     Finished(bool),
 }
 
@@ -134,6 +135,7 @@ impl Observer<'_> {
         let subject = |entry: &Entry| {
             json!({
                 "module": entry.run.module,
+                "entry_point": entry.run.entry_point,
                 "after": if entry.follows_torch { Some("torch") } else { None },
                 "offered": entry.run.offered.len(),
                 "uses_triton": entry.uses_triton,
@@ -203,6 +205,7 @@ impl Observer<'_> {
             }
             Answer::Hindered(hindrance) => drop(run.hindrance.get_or_insert(hindrance)),
             Answer::Raised(message) => run.stop = Some(Stop { message, during: self.update.doing }),
+            Answer::Blamed(blame) => run.blame = blame,
             Answer::Finished(true) => {
                 run.finished = true;
                 self.update.doing = None;

@@ -10,6 +10,18 @@ use crate::text::file_name;
 const BUILT_ON_TRITON: &[&str] =
     &["fla-core", "liger-kernel", "lmdeploy", "mamba-ssm", "sageattention", "sglang", "unsloth", "vllm"];
 
+/// These put off nearly all of their import until a name is used. Any program on torch uses this one, or one like it.
+const ENTRY_POINTS: &[(&str, &str)] = &[
+    ("diffusers", "DiffusionPipeline.from_pretrained"),
+    ("transformers", "PreTrainedModel.from_pretrained"),
+    ("trl", "SFTTrainer"),
+    ("vllm", "LLM"),
+];
+
+/// An environment that was made for one program has a few packages that are built on its framework. One with more
+/// serves many programs, of which the user's is not known, and importing them all could take minutes.
+const MOST_DEPENDENTS_UNASKED: usize = 6;
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
     pub name: String,
@@ -50,13 +62,16 @@ pub fn families(target: &Target, offered: &[u32], is_unasked: bool) -> Vec<Vec<E
         let head = heads.iter().find(|head| needs(target, build, head));
         head.map_or(&build.path, |head| &head.path).clone()
     };
-    let mut dependents: Vec<&Installed> = target.installed.iter().collect();
+    let mut dependents: Vec<&Installed> = target.installed.iter().filter(|it| it.main_module.is_some()).collect();
+    if is_unasked && dependents.len() > MOST_DEPENDENTS_UNASKED {
+        dependents.clear();
+    }
     let family = |(head, mut members): (_, Vec<(&Build, &str)>)| {
         members.sort_by_key(|(build, _)| build.path != head);
         let mut entries: Vec<Entry> =
             members.iter().map(|(build, module)| entry(target, build, module, offered, is_unasked)).collect();
         let own = dependents.extract_if(.., |package| members.iter().any(|(build, _)| is_built_on(package, build)));
-        entries.extend(own.filter_map(|package| entry_of_dependent(package, is_unasked)));
+        entries.extend(own.filter_map(|package| entry_of_dependent(target, package, is_unasked)));
         entries
     };
     grouped(members, |(build, _)| head_of(build)).into_iter().map(family).collect()
@@ -72,10 +87,16 @@ fn is_built_on(package: &Installed, build: &Build) -> bool {
 }
 
 /// It is only imported.
-fn entry_of_dependent(package: &Installed, is_unasked: bool) -> Option<Entry> {
+fn entry_of_dependent(target: &Target, package: &Installed, is_unasked: bool) -> Option<Entry> {
     let MainModule { name, path } = package.main_module.clone()?;
-    let run = ImportRun { build_path: path, module: name, is_unasked, ..Default::default() };
+    let entry_point = entry_point(target, &name);
+    let run = ImportRun { build_path: path, module: name, entry_point, is_unasked, ..Default::default() };
     Some(Entry { name: package.name.to_string(), run, ..Entry::default() })
+}
+
+fn entry_point(target: &Target, module: &str) -> Option<Name> {
+    target.framework(Framework::Torch)?;
+    ENTRY_POINTS.iter().find(|(own, _)| *own == module).map(|(_, name)| (*name).into())
 }
 
 /// gpucheck_exercises.py knows each package by this name.
@@ -135,6 +156,7 @@ fn entry(target: &Target, build: &Build, module: &str, offered: &[u32], is_unask
         run: ImportRun {
             build_path: build.path.clone(),
             module: module.into(),
+            entry_point: entry_point(target, module),
             offered,
             is_unasked,
             ..Default::default()

@@ -5,6 +5,7 @@ The one argument is an `Order` as JSON. The first failure ends the run, since it
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import importlib
 import json
@@ -14,13 +15,14 @@ import sys
 import traceback
 from typing import TYPE_CHECKING
 
-from gpucheck_exercises import EXERCISES, ChoseOtherDeviceError, Exercise, Setting
+from gpucheck_exercises import EXERCISES, ChoseOtherDeviceError, Exercise, Setting, load_entry_point
 
 if TYPE_CHECKING:
     from typing import TypedDict
 
     class Subject(TypedDict):
         module: str
+        entry_point: str | None
         # The framework whose libraries it expects to find loaded.
         after: str | None
         # How many devices the driver offers it. With none, it is only imported.
@@ -136,6 +138,7 @@ def examine(subject: Subject, order: Order) -> bool:
     if subject["after"]:
         importlib.import_module(subject["after"])
     module = importlib.import_module(name)
+    load_entry_point(module, subject["entry_point"] or "")
     say("imported", mapped_libraries())
     if offered == 0 or name not in EXERCISES:
         return True
@@ -161,6 +164,9 @@ def is_sound(subject: Subject, order: Order) -> bool:
         has_passed = is_excused(error, order)
         if not has_passed:
             say("raised", describe(error))
+            # Python 3.7 has no importlib.metadata, and the metadata itself may be what is broken.
+            with contextlib.suppress(Exception):
+                say("blamed", importlib.import_module("gpucheck_suspects").of(error))
     say("finished", True)
     return has_passed
 

@@ -1,8 +1,7 @@
 //! Which processes are the job, and what each is in it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -10,63 +9,22 @@ use anyhow::{Result, bail};
 use super::Selection;
 use crate::cuda::mask;
 use crate::facts::{LiveNode, LiveProcess, RankPlace};
+use crate::probe::process::family::{self, Kin, add_descendants};
 use crate::probe::process::{EnvironOffsets, Maps, Process, is_python};
 use crate::probe::worker::Channel;
 
 const MOST_PROCESSES: usize = 512;
-/// PF_FORKNOEXEC in linux/sched.h.
-const FORKED_WITHOUT_EXEC: u64 = 0x40;
 const FRAMEWORKS: [&str; 6] =
     ["/libcuda.so", "/libtorch", "/jaxlib/", "/libtensorflow", "/onnxruntime_pybind", "/libggml"];
 const LAUNCHERS: [&str; 5] = ["torchrun", "pt_elastic", "accelerate", "deepspeed", "srun"];
 const COMPILERS: [&str; 8] = ["ninja", "nvcc", "cicc", "ptxas", "cc1plus", "cc1", "cudafe++", "ld"];
-
-/// The fields of `stat` from its third on (proc_pid_stat(5)).
-pub(super) fn stat(text: &str) -> Vec<&str> {
-    text.rsplit_once(") ").map(|(_, rest)| rest.split(' ').collect()).unwrap_or_default()
-}
-
-struct Entry {
-    parent: u32,
-    user: u32,
-    is_fork: bool,
-}
-
-/// Less gpucheck's own, and those that have ended.
-fn all_processes() -> BTreeMap<u32, Entry> {
-    let file_of = |process: Process| process.path("exe").metadata().ok().map(|file| (file.dev(), file.ino()));
-    let ourselves = file_of(Process(std::process::id()));
-    let entry = |pid: u32| {
-        let text = Process(pid).text("stat")?;
-        let fields = stat(&text);
-        if fields.first() == Some(&"Z") || file_of(Process(pid)) == ourselves {
-            return None;
-        }
-        let (parent, flags) = (fields.get(1)?.parse().ok()?, fields.get(6)?.parse::<u64>().ok()?);
-        let user = Process(pid).path("").metadata().ok()?.uid();
-        Some((pid, Entry { parent, user, is_fork: flags & FORKED_WITHOUT_EXEC != 0 }))
-    };
-    let names = fs::read_dir("/proc").into_iter().flatten().flatten();
-    names.filter_map(|it| entry(it.file_name().to_str()?.parse().ok()?)).collect()
-}
-
-fn add_descendants(all: &BTreeMap<u32, Entry>, chosen: &mut BTreeSet<u32>) {
-    loop {
-        let children = all.iter().filter(|(pid, entry)| chosen.contains(&entry.parent) && !chosen.contains(pid));
-        let children = Vec::from_iter(children.map(|(pid, _)| *pid));
-        if children.is_empty() {
-            return;
-        }
-        chosen.extend(children);
-    }
-}
 
 fn text_variable(process: Process, name: &str) -> Option<String> {
     process.variable(name)?.into_string().ok()
 }
 
 pub fn find(channel: &Channel, selection: &Selection) -> Result<LiveNode> {
-    let (all, ourselves) = (all_processes(), rustix::process::geteuid().as_raw());
+    let (all, ourselves) = (family::others(), rustix::process::geteuid().as_raw());
     let user = match selection {
         Selection::Process(pid) => match all.get(pid) {
             Some(entry) if entry.user != ourselves && ourselves != 0 => bail!("process {pid} is another user's"),
@@ -132,7 +90,7 @@ fn has_framework(maps: &str) -> bool {
     FRAMEWORKS.iter().any(|name| maps.contains(name))
 }
 
-fn describe(process: Process, entry: &Entry, offsets: &mut EnvironOffsets) -> LiveProcess {
+fn describe(process: Process, entry: &Kin, offsets: &mut EnvironOffsets) -> LiveProcess {
     let (maps, program) = (maps_of(process), process.program());
     let is_python = process.path("exe").read_link().is_ok_and(|path| is_python(&path)) || maps.contains("/libpython3");
     LiveProcess {

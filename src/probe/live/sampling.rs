@@ -5,9 +5,9 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::members::stat;
 use super::{nccl, throughout};
 use crate::facts::{LiveNode, ThreadState, milliseconds};
+use crate::probe::family::stat;
 use crate::probe::host::field;
 use crate::probe::process::Process;
 use crate::probe::worker::Channel;

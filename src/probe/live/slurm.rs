@@ -10,7 +10,7 @@ use nix::unistd::{User, geteuid};
 use crate::facts::{EndedJob, Facts, JobEnding, Live, LiveNode};
 use crate::probe::fleet::{self, SlurmNode};
 use crate::probe::gather::nothing_yet;
-use crate::probe::host::{ask_slurm, slurm_job_id};
+use crate::probe::host::ask_slurm;
 use crate::probe::{Plan, Progress, log, of_log};
 use crate::slurm::{accounting, hostlist};
 
@@ -22,10 +22,6 @@ const FIELDS: &str = "JobIDRaw,User,State,ExitCode,Elapsed,Timelimit,MaxRSS,Allo
 pub enum SlurmJob {
     Running { id: u64, nodes: Vec<String> },
     Ended(EndedJob),
-}
-
-pub fn own_job() -> Option<String> {
-    slurm_job_id()
 }
 
 /// `name` is an id, or an array's task such as `123_4`.

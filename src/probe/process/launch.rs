@@ -9,8 +9,6 @@ use std::process::ExitStatus;
 use std::sync::mpsc;
 use std::time::Instant;
 
-use rustix::process::{Signal, set_parent_process_death_signal};
-
 use super::sampler::{self, Shared};
 use super::signals::Forwarding;
 use super::{ProcessContext, tracer};
@@ -65,8 +63,8 @@ pub fn watch(
         }
         waiter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
-    drop(forwarding);
     let status = ExitStatus::from_raw(status);
+    forwarding.end(status.signal());
     let mut seen = shared.lock();
     seen.is_over = true;
     let program =
@@ -106,8 +104,6 @@ fn spawn(
     unsafe {
         command.args(arguments).pre_exec(move || {
             restore_signals();
-            // SIGKILL cannot be forwarded, and would otherwise leave the command an orphan.
-            set_parent_process_death_signal(Some(Signal::KILL))?;
             if trace {
                 tracer::ask_to_be_traced().map_err(|_| io::Error::from_raw_os_error(NOT_TRACEABLE))
             } else {

@@ -1,6 +1,7 @@
 //! Other processes, through `/proc`: one that is running, and a command that is watched.
 
 mod context;
+pub mod family;
 mod inspect;
 mod launch;
 mod memory;
@@ -22,7 +23,7 @@ pub(super) use memory::{EnvironOffsets, Maps};
 pub use signals::{WITNESS_ARGUMENT, die_of, is_ignored, witness};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Process(pub u32);
+pub struct Process(pub u32);
 
 impl Process {
     pub fn path(self, name: &str) -> PathBuf {

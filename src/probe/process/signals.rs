@@ -2,7 +2,8 @@
 //!
 //! A signal to the whole process group or job reaches the command by itself, and a second one
 //! could cut its clean-up short. Nothing tells such a signal from one sent to us alone, so an idle
-//! copy of this program stands by as a witness: what it gets too is not passed on.
+//! copy of this program stands by as a witness: what it gets too is not passed on. It also stands in for SIGKILL,
+//! which cannot be passed on, by killing the command and all that it started if we die.
 //!
 //! This needs blocked signals, real-time ones included, and no handler that the command could notice.
 //! signal-hook installs handlers and nix has no real-time signals, so it calls the C library.
@@ -15,8 +16,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Pid, Resource, Rlimit, Signal, getpgid, getpgrp, set_parent_process_death_signal, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getpgid, getpgrp, setrlimit};
 
+use super::family::Family;
 use crate::probe::trust;
 
 /// The sole argument that makes this program the witness.
@@ -75,13 +77,18 @@ fn next_signal(set: &libc::sigset_t, limit: Duration) -> Option<u8> {
     u8::try_from(unsafe { libc::sigtimedwait(set, std::ptr::null_mut(), &raw const limit) }).ok()
 }
 
-/// Writes the number of each signal that it gets.
+/// Writes the number of each signal that it gets. Its input is the command's id, and ends only if its parent dies.
 pub fn witness() {
     let (set, _) = block();
-    let mut parent = std::io::stdout();
-    while next_signal(&set, Duration::from_secs(86_400))
-        .is_none_or(|signal| parent.write_all(&[signal]).and_then(|()| parent.flush()).is_ok())
-    {}
+    let _ = std::thread::Builder::new().spawn(move || {
+        let mut parent = std::io::stdout();
+        while next_signal(&set, Duration::from_secs(86_400))
+            .is_none_or(|signal| parent.write_all(&[signal]).and_then(|()| parent.flush()).is_ok())
+        {}
+    });
+    if let Ok(command) = std::io::read_to_string(std::io::stdin()).unwrap_or_default().parse() {
+        Family::of(command).send(libc::SIGKILL);
+    }
 }
 
 /// Signals are held for `relay` for as long as this lives.
@@ -89,6 +96,8 @@ pub struct Forwarding {
     held: libc::sigset_t,
     mask_before: libc::sigset_t,
     witness: Option<Child>,
+    /// The last signal that was passed on, and who ran then.
+    passed_on: Option<(i32, Family)>,
 }
 
 impl Forwarding {
@@ -102,17 +111,17 @@ impl Forwarding {
         witness
             .arg0("signal-witness")
             .arg(WITNESS_ARGUMENT)
-            .stdin(Stdio::null())
+            .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
         // SAFETY: the closure makes only system calls.
         unsafe {
             witness.pre_exec(move || {
                 libc::pthread_sigmask(libc::SIG_BLOCK, &raw const held, std::ptr::null_mut());
-                Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+                Ok(())
             })
         };
-        Self { held, mask_before, witness: witness.spawn().ok() }
+        Self { held, mask_before, witness: witness.spawn().ok(), passed_on: None }
     }
 
     /// For the command to call before `exec`, so that it starts as it would have without us.
@@ -129,6 +138,9 @@ impl Forwarding {
 
     /// Passes signals on to the command until `is_over`.
     pub fn relay(&mut self, command: i32, is_over: impl Fn() -> bool) {
+        if let Some(input) = self.witness.as_mut().and_then(|witness| witness.stdin.as_mut()) {
+            let _ = input.write_all(command.to_string().as_bytes());
+        }
         let start = Instant::now();
         let mut witnessed: Vec<(u8, Instant)> = Vec::new();
         while !is_over() {
@@ -141,9 +153,19 @@ impl Forwarding {
             let has_reached_it =
                 reports.is_some_and(|reports| was_witnessed(signal, reports, &mut witnessed)) && is_in_our_group;
             if !has_reached_it && !is_over() {
+                self.passed_on = Some((signal.into(), Family::of(command.unsigned_abs())));
                 // SAFETY: sending a signal touches no memory.
                 unsafe { libc::kill(command, signal.into()) };
             }
+        }
+    }
+
+    /// A command that dies of a signal, as a shell does, has not passed it on to its own children.
+    pub fn end(mut self, died_of: Option<i32>) {
+        if let Some((signal, family)) = self.passed_on.take()
+            && died_of == Some(signal)
+        {
+            family.send(signal);
         }
     }
 }

@@ -7,10 +7,6 @@ use super::site::{DistInfo, Site, paths_with};
 use super::{Reader, frameworks, text_of};
 use crate::facts::{Build, Installed, MainModule};
 
-/// An environment that was made for one program has a few. One with more serves many programs, of which the user's
-/// is not known, and importing them all would take minutes.
-const MOST_DEPENDENTS: usize = 6;
-
 /// Gives a main module to those that the user came for: the ones that no build and none of the others needs.
 pub fn mark(reader: &Reader, sites: &[Site], inventory: &mut Inventory, builds: &[Build]) {
     let built: Vec<&str> = builds.iter().filter_map(|build| build.distribution.as_deref()).collect();
@@ -19,9 +15,6 @@ pub fn mark(reader: &Reader, sites: &[Site], inventory: &mut Inventory, builds: 
     let needed: HashSet<&str> =
         names.iter().chain(&built).flat_map(|name| inventory.closure(name).into_iter().skip(1)).collect();
     let outermost: Vec<String> = names.into_iter().filter(|name| !needed.contains(name)).map(str::to_owned).collect();
-    if outermost.len() > MOST_DEPENDENTS {
-        return;
-    }
     for package in inventory.installed.iter_mut().filter(|it| outermost.iter().any(|name| it.name == name.as_str())) {
         let distribution = sites.iter().find_map(|site| site.distribution(|name| name == package.name));
         package.main_module = distribution.and_then(|it| main_module(reader, &it));

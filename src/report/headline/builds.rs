@@ -202,6 +202,12 @@ fn with_what_was_left(report: &Report, case: &Case, mut claim: String) -> String
             english::list(hindered.iter().take(2).map(|it| it.name.to_owned()).chain(english::more(hindered.len(), 2)));
         claim += &format!("; {names} {} not fully tried", english::agree(&hindered, "was", "were"));
     }
+    let dependents = case.targets().flat_map(|target| &target.installed).filter(|it| it.main_module.is_some());
+    let untried = Vec::from_iter(dependents.filter(|it| case.facts.imports.is_some() && !case.has_tried(it)));
+    if let [first, ..] = &untried[..] {
+        let names = english::list([first.name.to_string()].into_iter().chain(english::more(untried.len(), 1)));
+        claim += &format!("; {names} {} not imported", english::agree(&untried, "was", "were"));
+    }
 
     let (mut without_code, mut unread) = (Vec::new(), Vec::new());
     for (entry, target) in report.targets.iter().flatten().zip(case.targets()) {

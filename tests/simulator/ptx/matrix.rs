@@ -2,7 +2,7 @@
 
 use std::array;
 
-use crate::warp::{LANES, Register};
+use super::warp::{LANES, Register};
 
 /// The fragments are laid out as in "Matrix Fragments for mma.m16n8k16 with floating point type" of the PTX manual.
 /// Four lanes share a row of A and D and a column of B. gpucheck's answer must not depend on this.

@@ -2,8 +2,8 @@
 
 use std::array;
 
-use crate::parse::{Instruction, Kernel, Operand, Operation};
-use crate::{Device, Fault, Work, matrix};
+use super::parse::{Instruction, Kernel, Operand, Operation};
+use super::{Device, Fault, Work, matrix};
 
 pub const LANES: usize = 32;
 pub type Register = [u64; LANES];
@@ -46,6 +46,10 @@ impl<'a> Warp<'a> {
         while let Some(at) = next.into_iter().min().filter(|&at| at != ENDED) {
             let instruction = &self.kernel.code[at];
             lanes.clear();
+            if instruction.guard.is_none() && next == [at; LANES] {
+                next = [at + 1; LANES];
+                lanes.extend(0..LANES);
+            }
             for (lane, next) in next.iter_mut().enumerate().filter(|(_, next)| **next == at) {
                 *next += 1;
                 if instruction.guard.is_none_or(|(register, wanted)| (self.registers[register][lane] != 0) == wanted) {
@@ -58,6 +62,13 @@ impl<'a> Warp<'a> {
             match instruction.operation {
                 Operation::Branch => lanes.iter().for_each(|&lane| next[lane] = values[0][lane] as usize),
                 Operation::Return => lanes.iter().for_each(|&lane| next[lane] = ENDED),
+                Operation::Plain(function) => {
+                    let [a, b, c] = [1, 2, 3].map(|position| values.get(position).unwrap_or(&[0; LANES]));
+                    let result = self.result(instruction, 0);
+                    lanes
+                        .iter()
+                        .for_each(|&lane| result[lane] = function(a[lane], b[lane], c[lane]) & instruction.mask);
+                }
                 Operation::Matrix(depth) => {
                     self.multiply_matrices(instruction, depth, &values, &lanes, place, device)?
                 }
@@ -80,9 +91,13 @@ impl<'a> Warp<'a> {
         }
     }
 
-    fn set(&mut self, instruction: &Instruction, position: usize, lane: usize, value: u64) {
+    fn result(&mut self, instruction: &Instruction, position: usize) -> &mut Register {
         let Operand::Register(register) = instruction.operands[position] else { panic!("a result needs a register") };
-        self.registers[register][lane] = value & instruction.mask;
+        &mut self.registers[register]
+    }
+
+    fn set(&mut self, instruction: &Instruction, position: usize, lane: usize, value: u64) {
+        self.result(instruction, position)[lane] = value & instruction.mask;
     }
 
     fn step(
@@ -99,7 +114,6 @@ impl<'a> Warp<'a> {
             if address.is_multiple_of(4 * words as u64) { Ok(address) } else { Err(Fault::MisalignedAddress) }
         };
         match instruction.operation {
-            Operation::Plain(function) => self.set(instruction, 0, lane, function(value(1), value(2), value(3))),
             Operation::Split => {
                 self.set(instruction, 0, lane, value(2) & u64::from(u32::MAX));
                 self.set(instruction, 1, lane, value(2) >> 32);
@@ -134,7 +148,7 @@ impl<'a> Warp<'a> {
                     self.set(instruction, 0, lane, old);
                 }
             }
-            Operation::Branch | Operation::Return | Operation::Matrix(_) => {
+            Operation::Branch | Operation::Return | Operation::Plain(_) | Operation::Matrix(_) => {
                 unreachable!("these are for the whole warp")
             }
         }
