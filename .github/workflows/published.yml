@@ -32,7 +32,7 @@ jobs:
       # The snapshots hold the table's date and its newest releases, so they show what users will be told.
       - id: test
         continue-on-error: true
-        run: INSTA_UPDATE=always cargo test --locked
+        run: UPDATE_DOCS=1 INSTA_UPDATE=always cargo test --locked
       - name: Open a pull request
         env:
           GH_TOKEN: ${{ github.token }}

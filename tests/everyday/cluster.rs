@@ -5,7 +5,7 @@ use insta::assert_snapshot;
 use crate::situations::*;
 use crate::support::{Sandbox, write};
 
-fn fleet(size: u32, unusual: &[(u32, &str)]) -> Sandbox {
+pub fn fleet(size: u32, unusual: &[(u32, &str)]) -> Sandbox {
     let sandbox = machine("no-gpu", &[]);
     let report = |change: &str| machine("hgx-h100", &[change]).json("doctor --passive").report();
     let healthy = report("");

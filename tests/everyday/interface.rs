@@ -119,19 +119,6 @@ fn the_largest_numbers_in_a_report_overflow_nothing() {
     assert!(outcome.stdout.contains("17179869183 GiB"), "{}", outcome.stdout);
 }
 
-/// The example is in the first released format, so it must keep opening and must not be made anew.
-#[test]
-fn the_readme_shows_what_its_example_report_gives() {
-    let project = env!("CARGO_MANIFEST_DIR");
-    let outcome = Sandbox::new("no-gpu", "").run(&format!("--from '{project}/docs/simulated-report.json'"));
-    assert_eq!(outcome.status, 1);
-    assert!(
-        fs::read_to_string(format!("{project}/README.md")).unwrap().contains(&outcome.stdout),
-        "{}",
-        outcome.stdout
-    );
-}
-
 #[test]
 fn output_replaces_a_file_whole_or_not_at_all() {
     let sandbox = with_warning();

@@ -39,14 +39,18 @@ def spin():
 ";
 
 /// Ended when dropped.
-struct Ranks {
-    sandbox: Sandbox,
-    children: Vec<Child>,
+pub struct Ranks {
+    pub sandbox: Sandbox,
+    pub children: Vec<Child>,
 }
 
 impl Ranks {
-    /// Each body prints a line once it is where it stays.
     fn start(world_size: usize, bodies: &[&str]) -> Self {
+        Self::in_function("radium_step", world_size, bodies)
+    }
+
+    /// Each body prints a line once it is where it stays.
+    pub fn in_function(name: &str, world_size: usize, bodies: &[&str]) -> Self {
         let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let sandbox = Sandbox::new("rtx-4090", "");
         Site::runnable(&sandbox, "env").file("torch/distributed/distributed_c10d.py", C10D).file("ras.py", RAS);
@@ -55,7 +59,7 @@ impl Ranks {
         let port = taken.local_addr().unwrap().port().to_string();
         let start = |(rank, body): (usize, &&str)| {
             let program = format!(
-                "import os, ras\nfrom torch.distributed.distributed_c10d import *\ndef radium_step():\n    {body}\nradium_step()"
+                "import os, ras\nfrom torch.distributed.distributed_c10d import *\ndef {name}():\n    {body}\n{name}()"
             );
             write(&sandbox.path(&format!("{rank}/train.py")), program);
             let mut python: Command = sandbox.command(&sandbox.text_path("env/bin/python"));

@@ -34,6 +34,7 @@ mod libraries;
 mod linking;
 mod live_jobs;
 mod loader_differential;
+mod manual;
 mod mask;
 mod media;
 mod messages;

@@ -12,17 +12,19 @@ use crate::support::{GPUCHECK, Sandbox};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
+pub fn commands_in(help: &str) -> impl Iterator<Item = &str> {
+    help.split_once("Options:").unwrap().0.lines().filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next())
+}
+
 /// Each command, and each of its options with every value that it lists.
 fn commands_and_options(sandbox: &Sandbox) -> Vec<String> {
     let help = |words: &[&str]| {
         sandbox.outcome(sandbox.command(GPUCHECK).args(words).arg("--help").env("COLUMNS", "1000")).stdout
     };
     let overview = help(&[]);
-    let listed = overview.split_once("Options:").unwrap().0.lines();
-    let commands = listed.filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next());
     let item = Regex::new(r"(?m)^ +(?:(-\w), )?(--[\w-]+)|^ +- ([\w-]+)|\[possible values: ([^\]]+)\]").unwrap();
     let mut names = Vec::new();
-    for command in commands {
+    for command in commands_in(&overview) {
         names.push(format!("command {command}"));
         let mut option = String::new();
         for found in item.captures_iter(&help(&[command])) {
