@@ -5,10 +5,10 @@ use std::ops::{Deref, Range};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::CheckId;
-use super::install::{Line, Step};
 use super::view::{Device, Judged, naming};
+use super::{CheckId, Fix};
 use crate::facts::ListForm;
+use crate::text::english;
 
 /// Ordered from worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -35,15 +35,6 @@ pub enum Certainty {
     Certain,
     Likely,
     Possible,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Who {
-    User,
-    Admin,
-    /// Whoever runs the host beneath a virtual machine or a container.
-    Provider,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -127,32 +118,6 @@ pub struct Evidence {
     pub mark: Option<Range<usize>>,
 }
 
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Fix {
-    pub who: Who,
-    pub summary: String,
-    #[schemars(with = "Vec<String>")]
-    pub commands: Vec<Line>,
-    pub tried: Option<String>,
-    /// Other plans, which only `gpucheck fix` tries, and only if this one fails.
-    #[serde(skip)]
-    pub fallbacks: Vec<Vec<Step>>,
-    /// It is one plan for several findings, and is given in full only under the first.
-    #[serde(skip)]
-    pub is_shared: bool,
-    #[serde(skip)]
-    pub syntax: Syntax,
-}
-
-/// What a fix's `commands` are written in.
-#[derive(Clone, Copy, Debug)]
-pub enum Syntax {
-    Shell,
-    Toml,
-    /// Lines for some other file, such as a list of requirements.
-    Plain,
-}
-
 impl Finding {
     pub fn new(severity: Severity, summary: impl Into<String>) -> Self {
         Self {
@@ -204,9 +169,10 @@ impl Finding {
 
     pub fn about(self, judged: &Judged) -> Self {
         let is_in_file = judged.build.listing.is_some_and(|listing| listing.form != ListForm::CommandLine);
-        Self { build: Some(judged.build.path.to_string()), ..self }.evidence_of(
+        Self { build: Some(judged.build.path.to_string()), ..self }.evidence_if(
+            is_in_file,
             "Asked for in",
-            is_in_file.then_some(&judged.build.path),
+            &judged.build.path,
             "",
         )
     }
@@ -223,6 +189,16 @@ impl Finding {
     pub fn evidence(mut self, what: &'static str, value: impl ToString, source: impl Into<String>) -> Self {
         self.evidence.push(Evidence { what, value: value.to_string(), source: source.into(), mark: None });
         self
+    }
+
+    pub fn evidence_if(self, applies: bool, what: &'static str, value: impl ToString, source: &str) -> Self {
+        if applies { self.evidence(what, value, source) } else { self }
+    }
+
+    /// One line of evidence that lists `values`, unless there are none.
+    pub fn evidence_list(self, what: &'static str, values: impl IntoIterator<Item: ToString>, source: &str) -> Self {
+        let values: Vec<String> = values.into_iter().map(|value| value.to_string()).collect();
+        self.evidence_if(!values.is_empty(), what, english::list(&values), source)
     }
 
     /// One line of evidence for each of `values`, so none for `None`.
@@ -252,56 +228,5 @@ impl Finding {
 
     pub fn fix(self, fix: impl Into<Option<Fix>>) -> Self {
         Self { fix: fix.into(), ..self }
-    }
-}
-
-impl Fix {
-    pub const REBOOT: &str = "sudo reboot";
-
-    pub fn by_user(summary: impl Into<String>) -> Self {
-        Self {
-            who: Who::User,
-            summary: summary.into(),
-            commands: Vec::new(),
-            tried: None,
-            fallbacks: Vec::new(),
-            is_shared: false,
-            syntax: Syntax::Shell,
-        }
-    }
-
-    pub fn by_admin(summary: impl Into<String>) -> Self {
-        Self { who: Who::Admin, ..Self::by_user(summary) }
-    }
-
-    pub fn by_provider(summary: impl Into<String>) -> Self {
-        Self { who: Who::Provider, ..Self::by_user(summary) }
-    }
-
-    pub fn run(mut self, command: impl Into<Line>) -> Self {
-        self.commands.push(command.into());
-        self
-    }
-
-    pub fn run_all(mut self, commands: impl IntoIterator<Item: Into<Line>>) -> Self {
-        self.commands.extend(commands.into_iter().map(Into::into));
-        self
-    }
-
-    /// Lines to put in a file, in place of commands to run.
-    pub fn write(self, syntax: Syntax, lines: impl IntoIterator<Item: Into<Line>>) -> Self {
-        Self { syntax, ..self.run_all(lines) }
-    }
-
-    pub fn or_else(mut self, lines: impl IntoIterator<Item = Line>) -> Self {
-        let steps: Vec<Step> = lines.into_iter().filter_map(|line| line.step).collect();
-        if !steps.is_empty() {
-            self.fallbacks.push(steps);
-        }
-        self
-    }
-
-    pub fn tried(self, tried: Option<String>) -> Self {
-        Self { tried, ..self }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Check, builds, compiling, containers, devices, driver, environment, features, fleet, health, host, jobs, libraries,
-    network, smoke, stress, symptoms, watched,
+    live, network, smoke, stress, symptoms, watched,
 };
 use crate::check_id::CheckId::{self, *};
 
@@ -20,7 +20,7 @@ impl CheckId {
             JobRequestUnmeetable => &jobs::request::CHECK,
             JobDirectiveIgnored => &jobs::script::IGNORED,
             JobRanksExceedGpus => &jobs::ranks::CHECK,
-            JobLaunchCannotMeet => &super::jobs::meeting::CHECK,
+            JobLaunchCannotMeet => &jobs::meeting::CHECK,
             JobMaskOverridden => &jobs::grant::OVERRIDDEN,
             LoginNode => &jobs::login::CHECK,
             DriverOffPath => &driver::off_path::CHECK,
@@ -84,12 +84,12 @@ impl CheckId {
             RequirementUnmet => &environment::unmet::CHECK,
             ImportFailed => &builds::imported::CHECK,
             MaskChangedByProgram => &watched::MASK_CHANGED,
-            BuildLockStale => &super::live::BUILD_LOCK,
-            RanksMissing => &super::live::RANKS_MISSING,
-            JobStalled => &super::live::STALLED,
-            CpuStarved => &super::live::CPU_STARVED,
-            InputStarved => &super::live::INPUT_STARVED,
-            RankSlow => &super::live::RANK_SLOW,
+            BuildLockStale => &live::BUILD_LOCK,
+            RanksMissing => &live::RANKS_MISSING,
+            JobStalled => &live::STALLED,
+            CpuStarved => &live::CPU_STARVED,
+            InputStarved => &live::INPUT_STARVED,
+            RankSlow => &live::RANK_SLOW,
             GpuUnused => &watched::UNUSED,
             GpuLacksFeature => &symptoms::messages::GPU_LACKS_FEATURE,
             EngineIncompatible => &symptoms::messages::ENGINE_INCOMPATIBLE,

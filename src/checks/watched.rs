@@ -3,9 +3,8 @@
 use super::view::{Device, naming};
 use super::{
     AlsoJudges, AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, PASSED, RuledOutBy, Severity,
-    Skip, live, not_applicable, not_checked,
+    Skip, Source, live, not_applicable, not_checked,
 };
-use crate::checks::Source;
 use crate::collections::grouped;
 use crate::cuda::mask::VARIABLE;
 use crate::facts::{Crash, CrashSite, Tracing, Watch};

@@ -3,7 +3,7 @@
 use super::{advice, cuda_builds, flawed, together};
 use crate::checks::view::{Gpu, Judged};
 use crate::checks::{
-    AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Skip, Source,
+    AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Skip, Source, beside,
     not_checked,
 };
 use crate::collections::grouped;
@@ -93,7 +93,7 @@ impl Misfit<'_> {
                 "",
             )
             .evidence(agree(&self.gpus, "GPU needs", "GPUs need"), needs, "")
-            .evidence_of("Likewise", (!self.companions.is_empty()).then(|| english::list(&self.companions)), "");
+            .evidence_list("Likewise", &self.companions, "");
         Finding { devices: self.gpus.iter().flat_map(|gpu| gpu.device_ids.clone()).collect(), ..finding }
     }
 }
@@ -134,7 +134,7 @@ pub(super) fn misfits<'a>(
 }
 
 fn unsupported(case: &Case) -> Outcome {
-    together::beside(own_code(case), together::without_code(case))
+    beside(own_code(case), together::without_code(case))
 }
 
 fn own_code(case: &Case) -> Outcome {

@@ -6,7 +6,8 @@ use super::{read, together};
 use crate::checks::install::{Commands, Install, Line};
 use crate::checks::view::{Gpu, Judged};
 use crate::checks::{
-    AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source, not_applicable,
+    AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source, beside,
+    not_applicable,
 };
 use crate::cuda::{Arch, Capability, Code, CudaVersion, Suffix, releases};
 use crate::facts::{BundledCompiler, Tool};
@@ -23,7 +24,7 @@ pub const TOO_OLD: Check = Check {
     also_judges: &[],
     notes: Notes::Listed,
     as_cause: AsCause::USUAL,
-    detector: Detector::Facts(|case| together::beside(too_old(case), together::old_compilers(case))),
+    detector: Detector::Facts(|case| beside(too_old(case), together::old_compilers(case))),
 };
 
 fn label(judged: &Judged, compiler: &BundledCompiler) -> String {

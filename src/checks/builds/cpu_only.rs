@@ -1,3 +1,5 @@
+//! Builds without CUDA, beside an NVIDIA GPU.
+
 use super::{advice, read};
 use crate::checks::view::Judged;
 use crate::checks::{
@@ -37,7 +39,7 @@ fn run(case: &Case) -> Outcome {
             .gist(format!("{} cannot use an NVIDIA GPU", judged.name()))
             .about(judged)
             .unmet_if(case.question.expect_fit.is_some() && !is_aside)
-            .evidence_of("Found in", judged.build.listing.is_none().then_some(&judged.build.path), "")
+            .evidence_if(judged.build.listing.is_none(), "Found in", &judged.build.path, "")
             .evidence_of("Unless", recipe.map(|path| format!("{path} adds it; name that file to find out")), "")
             .fix(if is_aside {
                 Fix::by_user(

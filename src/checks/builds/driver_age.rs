@@ -10,7 +10,6 @@ use crate::collections::grouped;
 use crate::cuda::fit::Fit;
 use crate::cuda::releases;
 use crate::question::Topic;
-use crate::text::english;
 
 pub const TOO_OLD: Check = Check {
     topic: Topic::Builds,
@@ -45,12 +44,15 @@ fn too_old(case: &Case) -> Outcome {
     builds.retain(|judged| !judged.has_optional_kernels());
     let driver = case.hardware.require_driver()?;
     let too_new: Vec<&Judged> = builds.iter().filter(|judged| judged.is_driver_too_old(&case.hardware)).collect();
-    if let Some(finding) = too_old_for_gpu(case, &builds).filter(|_| too_new.is_empty()) {
-        return Ok(vec![finding]);
-    }
-    let unknown = builds.iter().find(|judged| judged.build.cuda.and_then(|cuda| driver.runs(cuda)).is_none());
-    if let Some(judged) = unknown.filter(|_| too_new.is_empty()) {
-        return not_checked(format!("the driver that {} needs is unknown", judged.name()));
+    if too_new.is_empty() {
+        if let Some(finding) = too_old_for_gpu(case, &builds) {
+            return Ok(vec![finding]);
+        }
+        if let Some(judged) =
+            builds.iter().find(|judged| judged.build.cuda.and_then(|cuda| driver.runs(cuda)).is_none())
+        {
+            return not_checked(format!("the driver that {} needs is unknown", judged.name()));
+        }
     }
     // Each framework has a fix of its own. Anything else goes with the first build of its target.
     let leader_of = |judged: &&Judged| {
@@ -69,12 +71,12 @@ fn too_old(case: &Case) -> Outcome {
         let severity = if may_run { Severity::Warning } else { Severity::Error };
         Finding::new(severity, format!("{} is too old for {}", case.hardware.driver_label(), lead.label()))
             .about(lead)
-            .evidence_of("Unless", may_run.then_some("the engine turns on the image's compatibility library"), "")
+            .evidence_if(may_run, "Unless", "the engine turns on the image's compatibility library", "")
             .unmet_if(case.question.expect_fit.is_some())
             .you_may_see("CUDA driver version is insufficient for CUDA runtime version")
             .evidence("Build needs", needed, "")
             .evidence_of("Driver has", driver.cuda.map(|level| format!("CUDA {level}")), "")
-            .evidence_of("Likewise", (!others.is_empty()).then(|| english::list(others.iter().map(|it| it.name()))), "")
+            .evidence_list("Likewise", others.iter().map(|it| it.name()), "")
             .fix(unless_given_already(case, lead, advice::for_driver(case, lead)))
     };
     Ok(grouped(too_new.iter().copied(), leader_of).into_iter().map(finding).collect())
@@ -85,12 +87,13 @@ fn too_old_for_gpu(case: &Case, builds: &[Judged]) -> Option<Finding> {
     let hardware = &case.hardware;
     let (gpu, needed) = hardware.gpu_newer_than_driver()?;
     let has_code = |judged: &Judged| hardware.gpus.iter().all(|gpu| judged.fit(gpu.capability, hardware) != Fit::None);
-    builds.iter().all(has_code).then(|| {
-        Finding::error(format!("{} is too old for {}", hardware.driver_label(), gpu.label()))
-            .unmet_if(case.question.expect_fit.is_some())
-            .evidence("GPU needs", format!("driver {needed} or newer"), "")
-            .fix(advice::other_driver(case))
-    })
+    if !builds.iter().all(has_code) {
+        return None;
+    }
+    let finding = Finding::error(format!("{} is too old for {}", hardware.driver_label(), gpu.label()))
+        .unmet_if(case.question.expect_fit.is_some())
+        .evidence("GPU needs", format!("driver {needed} or newer"), "");
+    Some(finding.fix(advice::other_driver(case)))
 }
 
 /// One new build usually cures both the want of code for a GPU and the driver's age.
@@ -101,20 +104,15 @@ fn unless_given_already(case: &Case, judged: &Judged, fix: Fix) -> Fix {
         return fix;
     }
     let given = advice::for_architecture(case, judged, &unserved);
-    if (&given.summary, &given.commands) == (&fix.summary, &fix.commands) {
-        Fix {
-            summary: if fix.commands.is_empty() {
-                format!("See {}.", CheckId::ArchUnsupported)
-            } else {
-                format!("The fix under {} cures this too.", CheckId::ArchUnsupported)
-            },
-            commands: Vec::new(),
-            is_shared: false,
-            ..fix
-        }
-    } else {
-        fix
+    if given.summary != fix.summary || given.commands != fix.commands {
+        return fix;
     }
+    let summary = if fix.commands.is_empty() {
+        format!("See {}.", CheckId::ArchUnsupported)
+    } else {
+        format!("The fix under {} cures this too.", CheckId::ArchUnsupported)
+    };
+    Fix { summary, commands: Vec::new(), is_shared: false, ..fix }
 }
 
 fn ptx_too_new(case: &Case) -> Outcome {

@@ -109,12 +109,13 @@ fn newer_base(case: &Case, driver: &Driver, base: &Judged) -> Option<Finding> {
     let is_excepted = driver.version.as_ref().is_some_and(|it| images::excepted_branches(cuda).contains(&it.branch()))
         && (images::excepts_geforce(cuda) || !case.hardware.gpus.iter().any(is_geforce));
     let is_at_risk = level < cuda && driver.runs(cuda) == Some(true) && !is_excepted;
+    if !is_at_risk {
+        return None;
+    }
+    let summary = format!("{} asks for CUDA {cuda}, so it may be refused here", base.name());
     let finding =
-        Finding::new(Severity::Warning, format!("{} asks for CUDA {cuda}, so it may be refused here", base.name()));
-    is_at_risk.then(|| {
-        caution(finding.about(base).evidence("Driver has", format!("CUDA {level}"), ""))
-            .fix(advice::for_driver(case, base))
-    })
+        Finding::new(Severity::Warning, summary).about(base).evidence("Driver has", format!("CUDA {level}"), "");
+    Some(caution(finding).fix(advice::for_driver(case, base)))
 }
 
 fn caution(finding: Finding) -> Finding {

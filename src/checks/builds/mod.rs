@@ -10,7 +10,6 @@ pub mod expectation;
 mod flawed;
 pub mod images;
 pub mod imported;
-
 pub mod packages;
 pub mod together;
 pub mod unknown;
@@ -21,24 +20,28 @@ pub use advice::{project, published, reinstall};
 use super::view::Judged;
 use super::{Case, Skip, not_applicable, not_checked};
 use crate::cuda::releases::Driver;
-use crate::facts::{Backend, Change};
+use crate::facts::{Backend, Change, Target};
 
 /// Every build of every target.
 pub fn all<'a>(case: &'a Case) -> Vec<Judged<'a>> {
-    let targets = case.targets();
     let judge = |target, build| {
-        let other = case.facts.other_driver_of(target).filter(|_| !case.hardware.is_assumed);
-        let trial = other.and_then(|driver| case.facts.trial(&Change::DriverPath(driver.winner.path.clone())));
         let mut judged = Judged::new(target, build);
-        judged.own_driver =
-            trial.and_then(|view| view.level.get()).map(|level| Driver { version: None, cuda: Some(level) });
-        if trial.is_none() {
-            let version = other.and_then(|driver| driver.winner.version.as_ref()?.parse().ok());
-            judged.own_driver = version.map(Driver::from_version);
-        }
+        judged.own_driver = own_driver(case, target);
         judged
     };
-    targets.flat_map(|target| target.builds.iter().map(move |build| judge(target, build))).collect()
+    case.targets().flat_map(|target| target.builds.iter().map(move |build| judge(target, build))).collect()
+}
+
+/// The driver library that `target` loads in place of the machine's, as its trial or else its file's name shows it.
+fn own_driver(case: &Case, target: &Target) -> Option<Driver> {
+    if case.hardware.is_assumed {
+        return None;
+    }
+    let library = &case.facts.other_driver_of(target)?.winner;
+    match case.facts.trial(&Change::DriverPath(library.path.clone())) {
+        Some(view) => Some(Driver { version: None, cuda: Some(view.level.get()?) }),
+        None => Some(Driver::from_version(library.version.as_ref()?.parse().ok()?)),
+    }
 }
 
 /// As `all`, but a check cannot pass for want of builds that were never read.

@@ -3,7 +3,7 @@
 use super::advice;
 use crate::checks::view::project::{Answer, Contents, Entry, frameworks};
 use crate::checks::view::{Gpu, Judged};
-use crate::checks::{Case, Certainty, Finding, Outcome, Severity};
+use crate::checks::{Case, Certainty, Finding, Severity};
 use crate::cuda::releases;
 use crate::facts::NumpyUse;
 use crate::facts::project::{Form, Wanted};
@@ -11,15 +11,6 @@ use crate::packaging::add_ons;
 use crate::packaging::known::Known;
 use crate::packaging::{flaws, version};
 use crate::text::english;
-
-/// A check's outcome, with what it finds in projects.
-pub fn beside(outcome: Outcome, mut findings: Vec<Finding>) -> Outcome {
-    if findings.is_empty() {
-        return outcome;
-    }
-    findings.splice(..0, outcome.unwrap_or_default());
-    Ok(findings)
-}
 
 fn gpus<'c>(case: &'c Case, is_affected: impl Fn(&Gpu) -> bool) -> Vec<&'c Gpu> {
     case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted && is_affected(gpu)).collect()

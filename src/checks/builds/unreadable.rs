@@ -65,13 +65,13 @@ fn file(case: &Case) -> Outcome {
                     "one file was not judged".to_owned()
                 })
                 .evidence("Why", &only.message, ""),
-            _ => not_judged(target, format!("{} files were not judged", unread.len()))
-                .evidence_of("File", unread.iter().take(SHOWN).map(|it| format!("{}: {}", it.path, it.message)), "")
-                .evidence_of(
-                    "File",
-                    (unread.len() > SHOWN).then(|| format!("{} more, which --json lists", unread.len() - SHOWN)),
-                    "",
-                ),
+            _ => {
+                let shown = unread.iter().take(SHOWN).map(|it| format!("{}: {}", it.path, it.message));
+                let rest = unread.len().saturating_sub(SHOWN);
+                not_judged(target, format!("{} files were not judged", unread.len()))
+                    .evidence_of("File", shown, "")
+                    .evidence_if(rest > 0, "File", format!("{rest} more, which --json lists"), "")
+            }
         };
         Some(finding)
     };
@@ -97,8 +97,10 @@ fn distinct<'a>(unread: impl Iterator<Item = &'a Unread>) -> Vec<&'a Unread> {
 fn damaged(case: &Case, judged: &Judged) -> Option<Finding> {
     let damage = judged.build.damage.as_ref()?;
     let name = file_name(&damage.path);
-    let loading = judged.target.loading.as_ref().filter(|_| case.question.covers(Topic::Libraries));
-    if loading.is_some_and(|loading| loading.breakages.iter().any(|breakage| breakage.soname == name)) {
+    if case.question.covers(Topic::Libraries)
+        && let Some(loading) = &judged.target.loading
+        && loading.breakages.iter().any(|breakage| breakage.soname == name)
+    {
         return None;
     }
     let finding = Finding::error(format!("{} cannot load its own {name}", judged.name()))

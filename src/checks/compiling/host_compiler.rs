@@ -1,3 +1,5 @@
+//! gcc against the releases that nvcc accepts.
+
 use super::{finding, nvcc, toolchain};
 use crate::checks::{AsCause, Case, Check, Detector, Fix, Notes, Outcome, PASSED, Source, not_checked};
 use crate::cuda::releases;
@@ -21,7 +23,7 @@ pub const CHECK: Check = Check {
 fn run(case: &Case) -> Outcome {
     let (toolchain, (nvcc, version)) = (toolchain(case)?, nvcc(case)?);
     let (oldest, from_table) = releases::gcc_range(version);
-    let newest = nvcc.newest_gcc.or(from_table).filter(|_| !toolchain.allows_any_compiler);
+    let newest = if toolchain.allows_any_compiler { None } else { nvcc.newest_gcc.or(from_table) };
     let is_supported = |major: u32| major >= oldest && newest.is_none_or(|newest| major <= newest);
     let finding = match (toolchain.gcc.known(), toolchain.gcc.gap()) {
         (Some(gcc), _) if is_supported(gcc.major) => return PASSED,

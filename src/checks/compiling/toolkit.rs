@@ -14,46 +14,44 @@ use crate::question::Topic;
 use crate::text::english;
 use crate::text::shell::{assignment, quoted};
 
-pub const MISSING: Check = Check {
+/// What the checks below have in common.
+const OF_TOOLKIT: Check = Check {
     topic: Topic::Compiling,
+    cause: "",
+    found_when: "",
+    advice: "",
+    examines: &[Source::Toolchain],
+    restated_by: &[],
+    may_cause: &[],
+    also_judges: &[],
+    notes: Notes::Listed,
+    as_cause: AsCause { note_confirms: true, ..AsCause::USUAL },
+    detector: Detector::Message,
+};
+
+pub const MISSING: Check = Check {
     cause: "There is no working nvcc.",
     found_when: "There is no working nvcc, or `CUDA_HOME` names a folder without one",
     advice: "Install the CUDA toolkit that matches the framework, or load its module, and point CUDA_HOME at it.",
-    examines: &[Source::Toolchain],
     restated_by: &[CheckId::ToolkitMismatch, CheckId::ToolkitLacksArch, CheckId::HostCompilerUnsupported],
-    may_cause: &[],
-    also_judges: &[],
-    notes: Notes::Listed,
-    as_cause: AsCause { note_confirms: true, ..AsCause::USUAL },
     detector: Detector::Facts(missing),
+    ..OF_TOOLKIT
 };
 
 pub const MISMATCH: Check = Check {
-    topic: Topic::Compiling,
     cause: "The CUDA toolkit is of another major release than torch's CUDA.",
     found_when: "nvcc is of another major CUDA release than torch, which then refuses to build extensions",
     advice: "Use a toolkit of the same major release as the framework's CUDA.",
-    examines: &[Source::Toolchain],
-    restated_by: &[],
-    may_cause: &[],
-    also_judges: &[],
-    notes: Notes::Listed,
-    as_cause: AsCause { note_confirms: true, ..AsCause::USUAL },
     detector: Detector::Facts(mismatch),
+    ..OF_TOOLKIT
 };
 
 pub const LACKS_ARCH: Check = Check {
-    topic: Topic::Compiling,
     cause: "The compiler cannot target this GPU, or is not told to.",
     found_when: "nvcc cannot target a GPU, or `TORCH_CUDA_ARCH_LIST` leaves one out, names a target that nvcc lacks or is malformed. Gives the right value",
     advice: "Use a toolkit that knows the GPU, and set TORCH_CUDA_ARCH_LIST to the GPU's capability.",
-    examines: &[Source::Toolchain],
-    restated_by: &[],
-    may_cause: &[],
-    also_judges: &[],
-    notes: Notes::Listed,
-    as_cause: AsCause { note_confirms: true, ..AsCause::USUAL },
     detector: Detector::Facts(lacks_arch),
+    ..OF_TOOLKIT
 };
 
 const ARCH_LIST: &str = "TORCH_CUDA_ARCH_LIST";
@@ -149,7 +147,7 @@ fn mismatch(case: &Case) -> Outcome {
             .about(&torch.0)
             .you_may_see("The detected CUDA version mismatches the version that was used to compile PyTorch")
             .evidence("Toolkit", &nvcc.home_path, "")
-            .evidence_of("Found in", (torches.len() > 1).then_some(&torch.0.build.path), "")
+            .evidence_if(torches.len() > 1, "Found in", &torch.0.build.path, "")
             .fix(get_toolkit(case, toolchain, Some(torch)))
     };
     Ok(torches.iter().filter(|(_, cuda)| cuda.major != version.major).map(of_torch).collect())

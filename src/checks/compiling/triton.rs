@@ -1,3 +1,5 @@
+//! What Triton needs to compile its launcher as a program runs.
+
 use super::{finding, toolchain};
 use crate::checks::{
     AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity, Source, not_applicable,
@@ -48,10 +50,17 @@ fn run(case: &Case) -> Outcome {
     };
     let version = python.version.map_or_else(|| "3".to_owned(), |version| version.to_string());
     let packages = |suffix: &str| {
-        let headers = (!triton.has_python_header).then(|| format!("python{version}-{suffix}"));
-        (!toolchain.has_c_compiler).then(|| "gcc".to_owned()).into_iter().chain(headers).collect::<Vec<_>>().join(" ")
+        let mut names = Vec::new();
+        if !toolchain.has_c_compiler {
+            names.push("gcc".to_owned());
+        }
+        if !triton.has_python_header {
+            names.push(format!("python{version}-{suffix}"));
+        }
+        names.join(" ")
     };
-    let install = match host.and_then(|host| host.distribution).filter(|_| !packages("").is_empty()) {
+    let install = match host.and_then(|host| host.distribution) {
+        _ if toolchain.has_c_compiler && triton.has_python_header => None,
         Some(Distribution::Ubuntu | Distribution::Debian) => Some(format!("sudo apt-get install {}", packages("dev"))),
         Some(Distribution::RedHat) => Some(format!("sudo dnf install {}", packages("devel"))),
         _ => None,

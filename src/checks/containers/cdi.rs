@@ -1,3 +1,5 @@
+//! CDI files that a driver upgrade has left behind.
+
 use crate::checks::{
     AlsoJudges, AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, RuledOutBy, Severity, Source,
     not_applicable,

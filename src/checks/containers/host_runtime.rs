@@ -1,3 +1,5 @@
+//! Whether this host's container engines can pass a GPU on.
+
 use crate::checks::{
     AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source, not_applicable,
 };
@@ -34,8 +36,14 @@ fn run(case: &Case) -> Outcome {
 
 /// nvidia-container-toolkit issue 520.
 fn too_old_for_wsl(engines: &Engines) -> Option<Finding> {
-    let version = engines.toolkit_version.as_ref().filter(|_| engines.wsl_needs_dma_library)?;
+    if !engines.wsl_needs_dma_library {
+        return None;
+    }
+    let version = engines.toolkit_version.as_ref()?;
     let numbers: Vec<u32> = version.split('.').map_while(|number| number.parse().ok()).collect();
+    if numbers.len() != 3 || numbers[..] >= [1, 14, 4][..] {
+        return None;
+    }
     let finding = Finding::new(
         Severity::Note,
         "CUDA cannot start in a container: the toolkit is too old for this Windows driver",
@@ -43,7 +51,7 @@ fn too_old_for_wsl(engines: &Engines) -> Option<Finding> {
     .you_may_see("Error 500: named symbol not found")
     .evidence("Toolkit", version, "")
     .fix(Fix::by_admin("Upgrade nvidia-container-toolkit to 1.14.4 or newer."));
-    (numbers.len() == 3 && numbers[..] < [1, 14, 4][..]).then_some(finding)
+    Some(finding)
 }
 
 /// Only the toolkit's hook changes the device cgroup, which takes root. CDI leaves that to the engine.
@@ -73,25 +81,24 @@ fn cgroups(engines: &Engines) -> Option<Finding> {
 }
 
 fn default_runtime(engines: &Engines) -> Option<Finding> {
-    let (engine, summary, certainty) =
-        match (engines.containerd_runtime, engines.docker_runtime.filter(|_| engines.docker)) {
-            (Some(NvidiaRuntime::Unknown), _) => (
-                "containerd",
-                "containerd has no nvidia runtime, so pods get no GPU unless CDI passes it",
-                Certainty::Likely,
-            ),
-            (Some(NvidiaRuntime::Registered), _) => (
-                "containerd",
-                "only pods with `runtimeClassName: nvidia` get GPUs, since that is not the default runtime",
-                Certainty::Possible,
-            ),
-            (None, Some(NvidiaRuntime::Unknown)) => (
-                "docker",
-                "Docker has no nvidia runtime, so `--gpus` works but `--runtime=nvidia` does not",
-                Certainty::Possible,
-            ),
-            _ => return None,
-        };
+    let (engine, summary, certainty) = match (engines.containerd_runtime, engines.docker_runtime) {
+        (Some(NvidiaRuntime::Unknown), _) => (
+            "containerd",
+            "containerd has no nvidia runtime, so pods get no GPU unless CDI passes it",
+            Certainty::Likely,
+        ),
+        (Some(NvidiaRuntime::Registered), _) => (
+            "containerd",
+            "only pods with `runtimeClassName: nvidia` get GPUs, since that is not the default runtime",
+            Certainty::Possible,
+        ),
+        (None, Some(NvidiaRuntime::Unknown)) if engines.docker => (
+            "docker",
+            "Docker has no nvidia runtime, so `--gpus` works but `--runtime=nvidia` does not",
+            Certainty::Possible,
+        ),
+        _ => return None,
+    };
     let default = if engine == "containerd" { " --set-as-default" } else { "" };
     let fix = Fix::by_admin(format!("If that is needed, set it up and restart {engine}:")).run(format!(
         "sudo nvidia-ctk runtime configure --runtime={engine}{default} && sudo systemctl restart {engine}"
@@ -106,26 +113,28 @@ fn without_toolkit(host: &Host) -> Option<Finding> {
     if !docker_fails && !podman_fails {
         return None;
     }
-    let install = host.distribution.filter(|_| !engines.toolkit).map(|distribution| match distribution {
-        Distribution::Ubuntu | Distribution::Debian => "sudo apt-get install nvidia-container-toolkit",
-        Distribution::RedHat => "sudo dnf install nvidia-container-toolkit",
-        Distribution::Suse => "sudo zypper install nvidia-container-toolkit",
-        Distribution::Arch => "sudo pacman -S nvidia-container-toolkit",
-    });
-    let advice = if engines.toolkit {
-        "Describe the GPUs to it:"
+    let mut fix = if engines.toolkit {
+        Fix::by_admin("Describe the GPUs to it:")
     } else {
-        "Add NVIDIA's container toolkit repository, then install and set up the toolkit. Restarting Docker stops its containers:"
+        let install = host.distribution.map(|distribution| match distribution {
+            Distribution::Ubuntu | Distribution::Debian => "sudo apt-get install nvidia-container-toolkit",
+            Distribution::RedHat => "sudo dnf install nvidia-container-toolkit",
+            Distribution::Suse => "sudo zypper install nvidia-container-toolkit",
+            Distribution::Arch => "sudo pacman -S nvidia-container-toolkit",
+        });
+        let advice = "Add NVIDIA's container toolkit repository, then install and set up the toolkit. Restarting Docker stops its containers:";
+        Fix::by_admin(advice).run_all(install)
     };
-    let fix = Fix::by_admin(advice)
-        .run_all(install)
-        .run_all(
-            docker_fails
-                .then_some("sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker"),
-        )
-        .run_all(podman_fails.then_some("sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"));
-    let names =
-        english::list([docker_fails.then_some("Docker"), podman_fails.then_some("Podman")].into_iter().flatten());
+    let mut names = Vec::new();
+    if docker_fails {
+        names.push("Docker");
+        fix = fix.run("sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker");
+    }
+    if podman_fails {
+        names.push("Podman");
+        fix = fix.run("sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml");
+    }
+    let names = english::list(names);
     let finding = Finding::new(Severity::Note, format!("{names} cannot pass GPUs to a container"))
         .you_may_see(if docker_fails {
             "could not select device driver \"\" with capabilities: [[gpu]]"

@@ -4,7 +4,7 @@ use crate::checks::driver::remedies;
 use crate::checks::view::Machine;
 use crate::checks::{
     AlsoJudges, AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, InPaste, Notes, Outcome, PASSED,
-    Skip, Source, jobs, not_applicable,
+    Skip, Source, either, jobs, not_applicable,
 };
 use crate::cuda::errors::{NVML_OPERATING_SYSTEM, UNKNOWN};
 use crate::facts::{CUDA_LIBRARY, Container, Gap, NodeAccess, Pasted, Place, Platform};
@@ -31,7 +31,7 @@ pub const WITHOUT_GPU: Check = Check {
     also_judges: &[AlsoJudges::Node, AlsoJudges::JobScripts],
     notes: Notes::Listed,
     as_cause: AsCause { likelier_in: Some(Place::Container), ..AsCause::USUAL },
-    detector: Detector::Facts(|case| jobs::either(without_gpu(case), jobs::script::container_without_gpu(case))),
+    detector: Detector::Facts(|case| either(without_gpu(case), jobs::script::container_without_gpu(case))),
 };
 
 pub const WITHOUT_COMPUTE: Check = Check {
@@ -100,11 +100,12 @@ fn without_gpu(case: &Case) -> Outcome {
         machine.nvml.count.get() == Some(0) && host.kernel_gpus.iter().all(|gpu| gpu.node == Some(NodeAccess::Absent));
     let lacks_nodes =
         host.platform == Platform::Linux && (host.control_node == Some(NodeAccess::Absent) || no_gpu_node);
-    let missing =
-        [lacks_nodes.then_some("the GPUs' device nodes"), lacks_libraries.then_some("the driver's libraries")];
-    if missing == [None, None] {
-        return PASSED;
-    }
+    let missing = match (lacks_nodes, lacks_libraries) {
+        (false, false) => return PASSED,
+        (true, false) => "the GPUs' device nodes",
+        (false, true) => "the driver's libraries",
+        (true, true) => "the GPUs' device nodes and the driver's libraries",
+    };
     let on_host = match (host.nvidia_pci().count().max(host.kernel_gpus.len()), case.facts.driver_version()) {
         (0, _) => None,
         (count, Some(driver)) => Some(format!("{} and driver {driver}", english::count(count, "GPU"))),
@@ -113,7 +114,7 @@ fn without_gpu(case: &Case) -> Outcome {
     let finding = Finding::error("this container was started without GPUs")
         .certainty(if has_driver { Certainty::Certain } else { Certainty::Likely })
         .you_may_see("CUDA driver version is insufficient for CUDA runtime version")
-        .evidence("Missing", english::list(missing.into_iter().flatten()), "")
+        .evidence("Missing", missing, "")
         .evidence_of("Host has", on_host, "");
     Ok(vec![finding.fix(remedies::pass_gpus(container))])
 }
@@ -171,7 +172,7 @@ fn revoked(case: &Case) -> Outcome {
     let finding = Finding::error(format!("this container {verb} access to its GPUs"))
         .certainty(certainty)
         .you_may_see("Failed to initialize NVML: Unknown Error")
-        .evidence_of("Device nodes", is_seen.then_some("present, but the device cgroup denies them"), "")
+        .evidence_if(is_seen, "Device nodes", "present, but the device cgroup denies them", "")
         .evidence_of("NVML", nvml_error, "")
         .evidence("Usual cause", "`systemctl daemon-reload` on the host rewrote the cgroup; if it never worked, `no-cgroups = true` in the toolkit's config.toml", "");
     let advice = format!("{restart}. To keep it from recurring, an admin can run this on the host at each boot:");

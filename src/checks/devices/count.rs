@@ -1,3 +1,5 @@
+//! Fewer GPUs than the user or the scheduler expects.
+
 use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::view::interruptions::is_fault;
 use crate::checks::{
@@ -51,11 +53,11 @@ fn of_node(case: &Case) -> Outcome {
     }
     let answering =
         case.devices.iter().filter(|it| it.condition().is_some() && !it.nvml_refused_with(NVML_GPU_IS_LOST)).count();
-    let finding =
-        Finding::error(format!("{} expected, but the driver offers {answering}", english::count(expected, "GPU")));
-    Ok(Vec::from_iter(
-        (answering < expected).then(|| finding.evidence("Expected", expected, "--expect-gpus").unmet_if(true)),
-    ))
+    if answering >= expected {
+        return PASSED;
+    }
+    let summary = format!("{} expected, but the driver offers {answering}", english::count(expected, "GPU"));
+    Ok(vec![Finding::error(summary).evidence("Expected", expected, "--expect-gpus").unmet_if(true)])
 }
 
 fn short_of_scheduler(case: &Case, host: &Host) -> Result<Option<Finding>, Skip> {
@@ -65,8 +67,11 @@ fn short_of_scheduler(case: &Case, host: &Host) -> Result<Option<Finding>, Skip>
         // A shorter mask is the user's choice, or Slurm binding each task to its share.
         let is_narrowed = case.facts.mask().is_some_and(|mask| mask.split(',').count() < granted);
         let offered = case.devices.selectable().count();
-        if offered == 0 || is_narrowed || offered >= granted {
-            return if offered == 0 { not_checked("the driver offers no GPU") } else { Ok(None) };
+        if offered == 0 {
+            return not_checked("the driver offers no GPU");
+        }
+        if is_narrowed || offered >= granted {
+            return Ok(None);
         }
         let summary =
             format!("this job was granted {}, but the driver offers it {offered}", english::count(granted, "GPU"));

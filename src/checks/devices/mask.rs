@@ -72,10 +72,10 @@ fn judge<'a>(case: &'a Case) -> Result<(&'a str, Judgement<'a>), Skip> {
     let visible = case.devices.visible().count();
     let entries = value.trim_end_matches(',').split(',').count();
     let ends_list = |flaw: &&Flaw| flaw.problem != Problem::TrailingText;
-    let flaw =
-        reading.flaws.iter().find(ends_list).filter(|_| visible < entries).or_else(|| {
-            reading.flaws.first().filter(|flaw| flaw.problem == Problem::TrailingText && visible <= entries)
-        });
+    let flaw = match reading.flaws.iter().find(ends_list) {
+        Some(flaw) if visible < entries => Some(flaw),
+        _ => reading.flaws.first().filter(|flaw| flaw.problem == Problem::TrailingText && visible <= entries),
+    };
     let is_refused = cuda.found_nothing() && case.facts.unmasked().is_some_and(|view| view.has_devices());
     let names_unusable =
         |it: &Device| case.mask_selects(it) && case.absence(it).is_some_and(|why| why != Absence::Masked);
@@ -126,15 +126,12 @@ fn hidden(case: &Case) -> Outcome {
     if hidden.is_empty() || !matches!(judgement, Judgement::Valid) {
         return PASSED;
     }
-    let whose = if hidden
-        .iter()
-        .any(|it| it.instance.is_none() && it.nvml_index().is_some() && it.nvml_index() != case.devices.mask_index(it))
-    {
-        "nvidia-smi's "
-    } else {
-        ""
+    let is_numbered_otherwise = |it: &&Device| {
+        it.instance.is_none() && it.nvml_index().is_some() && it.nvml_index() != case.devices.mask_index(it)
     };
-    let summary = if value.len() <= 20 {
+    let whose = if hidden.iter().any(is_numbered_otherwise) { "nvidia-smi's " } else { "" };
+    let fits_in_summary = value.len() <= 20;
+    let summary = if fits_in_summary {
         format!("{VARIABLE}={value} hides {whose}{}", naming::gpus(&hidden))
     } else {
         format!("{VARIABLE} hides {}", naming::gpus(&hidden))
@@ -142,7 +139,7 @@ fn hidden(case: &Case) -> Outcome {
     let finding = Finding::new(Severity::Note, summary)
         .gist(format!("{VARIABLE} hides {}", share(case, &hidden)))
         .you_may_see("Invalid device id")
-        .evidence_of("Set to", Some(value).filter(|value| value.len() > 20), "");
+        .evidence_if(!fits_in_summary, "Set to", value, "");
     let finding = with_hidden(finding, &hidden);
     Ok(vec![match case.facts.job() {
         Some(_) => finding.evidence("In a job", "the scheduler decides which GPUs are yours", ""),

@@ -75,7 +75,8 @@ fn no_instances(case: &Case) -> Outcome {
     require_mig(case)?;
     let empty = case.absent(Absence::NoInstances);
     if empty.is_empty() {
-        let unlisted = case.devices.iter().find_map(|gpu| gpu.in_nvml.filter(|_| gpu.is_mig_parent())?.instances.gap());
+        let unlisted =
+            case.devices.iter().filter(|gpu| gpu.is_mig_parent()).find_map(|gpu| gpu.in_nvml?.instances.gap());
         return unlisted.map_or(PASSED, |gap| not_checked(format!("a GPU does not list its instances: {gap}")));
     }
     let addresses: Vec<String> =

@@ -137,22 +137,22 @@ fn from_driver(case: &Case) -> Outcome {
         let deliberate = if none_left { Severity::Error } else { Severity::Note };
         let faulty = unsupported::severity(case, devices);
         let read_log = |advice: &str| Some(Fix::by_admin(advice).run(KERNEL_LOG));
+        let if_none_left = |fix: Fix| if none_left { Some(fix) } else { None };
         let (severity, summary, fix) = match reason {
             Reason::PassedThrough => (
                 deliberate,
                 format!("{names} {is} reserved for a virtual machine"),
-                none_left
-                    .then(|| Fix::by_admin("Use the virtual machine, or unbind the GPU from vfio-pci and reboot.")),
+                if_none_left(Fix::by_admin("Use the virtual machine, or unbind the GPU from vfio-pci and reboot.")),
             ),
             Reason::Excluded => (
                 deliberate,
                 format!("{names} {is} excluded by the driver's NVreg_ExcludedGpus option"),
-                none_left.then(|| Fix::by_admin("Remove that option from /etc/modprobe.d and reboot.")),
+                if_none_left(Fix::by_admin("Remove that option from /etc/modprobe.d and reboot.")),
             ),
             Reason::Confined => (
                 deliberate,
                 format!("{names} {is} in the machine, but not given to this {}", place(host)),
-                none_left.then(|| Fix::by_user(format!("Ask for a GPU when you start the {}.", place(host)))),
+                if_none_left(Fix::by_user(format!("Ask for a GPU when you start the {}.", place(host)))),
             ),
             Reason::Denied => (
                 deliberate,

@@ -1,3 +1,5 @@
+//! A machine with no sign of an NVIDIA GPU.
+
 use crate::checks::{
     AlsoJudges, AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Source,
     not_applicable, not_checked, symptoms,

@@ -68,7 +68,10 @@ fn differs(case: &Case) -> Outcome {
     }
     // With MIG, the mask's numbers count instances and never were nvidia-smi's.
     let has_mig = case.devices.iter().any(|device| device.instance.is_some());
-    let seeming = case.facts.mask().filter(|_| !has_mig).map(mask::indices).unwrap_or_default();
+    let seeming = match case.facts.mask() {
+        Some(value) if !has_mig => mask::indices(value),
+        _ => Vec::new(),
+    };
     // nvidia-smi does not number the GPUs that are closed to this user.
     let is_closed = |device: &Device| device.in_nvml.is_none_or(|gpu| gpu.reachable.gap() == Some(&Gap::Denied));
     let listed: Vec<&Device> = case.devices.iter().filter(|it| it.instance.is_none() && !is_closed(it)).collect();
@@ -91,10 +94,14 @@ fn differs(case: &Case) -> Outcome {
     if is_misleading && !skipped.is_empty() && !case.devices.orders_differ() {
         let uuids: Vec<String> =
             named.iter().filter(|it| !is_skipped(it) && it.is_own()).filter_map(|it| it.uuid_name()).collect();
+        let why = format!("CUDA skips {}, so the later numbers shift down", naming::gpus(&skipped));
+        let finding = finding.evidence("Why", why, "");
+        if uuids.is_empty() {
+            return Ok(vec![finding]);
+        }
         let fix =
             Fix::by_user("Name GPUs by UUID, which does not shift:").run(assignment(VARIABLE, Some(&uuids.join(","))));
-        let why = format!("CUDA skips {}, so the later numbers shift down", naming::gpus(&skipped));
-        return Ok(vec![finding.evidence("Why", why, "").fix((!uuids.is_empty()).then_some(fix))]);
+        return Ok(vec![finding.fix(fix)]);
     }
     Ok(vec![
         finding

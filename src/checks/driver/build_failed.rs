@@ -1,3 +1,5 @@
+//! A kernel module that DKMS or akmods failed to build.
+
 use super::{not_loaded, remedies};
 use crate::checks::{
     AlsoJudges, AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, RuledOutBy, Source,
@@ -29,7 +31,10 @@ fn run(case: &Case) -> Outcome {
     let is_outdated = machine.nvml.count.code() == Some(NVML_VERSION_MISMATCH)
         && on_disk.is_none_or(|module| module.version.as_ref() == host.module.running_version.known());
     let is_lacking = is_outdated || (not_loaded::host_without_module(case)?.is_some() && on_disk.is_none());
-    let Some(build) = host.module.failed_build.as_ref().filter(|_| is_lacking) else { return PASSED };
+    if !is_lacking {
+        return PASSED;
+    }
+    let Some(build) = &host.module.failed_build else { return PASSED };
     let kernel = host.kernel.as_deref().unwrap_or("in use");
     let finding = Finding::error(format!("CUDA cannot start: the driver's module did not compile for kernel {kernel}"))
         .you_may_see(remedies::SMI_FAILED)

@@ -108,7 +108,7 @@ fn fabric(case: &Case) -> Outcome {
         .you_may_see("system not yet initialized")
         .evidence_of("Error", refusal, "")
         .evidence_of("NVSwitches", manager.map(|it| it.switches), "")
-        .evidence_of("Not joined", (!outside.is_empty()).then(|| naming::gpus(&outside)), "")
+        .evidence_if(!outside.is_empty(), "Not joined", naming::gpus(&outside), "")
         .evidence_of("Joining gave", failure.map(|code| errors::describe("nvml", code)), "")
         .evidence_of(
             "Versions",

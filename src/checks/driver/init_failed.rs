@@ -1,3 +1,5 @@
+//! CUDA does not start, and no other check says why.
+
 use super::remedies::KERNEL_LOG;
 use crate::checks::view::{Device, naming};
 use crate::checks::{
@@ -69,12 +71,15 @@ fn without_handle(case: &Case) -> Option<Finding> {
 fn one_bad_gpu(case: &Case) -> Option<Finding> {
     let mask = case.devices.mask_of_survivors()?;
     let change = Change::Mask(Some(mask.clone().into()));
-    case.facts.trial(&change).filter(|view| view.has_devices())?;
+    if !case.facts.trial(&change)?.has_devices() {
+        return None;
+    }
     let failed = case.devices.tried_alone().into_iter().filter(|(_, started)| !started).map(|(device, _)| device);
     // A GPU that NVML cannot open could not be tried, so it is to blame only if all the others start.
-    let bad = Some(failed.collect::<Vec<&Device>>())
-        .filter(|bad| !bad.is_empty())
-        .unwrap_or_else(|| case.absent(Absence::UnknownToDriver));
+    let mut bad: Vec<&Device> = failed.collect();
+    if bad.is_empty() {
+        bad = case.absent(Absence::UnknownToDriver);
+    }
     let names = if bad.is_empty() { "a GPU that cannot be named".to_owned() } else { naming::gpus(&bad) };
     let workaround = Fix::by_user("Until it is repaired, leave it out:")
         .run(assignment(VARIABLE, Some(&mask)))

@@ -86,16 +86,12 @@ impl Group<'_> {
     }
 
     fn finding(&self, severity: Severity, summary: String) -> Finding {
-        let step = self.devices.first().filter(|_| matches!(self.first.probe, Probe::Smoke { .. }));
+        let is_in_smoke = !self.devices.is_empty() && matches!(self.first.probe, Probe::Smoke { .. });
         Finding::new(severity, summary)
             .on(&self.devices)
             .locating(&self.devices)
-            .evidence_of("During", step.map(|_| "the smoke test"), "")
-            .evidence_of(
-                "During",
-                (self.first.probe == Probe::Trial).then_some("a trial with a changed environment"),
-                "",
-            )
+            .evidence_if(is_in_smoke, "During", "the smoke test", "")
+            .evidence_if(self.first.probe == Probe::Trial, "During", "a trial with a changed environment", "")
             .evidence_of("It printed", self.first.output.lines().last(), "")
     }
 }
@@ -244,8 +240,10 @@ fn unread_log(case: &Case) -> Option<Finding> {
     // A command's last error is at the end of its output.
     let cut = *case.facts.log.as_ref()?.cuts.iter().find(|&&cut| cut != LogCut::Beginning)?;
     let finding = Finding::new(Severity::Warning, "part of the log was not read").evidence("Why", cut.reason(), "");
-    let is_for_time = matches!(cut, LogCut::OutOfTime | LogCut::Middle);
-    Some(finding.fix(is_for_time.then(|| Fix::by_user("Run it again with a longer --timeout."))))
+    Some(match cut {
+        LogCut::OutOfTime | LogCut::Middle => finding.fix(Fix::by_user("Run it again with a longer --timeout.")),
+        _ => finding,
+    })
 }
 
 fn of_unknown_owner(case: &Case) -> Option<Finding> {
@@ -262,8 +260,9 @@ fn of_unknown_owner(case: &Case) -> Option<Finding> {
         withheld == Some(Withheld::OwnerUnknown) && device.ownership != Ownership::Others
     };
     let left: Vec<&Device> = case.devices.iter().filter(was_left).collect();
+    if left.is_empty() {
+        return None;
+    }
     let summary = format!("{} {} not tested", naming::gpus(&left), english::agree(&left, "was", "were"));
-    let finding =
-        Finding::new(Severity::Warning, summary).on(&left).evidence("Why", Withheld::OwnerUnknown.reason(), "");
-    (!left.is_empty()).then_some(finding)
+    Some(Finding::new(Severity::Warning, summary).on(&left).evidence("Why", Withheld::OwnerUnknown.reason(), ""))
 }

@@ -1,3 +1,5 @@
+//! The driver's libraries, where one is absent or cannot load.
+
 use super::remedies;
 use crate::checks::{
     AlsoJudges, AsCause, Case, Check, CheckId, Detector, Finding, Notes, Outcome, Severity, Source, not_applicable,
@@ -34,7 +36,7 @@ fn run(case: &Case) -> Outcome {
         return not_applicable("there is no GPU to drive");
     }
     let state = |gap: &Gap| if *gap == Gap::Absent { "is missing" } else { "cannot be loaded" };
-    let loader_said = |gap: &Gap| Some(gap.to_string()).filter(|_| *gap != Gap::Absent);
+    let loader_said = |gap: &Gap| if *gap == Gap::Absent { None } else { Some(gap.to_string()) };
     let lacks_compiler = |device: &&_| {
         let failure = case.devices.smoke_run(device).and_then(|run| run.failure.as_ref());
         failure.is_some_and(|failure| failure.code() == Some(CUDA_JIT_COMPILER_NOT_FOUND))
@@ -44,7 +46,7 @@ fn run(case: &Case) -> Outcome {
         (Some(gap), _) => Finding::error(format!("CUDA cannot start: the driver's {CUDA_LIBRARY} {}", state(gap)))
             .you_may_see("Found no NVIDIA driver on your system")
             .evidence_of("The loader", loader_said(gap), "")
-            .evidence_of("Besides", (!case.has_sign_of_gpu()).then_some("there is no sign of an NVIDIA GPU"), "")
+            .evidence_if(!case.has_sign_of_gpu(), "Besides", "there is no sign of an NVIDIA GPU", "")
             .evidence_of("Also", nvml_failure.map(|gap| format!("{NVML_LIBRARY} {}", state(gap))), ""),
         _ if !cannot_compile.is_empty() => {
             Finding::error("PTX cannot be compiled: the driver's libnvidia-ptxjitcompiler.so.1 is missing")

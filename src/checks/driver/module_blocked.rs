@@ -9,7 +9,7 @@ use crate::checks::{
 use crate::collections::grouped;
 use crate::facts::{Distribution, Event, Gap, Name};
 use crate::question::Topic;
-use crate::text::english::{self, agree};
+use crate::text::english::agree;
 
 pub const MISSING_FOR_KERNEL: Check = Check {
     topic: Topic::Driver,
@@ -75,11 +75,7 @@ fn missing_for_kernel(case: &Case) -> Outcome {
     };
     let finding = Finding::error(format!("CUDA cannot start: the driver has no module for kernel {kernel}"))
         .you_may_see(remedies::SMI_FAILED)
-        .evidence_of(
-            "Built for",
-            (!module.other_kernels.is_empty()).then(|| english::list(&module.other_kernels)),
-            "/lib/modules",
-        );
+        .evidence_list("Built for", &module.other_kernels, "/lib/modules");
     Ok(vec![finding.fix(fix)])
 }
 
@@ -92,7 +88,10 @@ fn secure_boot(case: &Case) -> Outcome {
     let is_enforced = (host.module.secure_boot || host.module.demands_signatures)
         && !is_prebuilt
         && host.module.blacklist_path.is_none();
-    let Some(module) = host.module.installed.known().filter(|_| is_enforced || is_logged) else { return PASSED };
+    if !is_enforced && !is_logged {
+        return PASSED;
+    }
+    let Some(module) = host.module.installed.known() else { return PASSED };
     let guard = if host.module.secure_boot { "Secure Boot" } else { "kernel lockdown" };
     let (certainty, verb) =
         if is_logged { (Certainty::Certain, "refuses") } else { (Certainty::Likely, "probably refuses") };
@@ -113,7 +112,7 @@ fn secure_boot(case: &Case) -> Outcome {
         .certainty(certainty)
         .you_may_see("could not insert 'nvidia': Key was rejected by service")
         .evidence("Module", format!("{}, not loaded", module.path), "")
-        .evidence_of("Kernel log", is_logged.then_some("a module's signature was refused"), "");
+        .evidence_if(is_logged, "Kernel log", "a module's signature was refused", "");
     Ok(vec![finding.fix(fix)])
 }
 

@@ -159,17 +159,15 @@ fn stale(case: &Case) -> Outcome {
 fn uvm(case: &Case) -> Outcome {
     let machine = case.ordinary_machine()?;
     let (host, services) = (machine.host, &machine.host.services);
+    if machine.cuda.has_devices() {
+        return PASSED;
+    }
     // The module loads on first use, so its absence means nothing until CUDA has failed.
     let failure = case.facts.unmasked().unwrap_or(machine.cuda).count.gap().filter(|gap| gap.code().is_some());
     let has_gpus = case.devices.iter().any(|it| it.is_open_to_nvml() && !it.is_mig_parent());
-    let Some(failure) =
-        failure.filter(|_| has_gpus && !machine.cuda.has_devices() && case.devices.mask_of_survivors().is_none())
-    else {
-        return if machine.cuda.has_devices() {
-            PASSED
-        } else {
-            not_applicable("CUDA did not get as far as needing it")
-        };
+    let failure = match failure {
+        Some(failure) if has_gpus && case.devices.mask_of_survivors().is_none() => failure,
+        _ => return not_applicable("CUDA did not get as far as needing it"),
     };
     let lacks_node = matches!(services.uvm_node, Some(NodeAccess::Absent | NodeAccess::Confined));
     let (finding, fix) = match failure.code() {

@@ -1,3 +1,5 @@
+//! A GPU on the bus with no kernel module to drive it.
+
 use super::remedies;
 use crate::checks::view::Machine;
 use crate::checks::{

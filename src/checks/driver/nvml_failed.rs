@@ -1,3 +1,5 @@
+//! NVML loads, but does not start.
+
 use crate::checks::{
     AlsoJudges, AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity, Source, not_applicable,
 };

@@ -1,3 +1,5 @@
+//! The driver's libraries, in a folder that the loader does not search.
+
 use crate::checks::{
     AlsoJudges, AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Source, not_applicable,
     symptoms,
@@ -52,7 +54,7 @@ fn run(case: &Case) -> Outcome {
     let finding = Finding::error("the driver's libraries are here, but the loader does not look in their folder")
         .you_may_see("Found no NVIDIA driver on your system")
         .evidence("Found", &driver.path, "")
-        .evidence_of("Not tried", (!driver.may_be_loaded).then_some("another user can change that folder"), "");
+        .evidence_if(!driver.may_be_loaded, "Not tried", "another user can change that folder", "");
     Ok(vec![finding.fix(fix.tried(case.tried(&change)))])
 }
 

@@ -66,6 +66,11 @@ pub fn restore_library(host: &Host, running: Option<&DriverVersion>) -> Fix {
 /// The branch in Debian's non-free, unstable included, in December 2026.
 const NEWEST_IN_DEBIAN: u32 = 550;
 
+/// Whose packages hold the driver. A container's distribution says nothing of its host's.
+fn hosts_distribution(host: &Host) -> Option<Distribution> {
+    if host.container.is_some() { None } else { host.distribution }
+}
+
 pub fn install_driver(host: &Host) -> Fix {
     // Ubuntu's tool chooses by the card; elsewhere the usual package has dropped the older ones.
     let newest = host.nvidia_pci().filter_map(|gpu| Generation::of_device(gpu.device?)).max();
@@ -81,7 +86,7 @@ pub fn install_driver(host: &Host) -> Fix {
     }) {
         return switch_driver(host, last_branch, false);
     }
-    let command = match host.distribution.filter(|_| host.container.is_none()) {
+    let command = match hosts_distribution(host) {
         Some(Distribution::Ubuntu) => "sudo ubuntu-drivers install",
         Some(Distribution::Debian) => "sudo apt-get install \"linux-headers-$(uname -r)\" nvidia-driver",
         Some(Distribution::Arch) => "sudo pacman -S nvidia-open",
@@ -96,7 +101,7 @@ pub fn install_driver(host: &Host) -> Fix {
 /// Moves to another branch, or with `None` the newest, in the open or the proprietary flavour.
 pub fn switch_driver(host: &Host, branch: Option<u32>, open: bool) -> Fix {
     let suffix = if open { "-open" } else { "" };
-    let command = match (host.distribution.filter(|_| host.container.is_none()), branch) {
+    let command = match (hosts_distribution(host), branch) {
         (Some(Distribution::Ubuntu), Some(branch)) => {
             Some(format!("sudo apt-get install nvidia-driver-{branch}{suffix}"))
         }
@@ -118,11 +123,13 @@ pub fn switch_driver(host: &Host, branch: Option<u32>, open: bool) -> Fix {
 
 /// Has dpkg finish what it began, if it left any of the driver's packages half-installed.
 pub fn finish_installing(host: &Host) -> Option<Fix> {
+    if host.module.unfinished_packages.is_empty() {
+        return None;
+    }
     let fix = Fix::by_admin(
         "A reboot alone will not cure it. Finish the installation, mend any error that it prints, and then reboot:",
     );
-    (!host.module.unfinished_packages.is_empty())
-        .then(|| fix.run("sudo dpkg --configure -a; sudo apt-get install --fix-broken"))
+    Some(fix.run("sudo dpkg --configure -a; sudo apt-get install --fix-broken"))
 }
 
 pub fn install_headers(host: &Host) -> Option<&'static str> {

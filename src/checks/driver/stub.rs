@@ -1,6 +1,8 @@
+//! The toolkit's link-time stub, loaded in place of the driver.
+
 use crate::checks::{
     AlsoJudges, AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity, Source,
-    not_applicable,
+    beside, not_applicable,
 };
 use crate::cuda::errors::CUDA_STUB_LIBRARY;
 use crate::facts::{CUDA_LIBRARY, Change, Fact, Host, Library, NVML_LIBRARY};
@@ -22,11 +24,7 @@ pub const CHECK: Check = Check {
 };
 
 fn run(case: &Case) -> Outcome {
-    let of_targets = super::targets_own::stubs(case);
-    match of_this_process(case) {
-        Err(skip) if of_targets.is_empty() => Err(skip),
-        own => Ok([own.unwrap_or_default(), of_targets].concat()),
-    }
+    beside(of_this_process(case), super::targets_own::stubs(case))
 }
 
 fn of_this_process(case: &Case) -> Outcome {
@@ -60,11 +58,11 @@ fn of_this_process(case: &Case) -> Outcome {
     } else {
         return PASSED;
     };
-    let no_gpu = (!case.has_sign_of_gpu() && host.pci.known().is_some()).then_some("this machine has no NVIDIA GPU");
+    let has_no_gpu = !case.has_sign_of_gpu() && host.pci.known().is_some();
     let finding = finding
         .evidence_of("Stub", &path, "")
         .evidence_of("Driver", host.copies_of(soname).find(|file| !file.stub).map(|file| &file.path), "passed over")
-        .evidence_of("Besides", no_gpu, "PCI bus");
+        .evidence_if(has_no_gpu, "Besides", "this machine has no NVIDIA GPU", "PCI bus");
     Ok(vec![finding.fix(fix(case, host, soname))])
 }
 

@@ -43,9 +43,15 @@ pub fn stubs(case: &Case) -> Vec<Finding> {
     with_own_driver(case).filter(|(_, library)| library.winner.is_stub).map(finding).collect()
 }
 
+fn works_otherwise(case: &Case) -> bool {
+    case.facts.cuda.as_ref().is_some_and(|view| view.has_devices())
+}
+
 /// Those that were tried, and do not start where gpucheck's own does.
 pub fn refused(case: &Case) -> Vec<Finding> {
-    let works_otherwise = case.facts.cuda.as_ref().is_some_and(|view| view.has_devices());
+    if !works_otherwise(case) {
+        return Vec::new();
+    }
     let finding = |(target, library): (&Target, &LoadedLibrary)| {
         let error = case
             .facts
@@ -57,14 +63,14 @@ pub fn refused(case: &Case) -> Vec<Finding> {
             format!("{} loads a {CUDA_LIBRARY} of its own, which the running driver refuses", file_name(&target.path));
         Some(described(Finding::error(summary).evidence("Error", error, ""), library))
     };
-    with_own_driver(case)
-        .filter(|(_, library)| works_otherwise && !library.winner.is_stub)
-        .filter_map(finding)
-        .collect()
+    with_own_driver(case).filter(|(_, library)| !library.winner.is_stub).filter_map(finding).collect()
 }
 
 /// Those that were not loaded, and are judged by the version in their file's name alone.
 pub fn untried(case: &Case) -> Vec<Finding> {
+    if !works_otherwise(case) {
+        return Vec::new();
+    }
     let running = case.facts.driver_version();
     let finding = |(target, library): (&Target, &LoadedLibrary)| {
         let (name, copy) = (file_name(&target.path), &library.winner);
@@ -92,6 +98,5 @@ pub fn untried(case: &Case) -> Vec<Finding> {
             }
         }
     };
-    let works_otherwise = case.facts.cuda.as_ref().is_some_and(|view| view.has_devices());
-    with_own_driver(case).filter(|_| works_otherwise).filter_map(finding).collect()
+    with_own_driver(case).filter_map(finding).collect()
 }

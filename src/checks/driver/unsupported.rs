@@ -107,9 +107,12 @@ fn conflict(case: &Case, suits: impl Fn(Generation) -> bool) -> Option<Fix> {
     let of = |device: &Device| generation(device).or_else(|| Generation::of_capability(device.capability()?));
     let others: Vec<&Device> =
         case.devices.iter().filter(|it| it.instance.is_none() && of(it).is_some_and(|it| !suits(it))).collect();
+    if others.is_empty() {
+        return None;
+    }
     let advice =
         format!("No driver runs both this card and {}. Move one of them to another machine.", naming::gpus(&others));
-    (!others.is_empty()).then(|| Fix::by_admin(advice))
+    Some(Fix::by_admin(advice))
 }
 
 #[derive(PartialEq)]
@@ -131,11 +134,15 @@ fn dropped(case: &Case) -> Outcome {
     let needs = |device: &Device| {
         let logged =
             events(host, device).find_map(|it| if let Event::NeedsLegacyDriver(last) = it { Some(last) } else { None });
-        let by_table = generation(device).zip(version.map(DriverVersion::branch)).and_then(|(generation, branch)| {
-            let too_old = (branch < generation.first_branch()).then(|| Branch::AtLeast(generation.first_branch()));
-            generation.last_branch().filter(|&last| branch > last).map(Branch::AtMost).or(too_old)
-        });
-        logged.map(Branch::AtMost).or(by_table)
+        if let Some(last) = logged {
+            return Some(Branch::AtMost(last));
+        }
+        let (generation, branch) = (generation(device)?, version?.branch());
+        match generation.last_branch() {
+            Some(last) if branch > last => Some(Branch::AtMost(last)),
+            _ if branch < generation.first_branch() => Some(Branch::AtLeast(generation.first_branch())),
+            _ => None,
+        }
     };
     let driver = version.map_or_else(|| "the driver".to_owned(), |version| format!("driver {version}"));
     let finding = |(branch, devices): (Option<Branch>, Vec<&Device>)| {
@@ -157,9 +164,10 @@ fn dropped(case: &Case) -> Outcome {
 fn flavour(case: &Case) -> Outcome {
     let (host, stranded) = stranded(case)?;
     let branch = version(case, host).map(DriverVersion::branch);
-    let is_open = (host.module.is_open)
-        .or_else(|| host.module.installed.known()?.is_open)
-        .or(branch.is_some_and(|branch| branch >= FIRST_OPEN_ONLY_BRANCH).then_some(true));
+    let mut is_open = host.module.is_open.or_else(|| host.module.installed.known()?.is_open);
+    if is_open.is_none() && branch.is_some_and(|branch| branch >= FIRST_OPEN_ONLY_BRANCH) {
+        is_open = Some(true);
+    }
     let needs_open = |device: &Device| {
         let logged = events(host, device).find_map(|event| match event {
             Event::NeedsOpenModule => Some(true),
@@ -170,7 +178,7 @@ fn flavour(case: &Case) -> Outcome {
             let is_open = is_open?;
             let is_grace = device.on_bus?.device.is_some_and(is_grace_hopper);
             let works = generation(device)?.works_with_module(is_open) && (is_open || !is_grace);
-            (!works).then_some(!is_open)
+            if works { None } else { Some(!is_open) }
         })
     };
     let finding = |(needs_open, devices): (Option<bool>, Vec<&Device>)| {

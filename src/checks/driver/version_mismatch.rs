@@ -1,12 +1,14 @@
-use super::remedies;
+//! A driver library of another version than the kernel module.
+
+use super::{remedies, targets_own, wrong_library};
 use crate::checks::{
-    AlsoJudges, AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Source, not_checked,
+    AlsoJudges, AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Source, beside,
+    not_checked,
 };
 use crate::cuda::DriverVersion;
 use crate::cuda::errors::{CUDA_COMPAT_NOT_SUPPORTED, CUDA_DRIVER_MISMATCH, NVML_VERSION_MISMATCH};
 use crate::facts::{Change, Host};
 use crate::question::Topic;
-use crate::text::shell::assignment;
 
 pub const CHECK: Check = Check {
     topic: Topic::Driver,
@@ -23,11 +25,7 @@ pub const CHECK: Check = Check {
 };
 
 fn run(case: &Case) -> Outcome {
-    let of_targets = [super::targets_own::refused(case), super::targets_own::untried(case)].concat();
-    match of_this_process(case) {
-        Err(skip) if of_targets.is_empty() => Err(skip),
-        own => Ok([own.unwrap_or_default(), of_targets].concat()),
-    }
+    beside(of_this_process(case), [targets_own::refused(case), targets_own::untried(case)].concat())
 }
 
 fn of_this_process(case: &Case) -> Outcome {
@@ -90,9 +88,7 @@ fn fix(
     nvml_works: bool,
 ) -> Fix {
     if let Some(path) = host.path_to_matching_driver() {
-        return Fix::by_user("No reboot is needed. Put the matching library first:")
-            .run(assignment("LD_LIBRARY_PATH", Some(&path)))
-            .tried(case.tried(&Change::LibraryPath(path.into())));
+        return wrong_library::put_first(case, "No reboot is needed. Put the matching library first:", path);
     }
     if let Some(fix) = remedies::finish_installing(host) {
         return fix;

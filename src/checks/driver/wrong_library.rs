@@ -37,7 +37,7 @@ pub const WSL: Check = Check {
     detector: Detector::Facts(wsl),
 };
 
-fn put_first(case: &Case, advice: &str, path: String) -> Fix {
+pub(super) fn put_first(case: &Case, advice: &str, path: String) -> Fix {
     Fix::by_user(advice)
         .run(assignment("LD_LIBRARY_PATH", Some(&path)))
         .tried(case.tried(&Change::LibraryPath(path.into())))
@@ -89,7 +89,7 @@ fn linux_copy<'a>(host: &'a Host, soname: &'a str) -> Option<&'a DriverFile> {
 fn wsl(case: &Case) -> Outcome {
     let machine = case.machine()?;
     let host = machine.host;
-    let Some(folder) = host.wsl_library_path.as_ref().filter(|_| host.platform == Platform::Wsl) else {
+    let (Platform::Wsl, Some(folder)) = (host.platform, &host.wsl_library_path) else {
         return not_applicable("there is no library of WSL's to hide");
     };
     let (finding, file) = match (linux_copy(host, CUDA_LIBRARY), linux_copy(host, "libcuda.so")) {

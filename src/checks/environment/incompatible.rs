@@ -62,8 +62,7 @@ fn needs_of<'a>(environment: &'a Environment, shared: &Installed) -> Vec<Need<'a
         let is_for_numpy_1 = shared.name == "numpy"
             && judged.is_framework()
             && numpy::built_for_1(environment).iter().any(|it| std::ptr::eq(*it, judged));
-        let compiled = is_for_numpy_1.then(numpy_1);
-        Some((judged, compiled.or_else(|| declared.next())?))
+        Some((judged, if is_for_numpy_1 { numpy_1() } else { declared.next()? }))
     };
     environment.builds.iter().filter(is_chosen).filter_map(need).collect()
 }
@@ -94,7 +93,9 @@ fn conflict(environment: &Environment, shared: &Installed) -> Option<Finding> {
     let (stays, leaves) = if harmed.0.is(Framework::Torch) { (harmed.0, other.0) } else { (other.0, harmed.0) };
     let commands = Commands(environment.target.python.as_ref());
     let mut names: Vec<String> = leaves.parts().map(|part| part.name.to_string()).collect();
-    names.extend(leaves.is(Framework::Jax).then(|| "jaxlib".to_owned()));
+    if leaves.is(Framework::Jax) {
+        names.push("jaxlib".to_owned());
+    }
     let mut restored = vec![stays.installed()?.pinned()];
     if stays.build.numpy_1_use.is_some() {
         let numpy_1 = numpy_1();

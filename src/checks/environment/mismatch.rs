@@ -7,6 +7,7 @@ use crate::checks::libraries::{WHETHER_REACHED, in_doubt, supply};
 use crate::checks::view::Judged;
 use crate::checks::{
     AlsoJudges, AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source,
+    beside,
 };
 use crate::cuda::{Release, libraries};
 use crate::facts::{Backend, Breakage, Framework, Impact, Lack};
@@ -25,7 +26,7 @@ pub const CHECK: Check = Check {
     also_judges: &[AlsoJudges::AnyTarget],
     notes: Notes::Listed,
     as_cause: AsCause::USUAL,
-    detector: Detector::Facts(|case| together::beside(run(case), together::companions(case))),
+    detector: Detector::Facts(|case| beside(run(case), together::companions(case))),
 };
 
 pub(super) struct Mismatch<'a> {
@@ -67,7 +68,8 @@ pub(super) fn all<'a>(environment: &'a Environment) -> Vec<Mismatch<'a>> {
             && other_pin(package, framework).is_none()
             && package.build.links_torch
             && !package.is_torch_companion();
-        let lacks_of_cuda = toolkit_lacks(package).filter(|_| is_of_cuda_alone && package.is_linked()).collect();
+        let lacks_of_cuda =
+            if is_of_cuda_alone && package.is_linked() { toolkit_lacks(package).collect() } else { Vec::new() };
         Some(Mismatch { package, framework, lacks_of_cuda, finding })
     };
     environment.builds.iter().filter(|judged| !judged.is_framework()).filter_map(of_package).collect()
@@ -95,9 +97,12 @@ fn of_breakage(is_certain: bool, summary: String) -> Finding {
 
 /// The torch that it pins, if that is of another series. Patch releases keep their binary interface.
 fn other_pin<'a>(package: &Judged<'a>, torch: &Judged) -> Option<&'a str> {
-    let pin = package.build.pinned_torch.as_deref().filter(|_| torch.is(Framework::Torch))?;
+    if !torch.is(Framework::Torch) {
+        return None;
+    }
+    let pin = package.build.pinned_torch.as_deref()?;
     let (wanted, installed) = (Release::leading(pin)?, Release::leading(torch.version()?)?);
-    ((wanted.0, wanted.1) != (installed.0, installed.1)).then_some(pin)
+    if (wanted.0, wanted.1) == (installed.0, installed.1) { None } else { Some(pin) }
 }
 
 fn unlinked(package: &Judged, framework: &Judged, breakage: &Breakage) -> Finding {
@@ -121,10 +126,8 @@ fn unlinked(package: &Judged, framework: &Judged, breakage: &Breakage) -> Findin
         return finding.you_may_see(symptom).evidence("It lacks", &breakage.soname, "");
     };
     let more = if *others > 0 { format!(" and {others} more") } else { String::new() };
-    let abi = breakage.is_of_string_abi.then(|| {
-        let is_old = framework_parts::uses_old_string(symbol) != Some(false);
-        format!("it has _GLIBCXX_USE_CXX11_ABI={}, and torch has {}", u8::from(!is_old), u8::from(is_old))
-    });
+    let is_old = framework_parts::uses_old_string(symbol) != Some(false);
+    let abi = format!("it has _GLIBCXX_USE_CXX11_ABI={}, and torch has {}", u8::from(!is_old), u8::from(is_old));
     // It hides the loader's error, and fails later.
     let symptom = match package.build.name.as_str() {
         "torchvision" => "operator torchvision::nms does not exist".to_owned(),
@@ -133,7 +136,7 @@ fn unlinked(package: &Judged, framework: &Judged, breakage: &Breakage) -> Findin
     finding
         .you_may_see(symptom)
         .evidence("It lacks", format!("{}{more}", framework_parts::readable(symbol)), "")
-        .evidence_of("C++ ABI", abi, "")
+        .evidence_if(breakage.is_of_string_abi, "C++ ABI", abi, "")
 }
 
 /// A published wheel has the ABI of the published torch that it is for, so there the release is to blame.
@@ -196,7 +199,10 @@ fn other_cuda(package: &Judged, torch: &Judged) -> Option<Finding> {
 /// Where the symbols could not be looked up, a pin is the best evidence.
 fn other_torch(package: &Judged, torch: &Judged) -> Option<Finding> {
     let is_bound = package.is_torch_companion() || (package.build.links_torch && !package.is_linked());
-    let pin = other_pin(package, torch).filter(|_| is_bound)?;
+    if !is_bound {
+        return None;
+    }
+    let pin = other_pin(package, torch)?;
     let summary = format!("{} was built for torch {pin}, not {}", package.name(), torch.version()?);
     let symptom = if package.build.name == "torchvision" {
         "operator torchvision::nms does not exist"

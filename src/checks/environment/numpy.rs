@@ -1,11 +1,12 @@
+//! Packages that do not work with the installed NumPy.
+
 use super::{Environment, plan, with_requirements};
 use crate::checks::builds::together;
 use crate::checks::view::Judged;
-use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
+use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source, beside};
 use crate::cuda::Release;
 use crate::facts::{Framework, Installed, NumpyUse, Requirement};
 use crate::question::Topic;
-use crate::text::english;
 
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
@@ -18,7 +19,7 @@ pub const CHECK: Check = Check {
     also_judges: &[],
     notes: Notes::Listed,
     as_cause: AsCause::USUAL,
-    detector: Detector::Facts(|case| together::beside(run(case), together::numpy(case))),
+    detector: Detector::Facts(|case| beside(run(case), together::numpy(case))),
 };
 
 /// Worst first.
@@ -38,9 +39,12 @@ pub(super) fn needing_2<'a>(environment: &'a Environment) -> Vec<&'a Judged<'a>>
 
 /// Numba refuses, as it is imported, any NumPy that is newer than it declares (numba/__init__.py).
 pub(super) fn refusing<'a>(environment: &Environment<'a>) -> Option<(&'a Installed, &'a Requirement)> {
+    if !environment.builds.iter().any(|it| it.build.name == "numba-cuda") {
+        return None;
+    }
     let (numba, numpy) = environment.target.package("numba").zip(environment.target.package("numpy"))?;
-    let need = numba.requirement_on("numpy").filter(|need| !need.admits(&numpy.version))?;
-    environment.builds.iter().any(|it| it.build.name == "numba-cuda").then_some((numba, need))
+    let need = numba.requirement_on("numpy")?;
+    if need.admits(&numpy.version) { None } else { Some((numba, need)) }
 }
 
 fn run(case: &Case) -> Outcome {
@@ -69,7 +73,7 @@ fn run(case: &Case) -> Outcome {
         let by_hand = || Fix::by_user(format!("Install NumPy {}.", if has_1 { 2 } else { 1 }));
         let finding = finding
             .about(lead)
-            .evidence_of("Likewise", (!others.is_empty()).then(|| english::list(others.iter().map(|it| it.name()))), "")
+            .evidence_list("Likewise", others.iter().map(|it| it.name()), "")
             .fix(plan::of(case, environment).fix().unwrap_or_else(by_hand));
         Some(Finding { other_builds: others.iter().map(|it| it.build.path.to_string()).collect(), ..finding })
     };

@@ -67,6 +67,31 @@ pub fn of<'a>(case: &Case, environment: &'a Environment) -> Plan<'a> {
     plan
 }
 
+/// The specifier that should bring an add-on to a release for `framework`. `tabled` is the release that the table gives.
+fn specifier_for(
+    add_on: &Installed,
+    framework: Release,
+    tabled: Option<&str>,
+    need: Option<&Requirement>,
+) -> Option<String> {
+    if let Some(version) = tabled
+        && add_on.version != version
+    {
+        return Some(format!("=={version}"));
+    }
+    // Its lowest framework is the one that it was built on, or older.
+    if let Some(lowest) = need.and_then(Requirement::lowest) {
+        return Some(format!("{}{}", if lowest > framework { "<" } else { ">" }, add_on.version));
+    }
+    // Some add-ons declare nothing, and are numbered as their framework is.
+    let own = Release::leading(&add_on.version)?;
+    let is_named_after_it = add_on.name.contains("torch") || add_on.name.contains("tensorflow");
+    if is_named_after_it && own.0 == framework.0 && own.1 != framework.1 {
+        return Some(format!("=={}.{}.*", framework.0, framework.1));
+    }
+    None
+}
+
 impl<'a> Plan<'a> {
     pub fn fix_for(&self, package: &Judged) -> Option<Fix> {
         if let Some((_, framework)) = self.waiting.iter().find(|(path, _)| **path == package.build.path) {
@@ -74,7 +99,7 @@ impl<'a> Plan<'a> {
                 "First apply the fix for {framework}, which decides what suits. Then check again."
             )));
         }
-        self.fix().filter(|_| self.cured.contains(&&package.build.path))
+        if self.cured.contains(&&package.build.path) { self.fix() } else { None }
     }
 
     pub fn fix(&self) -> Option<Fix> {
@@ -115,7 +140,7 @@ impl<'a> Plan<'a> {
             }
             if name == "torch" {
                 self.moves_torch = true;
-                self.torch = need.requirement.lowest().filter(|_| need.requirement.has_upper_bound());
+                self.torch = if need.requirement.has_upper_bound() { need.requirement.lowest() } else { None };
             }
             // Two variants of a package own the same files.
             let rivals = self
@@ -186,29 +211,18 @@ impl<'a> Plan<'a> {
                 Match::Unknown => None,
             };
             let need = framework.build.distribution.as_ref().and_then(|framework| installed.requirement_on(framework));
-            // Its lowest framework is the one that it was built on, or older.
-            let by_need = need
-                .and_then(Requirement::lowest)
-                .map(|lowest| format!("{}{}", if lowest > release { "<" } else { ">" }, installed.version));
-            // Some add-ons declare nothing, and are numbered as their framework is.
-            let own = Release::leading(&installed.version).filter(|own| {
-                own.0 == release.0 && own.1 != release.1 && (name.contains("torch") || name.contains("tensorflow"))
-            });
-            let by_number = own.map(|_| format!("=={}.{}.*", release.0, release.1));
-            let by_table = version
-                .as_ref()
-                .filter(|version| installed.version != version.as_str())
-                .map(|version| format!("=={version}"));
             // With nothing to go by, the resolver would only pick another release that fails.
-            let Some(wanted) = by_table.or(by_need).or(by_number) else { continue };
+            let Some(wanted) = specifier_for(installed, release, version.as_deref(), need) else { continue };
             self.cured.push(&package.build.path);
             self.requirements.extend(framework.installed().map(Installed::pinned));
             self.requirements.push(format!("{name}{wanted}"));
 
-            let unmet =
-                need.filter(|it| version.is_none() && framework.version().is_some_and(|version| !it.admits(version)));
-            self.otherwise
-                .extend(unmet.map(|need| format!("{} needs an environment with {}", package.name(), need.text())));
+            if let Some(need) = need
+                && version.is_none()
+                && framework.version().is_some_and(|version| !need.admits(version))
+            {
+                self.otherwise.push(format!("{} needs an environment with {}", package.name(), need.text()));
+            }
             self.wheels_only.push(name.to_owned());
             matched.push(name);
             kept.push(framework.name());
@@ -242,8 +256,8 @@ impl<'a> Plan<'a> {
                         && other.requirement_on(&it.name).is_some_and(|need| !need.admits(&series.to_string()))
                 })
             });
-        match advice::torch_of_series(case, torch, series).filter(|_| is_free && torch.build.is_published_wheel) {
-            Some(last_patch) => {
+        match advice::torch_of_series(case, torch, series) {
+            Some(last_patch) if is_free && torch.build.is_published_wheel => {
                 let newest = package.breakages().find_map(|it| it.newest_torch.as_deref());
                 let release = match newest.and_then(Release::leading) {
                     Some(own) if (own.0, own.1) == (series.0, series.1) => own,
@@ -253,7 +267,7 @@ impl<'a> Plan<'a> {
                 self.requirements.extend([format!("torch=={release}"), format!("{name}=={version}")]);
                 (self.torch, self.moves_torch) = (Some(release), true);
             }
-            None => {
+            _ => {
                 self.steps.push(format!(
                     "remove {name}, which has no release for {} and needs an environment with torch {}.{}",
                     torch.name(),
@@ -309,8 +323,10 @@ impl<'a> Plan<'a> {
             self.requirements
                 .extend(for_1.iter().filter_map(|it| it.installed()).map(|it| format!("{}>{}", it.name, it.version)));
         } else if !for_1.is_empty() || (has_old_torch && !self.requirements.is_empty()) {
+            if !for_1.is_empty() {
+                self.steps.push("go back to NumPy 1".to_owned());
+            }
             // Whatever else is installed would otherwise bring NumPy 2 along.
-            self.steps.extend((!for_1.is_empty()).then(|| "go back to NumPy 1".to_owned()));
             self.requirements.push("numpy<2".to_owned());
             let needing_2 = self.target.installed.iter().filter(|it| {
                 it.requirement_on("numpy").is_some_and(|need| need.lowest() > Release::leading(LAST_NUMPY_1))

@@ -135,7 +135,7 @@ fn run(case: &Case) -> Outcome {
             };
             let fix = plan
                 .fix_for(first.package)
-                .or_else(|| plan.fix().filter(|_| first.is_serious()))
+                .or_else(|| if first.is_serious() { plan.fix() } else { None })
                 .unwrap_or_else(restore);
             let likewise = others
                 .iter()

@@ -1,3 +1,5 @@
+//! Confidential computing, which slows copies.
+
 use crate::checks::{
     AlsoJudges, AsCause, Case, Check, Detector, Finding, Notes, Outcome, PASSED, Severity, Source, not_applicable,
     not_checked,

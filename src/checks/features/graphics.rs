@@ -1,3 +1,5 @@
+//! Whether EGL or Vulkan offers an NVIDIA GPU.
+
 use super::required::undecided;
 use crate::checks::driver::remedies;
 use crate::checks::{
@@ -102,13 +104,14 @@ fn obstacle(case: &Case, host: &Host, parts: &Parts, api: &GraphicsApi) -> (Stri
     }
     if let Some(gap) = api.gpus.gap() {
         let has_apt = matches!(host.distribution, Some(Distribution::Ubuntu | Distribution::Debian));
-        let fix =
-            Fix::by_user(format!("Install the distribution's {}{}", parts.neutral, if has_apt { ":" } else { "." }));
+        let advice = format!("Install the distribution's {}", parts.neutral);
+        let fix = if has_apt {
+            Fix::by_user(format!("{advice}:")).run(format!("sudo apt-get install {}", parts.debian_package))
+        } else {
+            Fix::by_user(format!("{advice}."))
+        };
         let state = if *gap == Gap::Absent { "is missing".to_owned() } else { format!("cannot be loaded: {gap}") };
-        return (
-            format!("{} {state}", parts.neutral),
-            fix.run_all(has_apt.then(|| format!("sudo apt-get install {}", parts.debian_package))),
-        );
+        return (format!("{} {state}", parts.neutral), fix);
     }
     if api.icd_path.is_none() {
         let file = format!("\"$HOME/nvidia-{}.json\"", parts.name.to_lowercase());

@@ -1,3 +1,5 @@
+//! Who may read the GPU's performance counters.
+
 use super::required::undecided;
 use crate::checks::driver::remedies;
 use crate::checks::view::Device;

@@ -65,50 +65,53 @@ fn run(case: &Case) -> Outcome {
         Feature::GpuMetrics => metrics(case, host),
         Feature::PeerAccess => peer_access(case),
         Feature::ManagedMemory => by_attribute(case, feature, |it| &it.has_managed_memory),
-        Feature::HostMapping => by_attribute(case, feature, |it| &it.can_map_host_memory).or_else(|| {
-            let is_refused = |it: &&Device| {
-                case.devices
-                    .smoke_run(it)
-                    .and_then(|run| run.failure.as_ref())
-                    .is_some_and(SmokeFailure::is_mapping_refused)
-            };
-            let refused: Vec<&Device> = case.devices.visible().filter(is_refused).collect();
-            (!refused.is_empty())
-                .then(|| lacking(feature, &refused, "the smoke test could not map any", other_hardware(&refused)))
-        }),
+        Feature::HostMapping => {
+            by_attribute(case, feature, |it| &it.can_map_host_memory).or_else(|| mapping_refused(case))
+        }
     };
     Ok(features.into_iter().filter_map(judge).collect())
+}
+
+fn mapping_refused(case: &Case) -> Option<Finding> {
+    let is_refused = |it: &&Device| {
+        let failure = case.devices.smoke_run(it).and_then(|run| run.failure.as_ref());
+        failure.is_some_and(SmokeFailure::is_mapping_refused)
+    };
+    let refused: Vec<&Device> = case.devices.visible().filter(is_refused).collect();
+    if refused.is_empty() {
+        return None;
+    }
+    Some(lacking(Feature::HostMapping, &refused, "the smoke test could not map any", other_hardware(&refused)))
 }
 
 fn by_attribute(case: &Case, feature: Feature, attribute: fn(&CudaDevice) -> &Fact<bool>) -> Option<Finding> {
     let answer = |device: &Device| attribute(device.in_cuda?).get();
     let without: Vec<&Device> = case.devices.visible().filter(|it| answer(it) == Some(false)).collect();
-    if without.is_empty() {
-        return case
-            .devices
-            .visible()
-            .any(|it| answer(it).is_none())
-            .then(|| undecided(feature, "the driver did not say"));
+    if !without.is_empty() {
+        Some(lacking(feature, &without, "the driver says so", other_hardware(&without)))
+    } else if case.devices.visible().any(|it| answer(it).is_none()) {
+        Some(undecided(feature, "the driver did not say"))
+    } else {
+        None
     }
-    Some(lacking(feature, &without, "the driver says so", other_hardware(&without)))
 }
 
 fn metrics(case: &Case, host: &Host) -> Option<Finding> {
-    let such = |is_it: fn(&Device) -> bool| {
-        Some(case.devices.visible().filter(|it| is_it(it)).collect::<Vec<_>>()).filter(|it| !it.is_empty())
-    };
-    let of_hardware = (such(|it| it.is_virtual() && !has_metrics(it))
-        .zip(Some("this vGPU profile does not offer them")))
-    .or_else(|| {
-        such(|it| it.capability().is_some_and(|it| it < FIRST_WITH_METRICS)).zip(Some("they need Turing or newer"))
-    });
-    match (of_hardware, counters(host)) {
-        (Some((devices, why)), _) => Some(lacking(Feature::GpuMetrics, &devices, why, other_hardware(&devices))),
-        (_, Counters::Open) => None,
-        (_, Counters::Closed(fix)) => {
-            Some(lacking(Feature::GpuMetrics, &such(|_| true)?, "only administrators may read the counters", fix))
+    let visible: Vec<&Device> = case.devices.visible().collect();
+    let such = |is_it: fn(&Device) -> bool| Vec::from_iter(visible.iter().copied().filter(|it| is_it(it)));
+    let guests = such(|it| it.is_virtual() && !has_metrics(it));
+    let too_old = such(|it| it.capability().is_some_and(|it| it < FIRST_WITH_METRICS));
+    for (devices, why) in [(guests, "this vGPU profile does not offer them"), (too_old, "they need Turing or newer")] {
+        if !devices.is_empty() {
+            return Some(lacking(Feature::GpuMetrics, &devices, why, other_hardware(&devices)));
         }
-        (_, Counters::Unknown(why)) => Some(undecided(Feature::GpuMetrics, &why)),
+    }
+    match counters(host) {
+        Counters::Open => None,
+        Counters::Closed(fix) => {
+            Some(lacking(Feature::GpuMetrics, &visible, "only administrators may read the counters", fix))
+        }
+        Counters::Unknown(why) => Some(undecided(Feature::GpuMetrics, &why)),
     }
 }
 
@@ -126,10 +129,13 @@ fn peer_access(case: &Case) -> Option<Finding> {
         claims.iter().filter(|(low, high)| [Some(*low), Some(*high)].contains(&device.ordinal())).count()
     };
     let apart: Vec<&Device> = visible.iter().copied().filter(|it| partners(it) + 1 < visible.len()).collect();
+    if apart.is_empty() {
+        return None;
+    }
     let all_pairs = visible.len() * (visible.len() - 1) / 2;
     let why = format!("the driver allows it for {} of {}", claims.len(), english::count(all_pairs, "pair"));
     let fix = Fix::by_user(
         "Choose GPUs that `nvidia-smi topo -p2p r` marks OK. GeForce cards, MIG and most virtual machines have none.",
     );
-    (!apart.is_empty()).then(|| lacking(Feature::PeerAccess, &apart, &why, fix))
+    Some(lacking(Feature::PeerAccess, &apart, &why, fix))
 }

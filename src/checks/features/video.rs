@@ -1,3 +1,5 @@
+//! Whether NVENC and NVDEC can be used.
+
 use super::required::undecided;
 use crate::checks::driver::remedies;
 use crate::checks::view::{Device, naming};
@@ -79,7 +81,7 @@ fn lacking_library(case: &Case, video: &Video) -> Option<Finding> {
     let finding = Finding::new(Severity::Note, "the driver's video libraries cannot be loaded")
         .you_may_see(format!("Cannot load {}", lacking[0].0))
         .evidence("Missing", english::list(lacking.iter().map(|(name, _)| name)), "")
-        .evidence_of("The loader", (**gap != Gap::Absent).then_some(gap), "");
+        .evidence_if(**gap != Gap::Absent, "The loader", gap, "");
     Some(finding.fix(fix))
 }
 

@@ -1,3 +1,5 @@
+//! Virtual GPUs: what their profile lacks, and their licence.
+
 use crate::checks::view::{Device, naming};
 use crate::checks::{
     AlsoJudges, AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, InPaste, Notes, Outcome, Severity,
@@ -81,15 +83,17 @@ fn lacks(device: &Device) -> Vec<String> {
         ]
     });
     let readings: Vec<&str> = readings.filter(|(_, gap)| is_absent(*gap)).map(|(name, _)| name).collect();
-    let lacks_managed = device.in_cuda.is_some_and(|it| it.has_managed_memory.get() == Some(false));
-    [
-        (!readings.is_empty()).then(|| format!("{}, which nvidia-smi shows as N/A", english::list(&readings))),
-        (!has_metrics(device)).then(|| "GPU metrics, such as Nsight Systems' --gpu-metrics-device".to_owned()),
-        lacks_managed.then(|| "managed memory (cudaMallocManaged)".to_owned()),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let mut lacks = Vec::new();
+    if !readings.is_empty() {
+        lacks.push(format!("{}, which nvidia-smi shows as N/A", english::list(&readings)));
+    }
+    if !has_metrics(device) {
+        lacks.push("GPU metrics, such as Nsight Systems' --gpu-metrics-device".to_owned());
+    }
+    if device.in_cuda.is_some_and(|it| it.has_managed_memory.get() == Some(false)) {
+        lacks.push("managed memory (cudaMallocManaged)".to_owned());
+    }
+    lacks
 }
 
 fn has_computed(case: &Case, device: &Device) -> bool {
@@ -131,8 +135,8 @@ fn guest(case: &Case) -> Outcome {
             .gist(agree(&devices, "it is a virtual GPU", "they are virtual GPUs"))
             .on(&devices)
             .evidence_of("Profile", name.map(without_brand), "")
-            .evidence_of("Works", computes.then_some("computing, as the smoke test showed"), "")
-            .fix((!lacks.is_empty()).then_some(fix))
+            .evidence_if(computes, "Works", "computing, as the smoke test showed", "")
+            .fix(if lacks.is_empty() { None } else { Some(fix) })
             .evidence_of("Lacks", lacks, "")
     };
     Ok(grouped(guests(case)?, |device| (device.name(), lacks(device))).into_iter().map(finding).collect())
@@ -183,7 +187,9 @@ fn unlicensed(case: &Case) -> Outcome {
 }
 
 fn guest_in_paste(pasted: &Pasted) -> Option<InPaste> {
+    if pasted.gpu_names.is_empty() {
+        return None;
+    }
     let is_virtual = pasted.gpu_names.iter().any(|name| is_vgpu_profile(name));
-    (!pasted.gpu_names.is_empty())
-        .then(|| InPaste::confirmed_if(is_virtual, "the GPU is virtual, and lacks some features"))
+    Some(InPaste::confirmed_if(is_virtual, "the GPU is virtual, and lacks some features"))
 }

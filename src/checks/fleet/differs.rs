@@ -35,13 +35,17 @@ fn link_width(node: &Node) -> Option<String> {
 }
 
 fn links(node: &Node) -> Option<String> {
-    let links = node.network.links.as_ref().filter(|_| !node.has_finding(CheckId::NvlinkDown))?;
-    Some(format!("pairs joined by {links}"))
+    if node.has_finding(CheckId::NvlinkDown) {
+        return None;
+    }
+    Some(format!("pairs joined by {}", node.network.links.as_ref()?))
 }
 
 fn active_ports(node: &Node) -> Option<String> {
-    let ports = node.network.active_ports.as_ref().filter(|_| !node.has_finding(CheckId::RdmaPortDown))?;
-    Some(format!("RDMA ports {ports}"))
+    if node.has_finding(CheckId::RdmaPortDown) {
+        return None;
+    }
+    Some(format!("RDMA ports {}", node.network.active_ports.as_ref()?))
 }
 
 fn nccl_interface(node: &Node) -> Option<String> {
@@ -61,12 +65,8 @@ fn odd_nodes<'a>(nodes: &[&'a Node]) -> Vec<OddNodes<'a>> {
         let mut by_model: BTreeMap<_, BTreeMap<String, Vec<&str>>> = BTreeMap::new();
         for node in nodes {
             let Some((model, value)) = node.profile.model.as_deref().zip(describe(node)) else { continue };
-            by_model
-                .entry((model, depends_on_count.then_some(node.profile.gpus)))
-                .or_default()
-                .entry(value)
-                .or_default()
-                .push(&node.name);
+            let count = if depends_on_count { Some(node.profile.gpus) } else { None };
+            by_model.entry((model, count)).or_default().entry(value).or_default().push(&node.name);
         }
         for ((model, _), values) in by_model {
             let total: usize = values.values().map(Vec::len).sum();

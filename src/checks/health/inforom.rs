@@ -1,3 +1,5 @@
+//! An InfoROM that fails its checksum.
+
 use super::per_gpu;
 use crate::checks::view::{Device, naming};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};

@@ -1,3 +1,5 @@
+//! GPUs that have fallen off the PCI bus.
+
 use crate::checks::driver::remedies;
 use crate::checks::view::{Device, naming};
 use crate::checks::{
@@ -60,9 +62,11 @@ fn logged_loss(host: &Host, device: &Device) -> Option<&'static str> {
 
 /// A device that is gone from the bus altogether. vfio-pci drives other things too, so it counts only where no GPU is left.
 fn vanished(case: &Case, host: &Host) -> Option<Finding> {
+    if !case.devices.all.is_empty() {
+        return None;
+    }
     let is_listed = |address| host.pci.known().is_none_or(|all| all.iter().any(|it| it.address == address));
-    let (address, words) =
-        losses(host).find(|(address, _)| !is_listed(*address)).filter(|_| case.devices.all.is_empty())?;
+    let (address, words) = losses(host).find(|(address, _)| !is_listed(*address))?;
     let finding = Finding::error(format!("the device at {address}, probably the GPU, has left the bus"))
         .certainty(Certainty::Likely)
         .evidence("Kernel log", words, "");
@@ -115,11 +119,7 @@ fn finding(host: &Host, severity: Severity, lost: &[&Device]) -> Finding {
     let finding = finding
         .locating(lost)
         .evidence_of("NVML", lost.iter().find_map(|it| it.in_nvml?.reachable.gap()), "")
-        .evidence_of(
-            "PCI",
-            lost.iter().any(|it| is_silent(it)).then_some("its configuration space reads as all ones"),
-            "",
-        )
+        .evidence_if(lost.iter().any(|it| is_silent(it)), "PCI", "its configuration space reads as all ones", "")
         .evidence_of("Kernel log", lost.iter().find_map(|it| logged_loss(host, it)), "");
     finding.on(lost)
 }

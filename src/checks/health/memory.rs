@@ -9,13 +9,25 @@ use crate::facts::Condition;
 use crate::question::Topic;
 use crate::text::english::agree;
 
-pub const REMAP_FAILED: Check = Check {
+/// What the checks below have in common.
+const OF_MEMORY: Check = Check {
     topic: Topic::Health,
+    cause: "",
+    found_when: "",
+    advice: "",
+    examines: &[Source::Nvml],
+    restated_by: &[],
+    may_cause: &[],
+    also_judges: &[],
+    notes: Notes::Listed,
+    as_cause: AsCause::USUAL,
+    detector: Detector::Message,
+};
+
+pub const REMAP_FAILED: Check = Check {
     cause: "The GPU has bad memory that it could not take out of use.",
     found_when: "Error: the GPU could not take a bad row of memory out of use",
     advice: "Take the GPU out of service and have it replaced.",
-    examines: &[Source::Nvml],
-    restated_by: &[],
     may_cause: &[
         CheckId::EccUncorrectable,
         CheckId::ResetRequired,
@@ -24,33 +36,23 @@ pub const REMAP_FAILED: Check = Check {
         CheckId::WrongResult,
         CheckId::CudaInitFailed,
     ],
-    also_judges: &[],
-    notes: Notes::Listed,
-    as_cause: AsCause::USUAL,
     detector: Detector::Facts(remap_failed),
+    ..OF_MEMORY
 };
 
 pub const SERVICE_REQUIRED: Check = Check {
-    topic: Topic::Health,
     cause: "The GPU's memory has had too many errors.",
     found_when: "Error: the GPU says that its SRAM errors exceed NVIDIA's threshold or that its memory cannot be repaired, or it has remapped 512 rows or retired 63 pages",
     advice: "Take the GPU out of service and have it replaced.",
-    examines: &[Source::Nvml],
-    restated_by: &[],
     may_cause: &[CheckId::EccUncorrectable, CheckId::ResetRequired, CheckId::XidLogged, CheckId::WrongResult],
-    also_judges: &[],
-    notes: Notes::Listed,
-    as_cause: AsCause::USUAL,
     detector: Detector::Facts(service_required),
+    ..OF_MEMORY
 };
 
 pub const ECC: Check = Check {
-    topic: Topic::Health,
     cause: "The GPU's memory has had uncorrectable errors.",
     found_when: "Error: uncorrectable memory errors since the GPU's last reset. Note if they are all from before it",
     advice: "Reset the GPU with `sudo nvidia-smi --gpu-reset`. If errors return, have it replaced.",
-    examines: &[Source::Nvml],
-    restated_by: &[],
     may_cause: &[
         CheckId::ResetRequired,
         CheckId::XidLogged,
@@ -60,19 +62,14 @@ pub const ECC: Check = Check {
         CheckId::GpuMissingFromCuda,
         CheckId::CudaInitFailed,
     ],
-    also_judges: &[],
-    notes: Notes::Listed,
-    as_cause: AsCause::USUAL,
     detector: Detector::Facts(ecc),
+    ..OF_MEMORY
 };
 
 pub const RESET: Check = Check {
-    topic: Topic::Health,
     cause: "The GPU needs a reset.",
     found_when: "Error: the driver asks for a reset or a reboot. Warning if only a row remap, page retirement or repair is waiting for one",
     advice: "Stop what runs on the GPU, then run `sudo nvidia-smi --gpu-reset` or reboot.",
-    examines: &[Source::Nvml],
-    restated_by: &[],
     may_cause: &[
         CheckId::XidLogged,
         CheckId::SmokeFailed,
@@ -81,14 +78,13 @@ pub const RESET: Check = Check {
         CheckId::GpuMissingFromCuda,
         CheckId::CudaInitFailed,
     ],
-    also_judges: &[],
-    notes: Notes::Listed,
-    as_cause: AsCause::USUAL,
     detector: Detector::Facts(reset),
+    ..OF_MEMORY
 };
 
 fn remap_failed(case: &Case) -> Outcome {
-    let judge = |_: &Device, it: &Condition| it.remapping.get()?.failed.then_some((Severity::Error, ()));
+    let judge =
+        |_: &Device, it: &Condition| if it.remapping.get()?.failed { Some((Severity::Error, ())) } else { None };
     per_gpu(
         case,
         |gpu| [gpu.remapping.gap()],
@@ -128,8 +124,10 @@ fn wear(gpu: &Condition) -> Option<Wear> {
         Some(Wear::Unrepairable)
     } else if gpu.remapping.get().is_some_and(|it| it.uncorrectable_rows >= MOST_REMAPPED_ROWS) {
         Some(Wear::Rows)
+    } else if gpu.retired_pages.get()? >= MOST_RETIRED_PAGES {
+        Some(Wear::Pages)
     } else {
-        (gpu.retired_pages.get()? >= MOST_RETIRED_PAGES).then_some(Wear::Pages)
+        None
     }
 }
 

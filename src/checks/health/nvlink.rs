@@ -58,7 +58,7 @@ fn standard(case: &Case, device: &Device, condition: &Condition, own: usize) -> 
     {
         // Bridges join PCIe cards in pairs, and a card without one has no link up.
         let is_on_board = device.name().is_some_and(|name| name.contains("SXM") || name.contains("HBM"));
-        return (own > 0 || is_on_board || is_switched).then_some(Standard::Twins(most));
+        return if own > 0 || is_on_board || is_switched { Some(Standard::Twins(most)) } else { None };
     }
     // A provider that hands out some of a board's GPUs turns their links off (Fabric Manager's guide, on partitions).
     let is_carved_out = condition.virtualisation.get() != Some(Virtualisation::BareMetal) && !has_switches && own == 0;
@@ -68,8 +68,9 @@ fn standard(case: &Case, device: &Device, condition: &Condition, own: usize) -> 
         return None;
     }
     match device.name().and_then(gpu_models::switched_nvlinks) {
-        Some(usual) => (own < usual).then_some(Standard::Model(usual)),
-        None => (own == 0 && has_switches && !device.is_integrated()).then_some(Standard::Some),
+        Some(usual) if own < usual => Some(Standard::Model(usual)),
+        None if own == 0 && has_switches && !device.is_integrated() => Some(Standard::Some),
+        _ => None,
     }
 }
 
@@ -123,7 +124,10 @@ fn faults_in(mask: u32) -> Vec<(Severity, &'static str)> {
 
 fn degraded(case: &Case) -> Outcome {
     let judge = |device: &Device, condition: &Condition| {
-        let mask = condition.fabric_health.get().filter(|_| !device.is_mig_parent())?;
+        if device.is_mig_parent() {
+            return None;
+        }
+        let mask = condition.fabric_health.get()?;
         Some((faults_in(mask).first()?.0, mask))
     };
     per_gpu(

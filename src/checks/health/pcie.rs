@@ -57,20 +57,15 @@ fn has_in_name(device: &Device, words: &[&str]) -> bool {
 
 /// Since boot. A container's uptime may be its own.
 fn has_too_many_replays(case: &Case, condition: &Condition) -> Option<bool> {
-    let seconds = case
-        .facts
-        .host
-        .as_ref()
-        .filter(|host| host.container != Some(Container::Lxc) && !host.is_gvisor)?
-        .uptime_seconds?;
+    let host = case.facts.host.as_ref()?;
+    if host.container == Some(Container::Lxc) || host.is_gvisor {
+        return None;
+    }
+    let seconds = host.uptime_seconds?;
     let link = PcieLink { generation: condition.best_link_generation.get()?, lanes: condition.link_width.get()? };
     let allowed = link.allowed_replays(seconds as f64)?;
-    Some(
-        condition
-            .pcie_replays
-            .get()
-            .is_some_and(|replays| u64::from(replays) > FEW_ERRORS && f64::from(replays) > allowed),
-    )
+    let replays = condition.pcie_replays.get()?;
+    Some(u64::from(replays) > FEW_ERRORS && f64::from(replays) > allowed)
 }
 
 fn run(case: &Case) -> Outcome {
@@ -85,12 +80,14 @@ fn run(case: &Case) -> Outcome {
             return None;
         }
         let slow = condition.slow_link(device.in_nvml?.utilisation_percent.get());
-        let faults = [
-            narrow(case, device, condition),
-            slow.map(|(generation, best)| (Severity::Warning, Fault::Slow { generation, best })),
-            (has_too_many_replays(case, condition) == Some(true)).then_some((Severity::Warning, Fault::Replays)),
-        ];
-        let (severity, fault) = faults.into_iter().flatten().min_by_key(|(severity, _)| *severity)?;
+        let mut faults = Vec::from_iter(narrow(case, device, condition));
+        if let Some((generation, best)) = slow {
+            faults.push((Severity::Warning, Fault::Slow { generation, best }));
+        }
+        if has_too_many_replays(case, condition) == Some(true) {
+            faults.push((Severity::Warning, Fault::Replays));
+        }
+        let (severity, fault) = faults.into_iter().min_by_key(|(severity, _)| *severity)?;
         Some((severity, (fault, severity == Severity::Warning)))
     };
     per_gpu(
@@ -114,8 +111,10 @@ fn describe(severity: Severity, (fault, is_sure): (Fault, bool), devices: &[&Dev
     if !is_sure {
         return finding.certainty(Certainty::Possible).evidence("May be", "how the slot is wired, or power saving", "");
     }
-    let replays =
-        for_each(devices, |it| it.pcie_replays.get().filter(|_| fault == Fault::Replays).map(|it| it.to_string()));
+    let replays = match fault {
+        Fault::Replays => for_each(devices, |it| Some(it.pcie_replays.get()?.to_string())),
+        _ => Vec::new(),
+    };
     finding
         .certainty(Certainty::Likely)
         .evidence_of("Replays", replays, "")

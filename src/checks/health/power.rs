@@ -1,3 +1,5 @@
+//! A power limit far below the default.
+
 use super::{alike, per_gpu};
 use crate::checks::view::{Device, naming};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source, not_applicable};

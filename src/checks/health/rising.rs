@@ -4,7 +4,7 @@ use super::xids;
 use crate::checks::driver::remedies;
 use crate::checks::stress::stressed;
 use crate::checks::view::{Device, naming};
-use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Skip, Source};
+use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source, either};
 use crate::cuda::PcieLink;
 use crate::facts::{Condition, Counters, Event, Fact, Gap, NvLinkErrors};
 use crate::question::{Topic, Viewpoint};
@@ -175,12 +175,10 @@ fn links(case: &Case) -> Outcome {
                 .fix(fix.run("nvidia-smi nvlink --errorcounters"))
         },
     );
-    let found: Vec<Finding> =
-        of_switches(case).into_iter().chain(of_pcie.iter().chain(&of_nvlink).flatten().cloned()).collect();
-    match (of_pcie, of_nvlink) {
-        _ if !found.is_empty() => Ok(found),
-        (Err(skip @ Skip::NotChecked(_)), _) | (_, Err(skip @ Skip::NotChecked(_))) | (Err(skip), Err(_)) => Err(skip),
-        _ => Ok(found),
+    let of_gpus = either(of_pcie, of_nvlink);
+    match of_switches(case) {
+        Some(finding) => Ok([vec![finding], of_gpus.unwrap_or_default()].concat()),
+        None => of_gpus,
     }
 }
 

@@ -1,3 +1,5 @@
+//! GPUs that heat or a power fault slows down.
+
 use super::{for_each, per_gpu};
 use crate::checks::driver::remedies;
 use crate::checks::stress::figures::NEAR_POWER_LIMIT;
@@ -98,20 +100,17 @@ fn slowed(case: &Case) -> Outcome {
                 }
                 Cause::Unnamed => ("the hardware", "Check the card's cooling and its power cables."),
             };
-            let temperatures = for_each(devices, |it| Some(format!("{} °C", it.temperature_celsius.get()?)));
-            Finding::new(
-                severity,
-                format!("{} {} slowed down by {by}", naming::gpus(devices), agree(devices, "is", "are")),
-            )
-            .evidence_of("Temperature", if cause == Cause::PowerBrake { Vec::new() } else { temperatures }, "")
-            .evidence_of(
-                "Memory",
-                for_each(devices, |it| {
-                    Some(format!("{} °C", it.memory_celsius.get().filter(|_| cause == Cause::HotMemory)?))
-                }),
-                "",
-            )
-            .fix(Fix::by_admin(advice))
+            let summary = format!("{} {} slowed down by {by}", naming::gpus(devices), agree(devices, "is", "are"));
+            let mut finding = Finding::new(severity, summary);
+            if cause != Cause::PowerBrake {
+                let temperatures = for_each(devices, |it| Some(format!("{} °C", it.temperature_celsius.get()?)));
+                finding = finding.evidence_of("Temperature", temperatures, "");
+            }
+            if cause == Cause::HotMemory {
+                let temperatures = for_each(devices, |it| Some(format!("{} °C", it.memory_celsius.get()?)));
+                finding = finding.evidence_of("Memory", temperatures, "");
+            }
+            finding.fix(Fix::by_admin(advice))
         },
     )
 }

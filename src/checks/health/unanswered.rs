@@ -1,3 +1,5 @@
+//! GPUs whose health could not be read.
+
 use crate::checks::driver::remedies::KERNEL_LOG;
 use crate::checks::view::{Device, Machine, naming};
 use crate::checks::{AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
@@ -21,7 +23,7 @@ pub const CHECK: Check = Check {
 
 /// The first failed answer that leaves the GPU's health open. Those that name a fault have checks of their own.
 fn refusal<'a>(minds_denial: bool, device: &Device<'a>) -> Option<&'a Gap> {
-    let gpu = device.in_nvml.filter(|_| device.instance.is_none())?;
+    let (Some(gpu), None) = (device.in_nvml, device.instance) else { return None };
     let is_open_question =
         |gap: &&Gap| !matches!(gap.code(), Some(NVML_GPU_IS_LOST | NVML_RESET_REQUIRED | NVML_CORRUPTED_INFOROM));
     let of_sensors = gpu.condition.gaps().filter(|gap| gap.is_failure());
@@ -85,6 +87,9 @@ fn without_readings(case: &Case, host: &Host) -> Option<Finding> {
         return None;
     }
     let summary = format!("NVML gives no temperature, slowdown or error count for {}", naming::gpus(&silent));
-    let fix = (host.platform == Platform::Jetson).then(|| Fix::by_user("Read its state with `tegrastats`."));
-    Some(Finding::new(Severity::Note, summary).gist("NVML gives no health readings for it").on(&silent).fix(fix))
+    let finding = Finding::new(Severity::Note, summary).gist("NVML gives no health readings for it").on(&silent);
+    Some(match host.platform {
+        Platform::Jetson => finding.fix(Fix::by_user("Read its state with `tegrastats`.")),
+        _ => finding,
+    })
 }

@@ -1,3 +1,5 @@
+//! The Xids in the kernel log, judged by their kind and age.
+
 use crate::checks::driver::remedies::{self, KERNEL_LOG};
 use crate::checks::view::{Device, naming};
 use crate::checks::{

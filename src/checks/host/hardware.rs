@@ -74,7 +74,10 @@ fn memory(case: &Case) -> Outcome {
 
 /// The desktop parts of 65 W or more. Laptop and Xeon parts share their CPUID, so only the name tells.
 fn can_degrade(model: &str) -> bool {
-    let part = model.split_whitespace().find_map(|word| word.split_once('-')).filter(|_| model.contains("Intel"));
+    if !model.contains("Intel") {
+        return false;
+    }
+    let part = model.split_whitespace().find_map(|word| word.split_once('-'));
     match part.and_then(|(tier, number)| Some((tier, number.split_at_checked(5)?))) {
         Some(("i9" | "i7", ("13900" | "14900" | "13700" | "14700" | "13790" | "14790", suffix))) => {
             ["", "K", "KF", "KS", "F"].contains(&suffix)

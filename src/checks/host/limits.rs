@@ -1,3 +1,5 @@
+//! Limits on shared memory, host memory, open files and locked memory.
+
 use super::reading;
 use crate::checks::{
     AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity, Source, not_applicable,
@@ -6,74 +8,65 @@ use crate::facts::{Container, Host, Place, Scheduler};
 use crate::question::Topic;
 use crate::text::english;
 
-pub const SHM_SMALL: Check = Check {
+/// What the checks below have in common.
+const LIMIT: Check = Check {
     topic: Topic::Host,
-    cause: "There is too little shared memory in /dev/shm.",
-    found_when: "Note: `/dev/shm` has under 1 GiB, or under 256 MiB free, which is too little for data-loading workers or NCCL",
-    advice: "Start the container with `--shm-size=8g` or `--ipc=host`, or use fewer data-loading workers.",
-    examines: &[Source::Host],
-    restated_by: &[],
-    may_cause: &[],
-    also_judges: &[],
-    notes: Notes::Shown,
-    as_cause: AsCause { note_confirms: true, likelier_in: Some(Place::Container), ..AsCause::USUAL },
-    detector: Detector::Facts(shm_small),
-};
-
-pub const MEMORY_LIMIT: Check = Check {
-    topic: Topic::Host,
-    cause: "A process was killed for exceeding the limit on host memory.",
-    found_when: "Note: the memory cgroup has killed a process. Error if that was during a watched command that failed",
-    advice: "Ask for more host memory, as with `--mem`, or use fewer data-loading workers.",
-    examines: &[Source::Host],
-    restated_by: &[],
-    may_cause: &[],
-    also_judges: &[],
-    notes: Notes::Shown,
-    as_cause: AsCause { note_confirms: true, likelier_in: Some(Place::Job), ..AsCause::USUAL },
-    detector: Detector::Facts(memory_limit),
-};
-
-pub const OPEN_FILES: Check = Check {
-    topic: Topic::Host,
-    cause: "The limit on open files is too low.",
-    found_when: "Note: the soft limit on open files is 1024 or less",
-    advice: "Run `ulimit -n 65536` in the shell that starts the program.",
-    examines: &[Source::Host],
-    restated_by: &[],
-    may_cause: &[],
-    also_judges: &[],
-    notes: Notes::Commonplace,
-    as_cause: AsCause { note_confirms: true, ..AsCause::USUAL },
-    detector: Detector::Facts(open_files),
-};
-
-pub const MEMLOCK: Check = Check {
-    topic: Topic::Host,
-    cause: "The limit on locked memory is too low for RDMA.",
-    found_when: "Note: there is an RDMA device, and under 1 GiB of memory may be locked",
-    advice: "Run `ulimit -l unlimited`, or start the container with `--ulimit memlock=-1`.",
+    cause: "",
+    found_when: "",
+    advice: "",
     examines: &[Source::Host],
     restated_by: &[],
     may_cause: &[],
     also_judges: &[],
     notes: Notes::Listed,
     as_cause: AsCause { note_confirms: true, ..AsCause::USUAL },
+    detector: Detector::Message,
+};
+
+pub const SHM_SMALL: Check = Check {
+    cause: "There is too little shared memory in /dev/shm.",
+    found_when: "Note: `/dev/shm` has under 1 GiB, or under 256 MiB free, which is too little for data-loading workers or NCCL",
+    advice: "Start the container with `--shm-size=8g` or `--ipc=host`, or use fewer data-loading workers.",
+    notes: Notes::Shown,
+    as_cause: AsCause { note_confirms: true, likelier_in: Some(Place::Container), ..AsCause::USUAL },
+    detector: Detector::Facts(shm_small),
+    ..LIMIT
+};
+
+pub const MEMORY_LIMIT: Check = Check {
+    cause: "A process was killed for exceeding the limit on host memory.",
+    found_when: "Note: the memory cgroup has killed a process. Error if that was during a watched command that failed",
+    advice: "Ask for more host memory, as with `--mem`, or use fewer data-loading workers.",
+    notes: Notes::Shown,
+    as_cause: AsCause { note_confirms: true, likelier_in: Some(Place::Job), ..AsCause::USUAL },
+    detector: Detector::Facts(memory_limit),
+    ..LIMIT
+};
+
+pub const OPEN_FILES: Check = Check {
+    cause: "The limit on open files is too low.",
+    found_when: "Note: the soft limit on open files is 1024 or less",
+    advice: "Run `ulimit -n 65536` in the shell that starts the program.",
+    notes: Notes::Commonplace,
+    detector: Detector::Facts(open_files),
+    ..LIMIT
+};
+
+pub const MEMLOCK: Check = Check {
+    cause: "The limit on locked memory is too low for RDMA.",
+    found_when: "Note: there is an RDMA device, and under 1 GiB of memory may be locked",
+    advice: "Run `ulimit -l unlimited`, or start the container with `--ulimit memlock=-1`.",
     detector: Detector::Facts(memlock),
+    ..LIMIT
 };
 
 pub const REMOVED_ON_LOGOUT: Check = Check {
-    topic: Topic::Host,
     cause: "Logging out deletes the shared memory of programs that are still running.",
     found_when: "Note: logind's `RemoveIPC` deletes this user's shared memory when the last login ends",
     advice: "Run `loginctl enable-linger`, or have an admin set RemoveIPC=no in logind.conf.",
-    examines: &[Source::Host],
-    restated_by: &[],
-    may_cause: &[],
-    also_judges: &[],
     notes: Notes::Commonplace,
-    as_cause: AsCause { note_confirms: true, ..AsCause::USUAL },
     detector: Detector::Facts(removed_on_logout),
+    ..LIMIT
 };
 
 const GIBIBYTE: u64 = 1 << 30;

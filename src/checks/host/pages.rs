@@ -66,6 +66,9 @@ fn cache(case: &Case) -> Outcome {
     }
     let finding = |device: &Device| {
         let (cached, total) = (cached_bytes(device)?, device.total_memory()?);
+        if cached < total / 4 {
+            return None;
+        }
         let summary =
             format!("the page cache takes {} of the memory of {}", english::size(cached), naming::gpus(&[device]));
         let fix = Fix::by_admin("If a program finds too little free memory, empty the cache before it starts:")
@@ -75,7 +78,7 @@ fn cache(case: &Case) -> Outcome {
             "CUDA counts it as used, though the kernel gives it up on demand",
             "",
         );
-        (cached >= total / 4).then(|| finding.on(&[device]).fix(fix))
+        Some(finding.on(&[device]).fix(fix))
     };
     Ok(sharing.into_iter().filter_map(finding).collect())
 }

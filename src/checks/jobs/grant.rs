@@ -1,10 +1,10 @@
 //! A job's grant, held against its mask and against what CUDA sees.
 
-use super::{either, script};
+use super::script;
 use crate::checks::view::{Device, Ownership, naming, partitions};
 use crate::checks::{
     AlsoJudges, AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity,
-    Skip, Source, not_applicable, not_checked,
+    Skip, Source, either, not_applicable, not_checked,
 };
 use crate::cuda::mask::{self, VARIABLE};
 use crate::facts::{Change, Job, JobPlace, Place, Scheduler};
@@ -102,9 +102,10 @@ fn without_gpu(case: &Case) -> Outcome {
     let finding = Finding::error(format!("this {whose} was given no GPU"))
         .certainty(certainty)
         .you_may_see("no CUDA-capable device is detected")
-        .evidence_of(
+        .evidence_if(
+            seen > 0,
             "Beware",
-            (seen > 0).then(|| format!("CUDA sees {} even so, which may be other jobs'", english::count(seen, "GPU"))),
+            format!("CUDA sees {} even so, which may be other jobs'", english::count(seen, "GPU")),
             "",
         );
     Ok(vec![finding.fix(Fix::by_user(advice))])

@@ -1,3 +1,5 @@
+//! A login node, where GPUs come only with a job.
+
 use crate::checks::view::cluster::{is_undecided, served_cluster};
 use crate::checks::view::partitions::{find_out, flags};
 use crate::checks::{

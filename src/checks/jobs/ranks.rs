@@ -1,3 +1,5 @@
+//! The ranks that a job script starts, against the GPUs that it asks for.
+
 use super::script::{for_each, only_running_tells};
 use crate::checks::{
     AlsoJudges, AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, RuledOutBy, Severity, Source,
@@ -54,11 +56,18 @@ fn tasks_on_node(script: &Script, step: &Step) -> Option<u32> {
 
 /// `None` where the script does not settle it.
 fn on_one_node(script: &Script, launch: &Launch) -> Option<Load> {
-    let request = script.request.as_ref().filter(|_| !script.is_exclusive && !script.is_beyond_records)?;
-    let asked = Some(gres::count(request.gpus.as_ref()?, None)).filter(|&count| count > 0)?;
+    if script.is_exclusive || script.is_beyond_records {
+        return None;
+    }
+    let request = script.request.as_ref()?;
+    let asked = gres::count(request.gpus.as_ref()?, None);
+    if asked == 0 {
+        return None;
+    }
     let tasks = match &launch.step {
         None => 1,
-        Some(step) => tasks_on_node(script, step).filter(|_| !step.is_beyond_reading)?,
+        Some(step) if step.is_beyond_reading => return None,
+        Some(step) => tasks_on_node(script, step)?,
     };
     let (gpus, seen_by_each) = match (request.per, &launch.step) {
         // A total is the most that any node can have.
@@ -101,7 +110,10 @@ pub fn idle_gpus(case: &Case) -> Outcome {
 
 fn finding(script: &Script, launch: &Launch) -> Option<Finding> {
     let Load { tasks, ranks_each, gpus } = on_one_node(script, launch)?;
-    let ranks = Some(tasks.saturating_mul(ranks_each)).filter(|&ranks| ranks > gpus)?;
+    let ranks = tasks.saturating_mul(ranks_each);
+    if ranks <= gpus {
+        return None;
+    }
     let (severity, certainty, advice) = match launch.ranks {
         Ranks::Itself => (Severity::Warning, Certainty::Possible, "Unless they are meant to share, start one task for each GPU. For more processor cores, use --cpus-per-task.".to_owned()),
         _ if tasks > 1 && ranks_each <= gpus => (Severity::Error, Certainty::Likely, "The launcher starts the ranks, so run it once on each node: ask for --ntasks-per-node=1.".to_owned()),
@@ -112,9 +124,10 @@ fn finding(script: &Script, launch: &Launch) -> Option<Finding> {
     let finding = Finding::new(severity, summary)
         .certainty(certainty)
         .you_may_see(if ranks_each > gpus { "CUDA error: invalid device ordinal" } else { "Duplicate GPU detected" })
-        .evidence_of(
+        .evidence_if(
+            tasks > 1 && launch.ranks != Ranks::Itself,
             "Why",
-            (tasks > 1 && launch.ranks != Ranks::Itself).then(|| format!("each of {tasks} tasks starts {ranks_each}")),
+            format!("each of {tasks} tasks starts {ranks_each}"),
             "",
         );
     Some(finding.fix(Fix::by_user(advice)))

@@ -1,3 +1,5 @@
+//! A job script that sbatch does not take.
+
 use super::request;
 use super::script::for_each_file;
 use crate::checks::{

@@ -77,7 +77,10 @@ fn can_meet(groups: &[&NodeGroup], script: &Script, request: &Request, wanted: &
     let has = |group: &NodeGroup, gpus: &Gpus| u64::from(gres::count(&group.gpus, gpus.label.as_deref()));
     let fewest = u64::from(script.fewest_nodes.unwrap_or(1).max(1));
     // Each node needs a task.
-    let most = script.most_nodes.into_iter().chain(script.tasks.filter(|_| script.fewest_nodes.is_none())).min();
+    let most = match script.fewest_nodes {
+        Some(_) => script.most_nodes,
+        None => script.most_nodes.into_iter().chain(script.tasks).min(),
+    };
     let enough = |suits: &dyn Fn(&NodeGroup) -> bool| {
         allowed().filter(|group| suits(group)).map(|group| u64::from(group.nodes)).sum::<u64>() >= fewest
     };
@@ -122,13 +125,12 @@ fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus
     if let Some((_, groups)) = able.clone().find(|(name, groups)| is_chosen(name, groups)) {
         let may_need_feature =
             script.constraint.is_none() && groups.iter().filter(|it| !it.gpus.is_empty()).all(|it| has_gpu_feature(it));
-        let note = Finding::new(
-            Severity::Note,
-            "has no `-C gpu`, which sites that give their GPU nodes that feature often demand",
-        )
-        .certainty(Certainty::Possible);
-        return (may_need_feature && !wanted.is_empty())
-            .then(|| note.fix(Fix::by_user("If sbatch refuses it, add:").run("#SBATCH -C gpu")));
+        if !may_need_feature || wanted.is_empty() {
+            return None;
+        }
+        let summary = "has no `-C gpu`, which sites that give their GPU nodes that feature often demand";
+        let note = Finding::new(Severity::Note, summary).certainty(Certainty::Possible);
+        return Some(note.fix(Fix::by_user("If sbatch refuses it, add:").run("#SBATCH -C gpu")));
     }
     let chosen: Vec<_> = partitions.iter().filter(|(name, groups)| is_chosen(name, groups)).collect();
     let fix = match able.clone().find_map(|(_, groups)| groups.iter().find(|group| !group.gpus.is_empty())) {
@@ -156,10 +158,10 @@ fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus
         severity,
         format!("asks{} for {}{per}, which {place} cannot give", on(request.line), offer(wanted)),
     )
-    .evidence_of(
+    .evidence_if(
+        severity == Severity::Note,
         "Unless",
-        (severity == Severity::Note)
-            .then_some("the site chooses the partition itself, which `sbatch --test-only` shows"),
+        "the site chooses the partition itself, which `sbatch --test-only` shows",
         "",
     );
     let sizes = [(script.fewest_nodes, "node"), (script.tasks, "task")];
@@ -181,7 +183,7 @@ fn against(cluster: &Cluster, script: &Script, request: &Request, wanted: &[Gpus
             script.constraint.as_ref().map(|(line, constraint)| format!("{constraint}{}", on(Some(*line)))),
             "",
         )
-        .evidence_of("Job's size", (!sizes.is_empty()).then(|| english::list(sizes)), "")
+        .evidence_list("Job's size", sizes, "")
         .evidence_of("It has", chosen.iter().flat_map(|(_, groups)| groups).take(4).map(describe), "");
     Some(finding.fix(fix))
 }

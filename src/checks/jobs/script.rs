@@ -135,13 +135,11 @@ pub fn without_gpu(case: &Case) -> Outcome {
         };
         let is_given_unasked = all_groups().filter(is_wanted).any(comes_with_gpus);
         if script.request.is_some() || has_whole_node || is_unmanaged || is_given_unasked {
-            let steps = (!script.steps_without_gpus.is_empty()).then(|| {
-                Finding::new(
-                    Severity::Note,
-                    format!("starts a step with no GPU on {}", lines(&script.steps_without_gpus)),
-                )
-            });
-            return Vec::from_iter(steps);
+            if script.steps_without_gpus.is_empty() {
+                return Vec::new();
+            }
+            let summary = format!("starts a step with no GPU on {}", lines(&script.steps_without_gpus));
+            return vec![Finding::new(Severity::Note, summary)];
         }
         // sbatch's refusal comes first, and a misspelt request is no absent one.
         if script.unknown_options.iter().any(|(_, meant)| meant.as_ref().is_some_and(|it| it.starts_with('g'))) {
@@ -199,9 +197,12 @@ pub fn overridden(case: &Case) -> Outcome {
         if script.scheduler.is_some() {
             return Vec::new();
         }
-        let request = script.request.as_ref().filter(|it| matches!(it.per, Per::Node | Per::Job));
-        let on_node =
-            request.filter(|_| !script.is_exclusive).and_then(|it| Some(gres::count(it.gpus.as_ref()?, None)));
+        let on_node = match &script.request {
+            Some(request) if matches!(request.per, Per::Node | Per::Job) && !script.is_exclusive => {
+                request.gpus.as_ref().map(|gpus| gres::count(gpus, None))
+            }
+            _ => None,
+        };
         let is_one_of_several = |value: &MaskValue| match value {
             MaskValue::Share(_) => script.masks.len() > 1,
             _ => script.masks.iter().any(|(_, other)| matches!(other, MaskValue::Numbers(_)) && other != value),
@@ -254,12 +255,15 @@ pub fn container_without_gpu(case: &Case) -> Outcome {
     };
     let judge = |script: &Script| {
         let without = if is_for_cpu(case, script) { Vec::new() } else { with(script, Some(false)) };
+        if without.is_empty() {
+            return Vec::new();
+        }
         // Beside one that has the option, it may be a step that needs no GPU.
         let severity = if without.len() == script.containers.len() { Severity::Error } else { Severity::Warning };
         let finding = Finding::new(severity, format!("starts Apptainer without --nv on {}", lines(&without)))
             .you_may_see("Found no NVIDIA driver on your system")
             .fix(Fix::by_user("Put --nv before the image's name."));
-        Vec::from_iter((!without.is_empty()).then_some(finding))
+        vec![finding]
     };
     for_each(case, judge, |script| only_running_tells(with(script, None).first().copied()))
 }

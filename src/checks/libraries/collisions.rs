@@ -1,3 +1,5 @@
+//! Packages that own the same files or the same import name.
+
 use super::loadings;
 use crate::checks::install::{Commands, Install};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};

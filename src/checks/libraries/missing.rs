@@ -1,3 +1,5 @@
+//! Libraries and symbols that a target needs and does not find.
+
 use super::shadowed::is_cause_of;
 use super::{WHETHER_REACHED, fix_from, in_doubt, loadings, message, supply, what_is_lacking};
 use crate::checks::install::{Commands, Install};
@@ -51,10 +53,8 @@ fn run(case: &Case) -> Outcome {
             Some(CheckId::LibraryShadowed).filter(|id| is_shadowed && !case.question.ignore.contains(id));
         for (_, group) in groups {
             let build = target.builds.iter().find(|build| Some(&build.path) == group[0].build_path.as_ref());
-            let remedy = loading
-                .remedy
-                .as_ref()
-                .filter(|_| group.iter().all(|it| !it.outlasts_remedy && it.impact != Impact::Optional));
+            let is_curable = group.iter().all(|it| !it.outlasts_remedy && it.impact != Impact::Optional);
+            let remedy = if is_curable { loading.remedy.as_ref() } else { None };
             let fix = match remedy.map(|remedy| (remedy, remedy_is_under)) {
                 None => supply::fix(case, target, build, &group),
                 Some((_, Some(id))) => Fix::by_user(format!("The fix under {id} cures this too.")),
@@ -116,7 +116,7 @@ fn finding(target: &Target, build: Option<&Build>, group: &[&Breakage], is_off_p
                 Severity::Warning,
                 format!("{who} falls back on the CPU unless the program calls preload_dlls()"),
             )
-            .evidence_of("Off its path", (group.len() <= 2).then_some(&listed), "")
+            .evidence_if(group.len() <= 2, "Off its path", &listed, "")
         }
         (Lack::File, true) if supply::is_left_to_importer(first) => {
             Finding::new(Severity::Note, format!("{who} leaves {names} to the program that imports it"))
@@ -146,7 +146,7 @@ fn finding(target: &Target, build: Option<&Build>, group: &[&Breakage], is_off_p
     };
     let finding = Finding { severity: finding.severity.max(least), ..finding }
         .you_may_see(message(first))
-        .evidence_of("Missing", (group.len() > 2).then_some(listed), "")
+        .evidence_if(group.len() > 2, "Missing", listed, "")
         .evidence_of("Loads", &first.path, "")
         .evidence_of("Needed by", needed_by, "")
         .evidence_of("Lies in", &first.overlooked_path, "");

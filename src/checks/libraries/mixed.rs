@@ -1,3 +1,5 @@
+//! Parts of cuBLAS or cuDNN from different releases.
+
 use super::{loadings, with_version};
 use crate::checks::{AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
 use crate::collections::grouped;

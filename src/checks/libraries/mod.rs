@@ -60,10 +60,10 @@ fn what_is_lacking(breakage: &Breakage) -> Option<String> {
 }
 
 fn with_version(copy: &LibraryCopy) -> String {
-    copy.version
-        .as_ref()
-        .map_or_else(|| copy.path.clone(), |version| format!("{} ({version})", copy.path).into())
-        .into()
+    match &copy.version {
+        Some(version) => format!("{} ({version})", copy.path),
+        None => copy.path.to_string(),
+    }
 }
 
 fn fix_from(case: &Case, loading: &Loading, remedy: &Remedy) -> Fix {

@@ -1,9 +1,11 @@
+//! A copy of a library that loads in place of the right one.
+
 use super::{fix_from, loadings, message, what_is_lacking, with_version};
 use crate::checks::{AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
 use crate::cuda::libraries::Rule;
 use crate::facts::{Breakage, LoadedLibrary, Loading};
 use crate::question::Topic;
-use crate::text::{english, file_name};
+use crate::text::file_name;
 
 pub const CHECK: Check = Check {
     topic: Topic::Libraries,
@@ -73,6 +75,6 @@ fn finding(case: &Case, loading: &Loading) -> Option<Finding> {
         .evidence("Instead of", with_version(right), "")
         .evidence("Why", why, "")
         .evidence_of("Entry", entry, "")
-        .evidence_of("Likewise", (!others.is_empty()).then(|| english::list(others)), "");
+        .evidence_list("Likewise", others, "");
     Some(finding.fix(loading.remedy.as_ref().map_or_else(by_hand, |remedy| fix_from(case, loading, remedy))))
 }

@@ -219,10 +219,10 @@ fn wheel_for(judged: &Judged, soname: &str) -> Option<String> {
 
 /// For a package that does not look in NVIDIA's wheels by itself.
 pub fn install_and_point(judged: &Judged, group: &[&Breakage]) -> Option<Fix> {
-    let (python, major) = (
-        judged.target.python.as_ref().filter(|_| !group.is_empty() && !judged.build.from_conda)?,
-        judged.build.cuda?.major,
-    );
+    if group.is_empty() || judged.build.from_conda {
+        return None;
+    }
+    let (python, major) = (judged.target.python.as_ref()?, judged.build.cuda?.major);
     let site = python.import_path.iter().find(|site| Path::new(&judged.build.path).parent() == Some(site.as_ref()))?;
     let (mut wheels, mut apart, mut folders, mut links) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let own_folder = format!("{}/cuda-for-{}", python.prefix_path, judged.build.name);

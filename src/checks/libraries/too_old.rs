@@ -1,3 +1,5 @@
+//! A CUDA library that is older than its package requires.
+
 use super::{fix_from, loadings, with_version};
 use crate::checks::install::{Commands, Install};
 use crate::checks::view::Judged;
@@ -83,9 +85,9 @@ fn finding(
     } else {
         Finding::new(Severity::Warning, summary)
     };
-    let fix = match loading.remedy.as_ref().filter(|_| library.displaced().is_some()) {
-        Some(remedy) => fix_from(case, loading, remedy),
-        None => Fix::by_user("Install one that it accepts:")
+    let fix = match &loading.remedy {
+        Some(remedy) if library.displaced().is_some() => fix_from(case, loading, remedy),
+        _ => Fix::by_user("Install one that it accepts:")
             .run_all(Commands(judged.target.python.as_ref()).install(&Install::of([requirement.text()]))),
     };
     finding.about(judged).evidence("Loads", with_version(&library.winner), "").fix(Fix { is_shared: true, ..fix })

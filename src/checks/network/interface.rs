@@ -1,3 +1,5 @@
+//! The interface and adapters that NCCL would use.
+
 use super::{reading, with_setting};
 use crate::checks::view::topology;
 use crate::checks::{AsCause, Case, Certainty, Check, Detector, Finding, Notes, Outcome, RuledOutBy, Severity, Source};
@@ -42,16 +44,22 @@ fn sockets(case: &Case, interfaces: &[Interface]) -> Option<Finding> {
     // The second sign makes NCCL take the name exactly.
     let better = best.map(|it| format!("={}", it.name));
     if interfaces.iter().any(|it| it.is_selected.is_some()) {
+        if running().any(|it| it.is_selected == Some(true)) {
+            return None;
+        }
         let finding = Finding::new(
             Severity::Warning,
             format!("NCCL cannot start: {INTERFACE_VARIABLE} matches no interface that is up"),
         )
         .you_may_see("Bootstrap : no socket interface found")
         .evidence("Up here", english::list(running().take(MOST_LISTED).map(|it| &it.name)), "");
-        let is_met = running().any(|it| it.is_selected == Some(true));
-        return (!is_met).then(|| {
-            with_setting(case, finding, INTERFACE_VARIABLE, "To use what this machine has,", better.as_deref())
-        });
+        return Some(with_setting(
+            case,
+            finding,
+            INTERFACE_VARIABLE,
+            "To use what this machine has,",
+            better.as_deref(),
+        ));
     }
     let (chosen, best) = (topology::nccl_interface(case)?, best?);
     let kind = match chosen {
@@ -87,9 +95,11 @@ fn adapters(case: &Case, ports: &[RdmaPort]) -> Option<Finding> {
     }
     let without: Vec<String> =
         used.iter().filter(|port| port.lacks_gid && !port.is_infiniband).map(|port| port.name()).collect();
+    if without.is_empty() {
+        return None;
+    }
     let finding =
         Finding::new(Severity::Warning, format!("{GID_VARIABLE} names no address of {}", english::list(&without)))
             .you_may_see("Call to ibv_modify_qp failed");
-    (!without.is_empty())
-        .then(|| with_setting(case, finding, GID_VARIABLE, "NCCL 2.21 and newer find it by themselves, so", None))
+    Some(with_setting(case, finding, GID_VARIABLE, "NCCL 2.21 and newer find it by themselves, so", None))
 }

@@ -1,3 +1,5 @@
+//! InfiniBand and RoCE ports that are down or slow.
+
 use super::reading;
 use crate::checks::{
     AlsoJudges, AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, RuledOutBy, Severity, Source,
@@ -44,8 +46,11 @@ fn judge(ports: &[RdmaPort], port: &RdmaPort) -> Option<(Severity, Fault)> {
     let (is_telling, fault) = match port.state {
         PortState::Active => {
             let (own, usual) = (port.gigabits?, active().filter_map(|other| other.gigabits).max()?);
+            if own >= usual {
+                return None;
+            }
             let at_full_speed = active().filter(|other| other.gigabits == Some(usual)).count();
-            (own < usual).then_some((is_alone_among(at_full_speed, active().count()), Fault::Slow { own, usual }))?
+            (is_alone_among(at_full_speed, active().count()), Fault::Slow { own, usual })
         }
         PortState::Unconfigured => (true, Fault::Unconfigured),
         // An Ethernet port with no cable reads as disabled too.

@@ -1,3 +1,5 @@
+//! Debugging settings that cost much speed when they are left on.
+
 use super::with_setting;
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Notes, Outcome, Severity, Source, not_applicable};
 use crate::facts::PortState;
@@ -42,9 +44,11 @@ fn run(case: &Case) -> Outcome {
     ];
     let finding = |(name, slow_values, costs_here, effect): (&str, &[&str], bool, &str)| {
         let (value, _) = case.facts.nccl_setting(name)?;
-        let is_slow = costs_here && slow_values.iter().any(|slow| slow.eq_ignore_ascii_case(value.trim()));
+        if !costs_here || !slow_values.iter().any(|slow| slow.eq_ignore_ascii_case(value.trim())) {
+            return None;
+        }
         let finding = Finding::new(Severity::Note, format!("{name} {effect}"));
-        is_slow.then(|| with_setting(case, finding, name, "Unless it works around a fault,", None))
+        Some(with_setting(case, finding, name, "Unless it works around a fault,", None))
     };
     Ok(settings.into_iter().filter_map(finding).collect())
 }

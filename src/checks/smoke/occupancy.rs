@@ -62,7 +62,8 @@ fn with_holders(finding: Finding, devices: &[&Device]) -> Finding {
     };
     let rest = match holders.len() {
         0 => Some("a process that cannot be seen from here".to_owned()),
-        count => (count > SHOWN).then(|| format!("{} more, which `gpucheck devices` lists", count - SHOWN)),
+        1..=SHOWN => None,
+        count => Some(format!("{} more, which `gpucheck devices` lists", count - SHOWN)),
     };
     finding.evidence_of("Held by", holders.iter().take(SHOWN).map(line).chain(rest), "")
 }
@@ -148,20 +149,22 @@ fn busy_in_paste(pasted: &Pasted) -> Option<InPaste> {
     if pasted.gpu_names.iter().any(|name| is_vgpu_without_cuda(name)) {
         return Some(InPaste::RuledOut);
     }
-    if pasted.has_smi_table() && pasted.gpus.iter().all(|gpu| gpu.compute_mode == Some(ComputeMode::Prohibited)) {
+    if !pasted.has_smi_table() {
+        return None;
+    }
+    if pasted.gpus.iter().all(|gpu| gpu.compute_mode == Some(ComputeMode::Prohibited)) {
         return Some(InPaste::fault_if(
             !pasted.gpus.is_empty(),
             "the GPU is closed to CUDA: its compute mode is Prohibited",
         ));
     }
     let is_restricted = pasted.gpus.iter().any(|gpu| gpu.compute_mode.is_some_and(|mode| mode != ComputeMode::Shared));
-    let summary = "the GPU's compute mode is exclusive or prohibited";
-    pasted.has_smi_table().then(|| InPaste::confirmed_if(is_restricted, summary))
+    Some(InPaste::confirmed_if(is_restricted, "the GPU's compute mode is exclusive or prohibited"))
 }
 
 /// nvidia-smi may have run while the program did, so a full GPU proves nothing.
 fn memory_held_in_paste(pasted: &Pasted) -> Option<InPaste> {
     let is_full =
         |gpu: &PastedGpu| Memory { total: gpu.total_mebibytes, used: gpu.used_mebibytes, free: 0 }.is_mostly_used();
-    (pasted.has_smi_table() && !pasted.gpus.iter().any(is_full)).then_some(InPaste::RuledOut)
+    if pasted.has_smi_table() && !pasted.gpus.iter().any(is_full) { Some(InPaste::RuledOut) } else { None }
 }

@@ -1,3 +1,5 @@
+//! Direct copies between GPUs that are corrupt, fail or hang.
+
 use crate::checks::view::interruptions::is_fault;
 use crate::checks::view::{Device, naming, topology};
 use crate::checks::{
@@ -128,7 +130,7 @@ fn run(case: &Case) -> Outcome {
             }),
             "",
         )
-        .evidence_of("Kernel log", has_blocked.then_some("the IOMMU blocked a transfer of theirs"), "")
+        .evidence_if(has_blocked, "Kernel log", "the IOMMU blocked a transfer of theirs", "")
         .evidence("Suspect", suspect, "")
         .fix(if is_guest { Fix::by_provider(cure) } else { Fix::by_admin(cure) });
     Ok(vec![Finding {

@@ -32,11 +32,11 @@ pub struct Breakdown {
 fn fault(end: &TestEnd) -> Option<String> {
     let TestEnd::Trouble(trouble) = end else { return None };
     match trouble {
-        Trouble::Error { gap, .. } => CUDA_KERNEL_FAULTS.contains(&gap.code()?).then(|| gap.to_string()),
+        Trouble::Error { gap, .. } if CUDA_KERNEL_FAULTS.contains(&gap.code()?) => Some(gap.to_string()),
         Trouble::NoWorkDone => Some("the driver reported success, but the work was not done".to_owned()),
         Trouble::FailedItsControl => Some("wrong data on a sample whose answer is known".to_owned()),
         Trouble::EverySmDisagrees => Some("every SM gave a wrong answer".to_owned()),
-        Trouble::TooLittleMemory { .. } | Trouble::NeverFinished => None,
+        Trouble::Error { .. } | Trouble::TooLittleMemory { .. } | Trouble::NeverFinished => None,
     }
 }
 
@@ -48,7 +48,8 @@ pub fn breakdown(case: &Case, gpu: Stressed) -> Option<Breakdown> {
     let like = stressed(case).into_iter().filter(|other| other.device.capability() == Some(capability));
     let ends: Vec<&TestEnd> = like.filter_map(|other| other.run.result(test)?.end.as_ref()).collect();
     let passed_on = ends.iter().filter(|end| ***end == TestEnd::Passed).count();
-    (passed_on >= ends.iter().filter_map(|end| fault(end)).count()).then_some(Breakdown { test, what, passed_on })
+    let failed_on = ends.iter().filter_map(|end| fault(end)).count();
+    if passed_on < failed_on { None } else { Some(Breakdown { test, what, passed_on }) }
 }
 
 fn run(case: &Case) -> Outcome {

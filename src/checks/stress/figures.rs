@@ -80,7 +80,10 @@ impl Usual {
     pub fn of(mut rates: Vec<f64>) -> Option<Self> {
         rates.sort_by(|one, other| other.total_cmp(one));
         let last = rates.len().checked_sub(1)?;
-        (last > 0 && rates[last / 2] > 0.0).then(|| Self { median: rates[last / 2], near_top: rates[last / 4] })
+        if last == 0 || rates[last / 2] <= 0.0 {
+            return None;
+        }
+        Some(Self { median: rates[last / 2], near_top: rates[last / 4] })
     }
 
     /// What to hold `rate` against. Where a failed fan has slowed most of a node, the median is slow too.
@@ -113,7 +116,7 @@ pub fn why_speed_varies(case: &Case, gpu: Stressed) -> Option<&'static str> {
         (is_drawn_with(gpu) && !was_idle, "other programs draw with it"),
         (gpu.run.sensors.is_none(), "NVML could not tell whether it is shared"),
     ];
-    reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+    reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason)
 }
 
 pub fn why_copies_are_slow(case: &Case) -> Option<&'static str> {
@@ -176,7 +179,9 @@ pub fn of(case: &Case, gpu: Stressed, speed: &Speed) -> Figure {
     if figure.share_of_twins().is_some_and(|share| share < least) {
         figure.slow_against = Some(SlowAgainst::Twins);
     } else if has_hidden_path {
-        figure.not_judged_because = figure.twins.is_none().then_some("a virtual machine hides its path to the host");
+        if figure.twins.is_none() {
+            figure.not_judged_because = Some("a virtual machine hides its path to the host");
+        }
     } else if figure.limit.is_some_and(|limit| excused < HALF * limit) {
         figure.slow_against = Some(SlowAgainst::Limit);
     } else if figure.floor.is_some_and(|floor| excused < floor) {

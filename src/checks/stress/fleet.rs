@@ -1,6 +1,5 @@
 //! Speeds across nodes, which show a GPU that has no twin in its own node, and a node that is slow throughout.
 
-use crate::cuda::gpu_models;
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
@@ -8,6 +7,7 @@ use serde::Deserialize;
 use super::figures::{NEAR_TWINS, Usual};
 use crate::checks::CheckId;
 use crate::checks::fleet::{Node, OddNodes};
+use crate::cuda::gpu_models;
 use crate::facts::Measure;
 use crate::text::english::{agree, ranges};
 
@@ -74,7 +74,9 @@ pub fn slow_nodes<'a>(nodes: &[&'a Node]) -> Vec<OddNodes<'a>> {
             let node = of_node[0].0;
             let slow: Vec<_> = of_node.iter().filter_map(|(_, gpu)| Some((gpu.nvml_index?, shortfall(gpu)?))).collect();
             let worst = slow.iter().map(|(_, shortfall)| *shortfall).min_by(|one, other| one.0.total_cmp(&other.0));
-            if let Some((share, measure)) = worst.filter(|_| !node.has_finding(CheckId::GpuSlow)) {
+            if let Some((share, measure)) = worst
+                && !node.has_finding(CheckId::GpuSlow)
+            {
                 let summary = format!(
                     "{} {} {} {:.0}% of the {} speed of other nodes' {model} ({})",
                     agree(&slow, "GPU", "GPUs"),

@@ -88,14 +88,14 @@ fn left_alone(spared: &[Stressed], are_all: bool) -> Vec<Finding> {
         );
         let is_taken =
             matches!(reason, Some(Spared::InUse | Spared::SeemsInUse | Spared::SeemsBusy | Spared::UseUnknown));
-        if are_all {
-            finding.fix(is_taken.then(|| {
-                Fix::by_user("Run it again once that has ended, or test it now within its free memory:")
-                    .run("gpucheck stress --even-if-busy")
-            }))
-        } else {
-            Finding { severity: Severity::Note, leaves_incomplete: false, ..finding.gist(gist) }
+        if !are_all {
+            return Finding { severity: Severity::Note, leaves_incomplete: false, ..finding.gist(gist) };
         }
+        if !is_taken {
+            return finding;
+        }
+        let fix = Fix::by_user("Run it again once that has ended, or test it now within its free memory:");
+        finding.fix(fix.run("gpucheck stress --even-if-busy"))
     };
     grouped(spared.iter().copied(), |gpu| gpu.run.spared).into_iter().map(finding).collect()
 }
@@ -141,8 +141,12 @@ fn troubled(loaded: &[Stressed]) -> Vec<Finding> {
             let TestEnd::Trouble(trouble) = end else { continue };
             // A fault in a kernel spoils the context, and each later test fails with the same code in its first call.
             let code = if let Trouble::Error { gap, .. } = trouble { gap.code() } else { None };
-            let first = all.iter().rfind(|_| code.is_some() && codes.contains(&code)).map(|(.., first)| *first);
-            all.push((gpu, Some(result.test), first.unwrap_or(trouble)));
+            let is_repeat = code.is_some() && codes.contains(&code);
+            let trouble = match all.last() {
+                Some(&(.., earlier)) if is_repeat => earlier,
+                _ => trouble,
+            };
+            all.push((gpu, Some(result.test), trouble));
             codes.push(code);
         }
     }
@@ -206,9 +210,10 @@ fn unfinished(case: &Case, stress: &Stress, gpus: &[Stressed], has_any_answer: b
     if !short.is_empty() {
         return Some(warning(format!("the tests did not finish on {}", names(&short)), &short));
     }
+    if gpus.is_empty() || has_any_answer {
+        return None;
+    }
     let tests = english::list(stress.tests.iter().map(|test| test.name()));
-    (!gpus.is_empty() && !has_any_answer).then(|| {
-        warning(format!("nothing was tested, as the {tests} test does not apply to {}", names(&gpus)), &gpus)
-            .fix(Fix::by_user("Leave out --only."))
-    })
+    let summary = format!("nothing was tested, as the {tests} test does not apply to {}", names(&gpus));
+    Some(warning(summary, &gpus).fix(Fix::by_user("Leave out --only.")))
 }

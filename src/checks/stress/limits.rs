@@ -11,7 +11,10 @@ pub const CAUTIOUS: f64 = 0.25;
 /// `mma.sync` has none: how much of the tensor cores' peak it can reach differs by generation.
 pub fn of(gpu: Stressed, measure: Measure) -> Option<f64> {
     // A MIG instance reports its parent's bus, and an integrated GPU shares the host's.
-    let traits = gpu.run.traits.as_ref().filter(|_| gpu.device.instance.is_none())?;
+    if gpu.device.instance.is_some() {
+        return None;
+    }
+    let traits = gpu.run.traits.as_ref()?;
     match measure {
         Measure::Tensor => None,
         Measure::Fp32 => Some(2.0 * fp32_lanes(gpu.device.capability()?)? * cycles(gpu)?),

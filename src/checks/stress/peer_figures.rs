@@ -38,13 +38,15 @@ fn route(case: &Case, speed: &PeerSpeed, ends: [Stressed; 2]) -> Option<Route> {
         let is_even = ends[0].device.capability()?.major >= 8;
         return if has_switch {
             Some(Route::NvSwitch)
+        } else if is_even {
+            Some(Route::NvLink { rank: speed.rank.get()? })
         } else {
-            is_even.then_some(Route::NvLink { rank: speed.rank.get()? })
+            None
         };
     }
     let [one, other] = ends.map(|gpu| gpu.run.traits.as_ref().map_or(&[][..], |traits| &traits.placement.bridges));
     let depth = one.iter().zip(other).take_while(|(one, other)| one == other).count();
-    (depth > 0 && ends.into_iter().all(limits::is_on_bare_metal)).then_some(Route::PcieSwitch { depth })
+    if depth > 0 && ends.into_iter().all(limits::is_on_bare_metal) { Some(Route::PcieSwitch { depth }) } else { None }
 }
 
 /// Through a switch, a copy has all the links that are up. Over a bridge it has those that lead to the other GPU.
@@ -67,13 +69,18 @@ pub fn all<'a>(case: &'a Case) -> Vec<PeerFigure<'a>> {
         let ends @ [from, to] = [with_ordinal(speed.from)?, with_ordinal(speed.to)?];
         let route = route(case, speed, ends);
         let host_links = ends.map(|gpu| limits::best_link(gpu).and_then(PcieLink::rate));
-        let limit = host_links[0].zip(host_links[1]).filter(|_| speed.has_atomics.get() == Some(false));
-        let why_not = (ends.iter().find_map(|&gpu| why_speed_varies(case, gpu).or(fits_in_cache(gpu, speed.bytes))))
-            .or(why_copies_are_slow(case))
-            .or(route.is_none().then_some("sound pairs that are joined in this way differ"));
-        let figure = Figure::new(speed.rate, limit.map(|(one, other)| one.min(other)), why_not);
-        let figure = Figure { floor: route.and_then(|route| floor(route, ends)), ..figure };
-        Some(PeerFigure { from, to, figure, route: route.filter(|_| why_not.is_none()) })
+        let limit = match host_links {
+            [Some(one), Some(other)] if speed.has_atomics.get() == Some(false) => Some(one.min(other)),
+            _ => None,
+        };
+        let of_ends = ends.iter().find_map(|&gpu| why_speed_varies(case, gpu).or(fits_in_cache(gpu, speed.bytes)));
+        let mut why_not = of_ends.or(why_copies_are_slow(case));
+        if why_not.is_none() && route.is_none() {
+            why_not = Some("sound pairs that are joined in this way differ");
+        }
+        let floor = route.and_then(|route| floor(route, ends));
+        let figure = Figure { floor, ..Figure::new(speed.rate, limit, why_not) };
+        Some(PeerFigure { from, to, figure, route: if why_not.is_some() { None } else { route } })
     };
     let mut pairs: Vec<PeerFigure> =
         case.facts.stress.iter().flat_map(|it| &it.peer_speeds).filter_map(unjudged).collect();

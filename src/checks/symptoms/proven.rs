@@ -84,6 +84,14 @@ pub fn finding(case: &Case, interpretation: &Interpretation) -> Finding {
             .fix(Fix::by_user("Delete it, and install or download it again."));
     }
     let nouns = &interpretation.sighting.nouns;
+    let driver_cuda = case.hardware.driver.as_ref().and_then(|driver| driver.cuda);
+    // A message that gives the driver's CUDA too needs nothing from this machine.
+    let (wanted, own) = match (nouns.cuda_wanted, nouns.cuda_found) {
+        (Some(wanted), None) => (Some(wanted), driver_cuda),
+        _ => (None, None),
+    };
+    let is_about_target =
+        nouns.capability.is_some() && interpretation.causes.first() == Some(&CheckId::ToolkitLacksArch);
     let finding = Finding::error(english::as_clause(&interpretation.answer))
         .evidence_of("File", &nouns.file_path, "")
         .evidence_of(
@@ -94,35 +102,20 @@ pub fn finding(case: &Case, interpretation: &Interpretation) -> Finding {
         .evidence_of("Set to", nouns.interface.as_ref().map(|name| format!("NCCL_SOCKET_IFNAME={name}")), "")
         .evidence_of("Rank", nouns.rank, "")
         .evidence_of("Held by", nouns.holder.map(|pid| holder(case, pid)), "")
-        .evidence_of(
-            "Driver",
-            nouns
-                .cuda_wanted
-                .and(case.hardware.driver.as_ref())
-                .filter(|_| nouns.cuda_found.is_none())
-                .and_then(|driver| driver.cuda)
-                .map(|cuda| format!("{} has CUDA {cuda}", case.hardware.driver_label())),
-            "",
-        )
-        .evidence_of(
-            "nvcc here",
-            nouns.capability.and(nvcc(case)).filter(|_| interpretation.causes[0] == CheckId::ToolkitLacksArch),
-            "",
-        );
+        .evidence_of("Driver", own.map(|cuda| format!("{} has CUDA {cuda}", case.hardware.driver_label())), "")
+        .evidence_of("nvcc here", if is_about_target { nvcc(case) } else { None }, "");
     let advice = match &nouns.library {
         Some(library) if nouns.symbol.is_none() => supply(case, library),
         _ => None,
     };
-    let driver_cuda = case.hardware.driver.as_ref().and_then(|driver| driver.cuda);
-    let is_outdated =
-        nouns.cuda_found.is_none() && nouns.cuda_wanted.zip(driver_cuda).is_some_and(|(wanted, own)| own >= wanted);
-    let advice = advice.or_else(|| {
-        let advice = "This driver is new enough, so the message is of another machine, or from before an upgrade.";
-        is_outdated.then(|| Fix::by_user(advice))
-    });
+    let is_outdated = wanted.zip(own).is_some_and(|(wanted, own)| own >= wanted);
     let finding = match advice {
+        Some(advice) => finding.fix(advice),
+        None if is_outdated => finding.fix(Fix::by_user(
+            "This driver is new enough, so the message is of another machine, or from before an upgrade.",
+        )),
         None if interpretation.advice.is_empty() => finding,
-        advice => finding.fix(advice.unwrap_or_else(|| Fix::by_user(&interpretation.advice))),
+        None => finding.fix(Fix::by_user(&interpretation.advice)),
     };
     match search_for(case, nouns) {
         Some(search) => with_search(finding, search),
@@ -171,22 +164,21 @@ fn supply(case: &Case, library: &str) -> Option<Fix> {
     if log.system.is_some() {
         return None;
     }
-    let from_wheel = || {
-        if log.places.contains(&Place::NodeJs) {
-            return None;
-        }
-        let wheel = sonames::wheel_for(library, libraries::cuda_major_of(library).unwrap_or(12))
-            .filter(|_| libraries::is_nvidias(library) && !libraries::is_driver(library))?;
-        let python = case.facts.targets.iter().flatten().find_map(|target| target.python.as_ref());
-        let is_known = libraries::cuda_major_of(library).is_some()
-            || library.starts_with("libcudnn")
-            || library.starts_with("libnccl");
-        let fix = Fix::by_user(
-            "Install a build for the CUDA that is here. Or install the library, and run `gpucheck explain` again for its path:",
-        );
-        is_known.then(|| fix.run_all(Commands(python).install(&Install::of([wheel]))))
-    };
-    system_packages::fix(case, [library].into_iter()).or_else(from_wheel)
+    if let Some(fix) = system_packages::fix(case, [library].into_iter()) {
+        return Some(fix);
+    }
+    let major = libraries::cuda_major_of(library);
+    let is_known = major.is_some() || library.starts_with("libcudnn") || library.starts_with("libnccl");
+    let has_wheel = is_known && libraries::is_nvidias(library) && !libraries::is_driver(library);
+    if !has_wheel || log.places.contains(&Place::NodeJs) {
+        return None;
+    }
+    let wheel = sonames::wheel_for(library, major.unwrap_or(12))?;
+    let python = case.facts.targets.iter().flatten().find_map(|target| target.python.as_ref());
+    let fix = Fix::by_user(
+        "Install a build for the CUDA that is here. Or install the library, and run `gpucheck explain` again for its path:",
+    );
+    Some(fix.run_all(Commands(python).install(&Install::of([wheel]))))
 }
 
 fn with_search(finding: Finding, search: &LibrarySearch) -> Finding {
@@ -198,10 +190,9 @@ fn with_search(finding: Finding, search: &LibrarySearch) -> Finding {
         return finding.evidence("Here", path, "").fix(fix);
     }
     let Some(path) = search.off_path.first() else {
-        let others = (!search.other_releases.is_empty()).then(|| english::list(&search.other_releases));
         return finding
             .evidence("Here", "not on the loader's path, nor in the usual places beside it", "")
-            .evidence_of("There is", others, "");
+            .evidence_list("There is", &search.other_releases, "");
     };
     Finding { summary: format!("{name} is on this machine, where the loader does not look"), ..finding }
         .evidence("Here", path, "")

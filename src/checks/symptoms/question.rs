@@ -19,13 +19,16 @@ pub fn question_raised_by(log: &Log, asked: Question, is_from_elsewhere: bool) -
         return Question { topics: vec![Topic::Symptoms], ..asked };
     }
     if is_from_elsewhere || is_description {
-        let topics = [
-            (target.is_some(), Topic::Builds),
-            (log.pasted.nvcc.is_some() && is_about_compiling, Topic::Compiling),
-            (true, Topic::Symptoms),
-        ];
-        let topics: Vec<Topic> = topics.into_iter().filter_map(|(applies, topic)| applies.then_some(topic)).collect();
-        return Question { require_build: topics.contains(&Topic::Compiling), topics, assumed: hardware, ..asked };
+        let require_build = log.pasted.nvcc.is_some() && is_about_compiling;
+        let mut topics = Vec::new();
+        if target.is_some() {
+            topics.push(Topic::Builds);
+        }
+        if require_build {
+            topics.push(Topic::Compiling);
+        }
+        topics.push(Topic::Symptoms);
+        return Question { require_build, topics, assumed: hardware, ..asked };
     }
     if log.sightings.is_empty() && log.failure.is_none() {
         return Question { topics: vec![Topic::Symptoms], ..asked };

@@ -88,7 +88,7 @@ struct Signs {
 
 pub fn of(case: &Case, device: &Device) -> Option<Absence> {
     let nvml_works = case.facts.nvml.as_ref().is_some_and(|nvml| nvml.count.known().is_some());
-    let Some(own) = &case.facts.cuda else { return nvml_works.then(|| from_nvml_alone(case, device))? };
+    let Some(own) = &case.facts.cuda else { return if nvml_works { from_nvml_alone(case, device) } else { None } };
     if device.is_visible() {
         return None;
     }

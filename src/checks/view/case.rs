@@ -183,8 +183,10 @@ impl<'a> Case<'a> {
     /// `None` if CUDA was not asked, or was not given the time to answer.
     pub fn usable_gpus(&self) -> Option<usize> {
         let is_unfinished = |it: &Interruption| it.probe == Probe::Cuda && !is_fault(self, it);
-        let is_known = self.facts.cuda.is_some() && !self.facts.interruptions.iter().any(is_unfinished);
-        is_known.then(|| self.devices.iter().filter(|device| self.is_usable(device)).count())
+        if self.facts.cuda.is_none() || self.facts.interruptions.iter().any(is_unfinished) {
+            return None;
+        }
+        Some(self.devices.iter().filter(|device| self.is_usable(device)).count())
     }
 
     /// What came of importing the build at this path, if that was tried.

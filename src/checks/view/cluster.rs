@@ -15,8 +15,7 @@ pub fn served_cluster<'a>(case: &Case<'a>) -> Option<&'a Cluster> {
 
 /// Slurm is installed and there is no GPU, but nothing says whether there should be.
 pub fn is_undecided(case: &Case) -> bool {
-    let is_unknown = |gap: &Gap| matches!(gap, Gap::Failed { .. });
-    let host =
-        case.facts.host.as_ref().filter(|host| host.job.is_none() && !host.module.loaded && !case.has_sign_of_gpu());
-    host.is_some_and(|host| host.slurm_node_gpus.gap().is_some_and(is_unknown))
+    let Some(host) = &case.facts.host else { return false };
+    let has_failed = matches!(host.slurm_node_gpus.gap(), Some(Gap::Failed { .. }));
+    has_failed && host.job.is_none() && !host.module.loaded && !case.has_sign_of_gpu()
 }

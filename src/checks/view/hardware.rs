@@ -87,7 +87,7 @@ impl Hardware {
         let has_gpu = case.has_sign_of_gpu();
         Self {
             gpus: gpus.collect(),
-            driver: observed_driver(case).filter(|_| has_gpu),
+            driver: if has_gpu { observed_driver(case) } else { None },
             is_assumed: false,
             has_gpu,
             is_choice: false,
@@ -134,7 +134,10 @@ impl Hardware {
     /// The newest GPU that an assumed driver cannot drive, and the first driver that can. A real driver
     /// has shown that it drives the GPUs that it lists.
     pub fn gpu_newer_than_driver(&self) -> Option<(&Gpu, DriverVersion)> {
-        let branch = self.driver.as_ref().filter(|_| self.is_assumed)?.version.as_ref()?.branch();
+        if !self.is_assumed {
+            return None;
+        }
+        let branch = self.driver.as_ref()?.version.as_ref()?.branch();
         let needs = self.gpus.iter().filter_map(|gpu| Some((gpu, releases::first_driver_for(gpu.capability)?)));
         needs.filter(|(_, first)| branch < first.branch()).max_by_key(|(_, first)| first.branch())
     }
@@ -158,7 +161,7 @@ impl Hardware {
 
 fn observed_driver(case: &Case) -> Option<Driver> {
     let is_desktop_driver = case.facts.host.as_ref()?.platform != Platform::Jetson;
-    let version = case.facts.driver_version().filter(|_| is_desktop_driver).cloned();
+    let version = if is_desktop_driver { case.facts.driver_version().cloned() } else { None };
     match case.facts.cuda.as_ref()?.level.get() {
         Some(cuda) => Some(Driver { version, cuda: Some(cuda) }),
         None => version.map(Driver::from_version),

@@ -120,9 +120,10 @@ impl<'a> Judged<'a> {
 
     /// `torch 1.12.0`.
     pub fn name(&self) -> String {
-        self.version()
-            .map_or_else(|| self.build.name.clone(), |version| format!("{} {version}", self.build.name).into())
-            .into()
+        match self.version() {
+            Some(version) => format!("{} {version}", self.build.name),
+            None => self.build.name.to_string(),
+        }
     }
 
     /// `12.1`, or `12` if no more is known.
@@ -134,9 +135,10 @@ impl<'a> Judged<'a> {
 
     /// `torch 1.12.0 (CUDA 10.2)`.
     pub fn label(&self) -> String {
-        self.cuda()
-            .filter(|_| !self.is_base_image())
-            .map_or_else(|| self.name(), |cuda| format!("{} (CUDA {cuda})", self.name()))
+        match self.cuda() {
+            Some(cuda) if !self.is_base_image() => format!("{} (CUDA {cuda})", self.name()),
+            _ => self.name(),
+        }
     }
 
     /// All the code in it, that of link stubs included, as cuobjdump lists it.

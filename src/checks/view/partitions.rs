@@ -25,11 +25,10 @@ pub fn has_gpu_feature(group: &NodeGroup) -> bool {
 /// The options that get one GPU of this group.
 pub fn flags(cluster: &Cluster, group: &NodeGroup) -> String {
     let mut neighbours = cluster.gpu_groups().filter(|it| it.partition == group.partition).flat_map(|it| &it.gpus);
-    let label = group.gpus.first().and_then(|gpus| gpus.label.as_ref());
-    let label = label
-        .filter(|_| neighbours.any(|it| it.label.as_ref() != label))
-        .map(|label| format!("{label}:"))
-        .unwrap_or_default();
+    let label = match group.gpus.first().and_then(|gpus| gpus.label.as_ref()) {
+        Some(label) if neighbours.any(|it| it.label.as_ref() != Some(label)) => format!("{label}:"),
+        _ => String::new(),
+    };
     let constraint = if has_gpu_feature(group) { " -C gpu" } else { "" };
     format!("-p {}{constraint} {}", quoted(&group.partition), quoted(&format!("--gpus-per-node={label}1")))
 }

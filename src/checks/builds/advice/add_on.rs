@@ -11,20 +11,18 @@ use crate::text::english;
 
 pub fn other_wheel(package: &Judged, gpus: &[&Gpu]) -> Option<Fix> {
     let build = package.build;
-    let installed = package
-        .installed()
-        .filter(|_| build.kind == BuildKind::Package && build.is_published_wheel && !package.is_torch_companion())?;
+    if build.kind != BuildKind::Package || !build.is_published_wheel || package.is_torch_companion() {
+        return None;
+    }
+    let installed = package.installed()?;
     let (name, commands) = (installed.name.as_str(), Commands(package.target.python.as_ref()));
-    let torch = package.target.framework(Framework::Torch).filter(|_| build.links_torch);
+    let torch = if build.links_torch { package.target.framework(Framework::Torch) } else { None };
     let newest = package.core_code().iter().map(|code| code.arch().capability).max()?;
     let is_slow = |gpu: &&Gpu| package.fit_within(gpu.capability, None) == Fit::Jit;
     if gpus.iter().all(|gpu| gpu.capability > newest || is_slow(gpu)) {
         // An application brings its own torch. An add-on must suit the one that is here.
-        let kept = package
-            .target
-            .package("torch")
-            .filter(|_| torch.is_some() && !installed.is_application)
-            .map(|it| it.pinned());
+        let keeps_torch = torch.is_some() && !installed.is_application;
+        let kept = if keeps_torch { package.target.package("torch").map(|it| it.pinned()) } else { None };
         let newer = Install::of([format!("{name}>{}", installed.version)].into_iter().chain(kept));
         let install = Install { wheels_only: vec![name.to_owned()], ..newer };
         return Some(
@@ -33,7 +31,9 @@ pub fn other_wheel(package: &Judged, gpus: &[&Gpu]) -> Option<Fix> {
         );
     }
     let older_cuda = torch.and_then(|torch| torch.cuda).filter(|cuda| Some(cuda.major) < build.cuda.map(|it| it.major));
-    if let Some(cuda) = older_cuda.filter(|_| add_ons::is_on_torch_index(name)) {
+    if let Some(cuda) = older_cuda
+        && add_ons::is_on_torch_index(name)
+    {
         let install = Install { origin: Origin::TorchCuda(cuda), ..Install::again([installed.pinned()]) };
         return Some(
             Fix::by_user(format!("Install its build for CUDA {cuda}, as torch is:"))

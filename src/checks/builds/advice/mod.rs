@@ -85,7 +85,7 @@ pub fn for_cpu_build(case: &Case, judged: &Judged) -> Fix {
 }
 
 pub fn for_driver(case: &Case, judged: &Judged) -> Fix {
-    let for_companion = || Some(judged).filter(|it| it.is_torch_companion()).and_then(|it| torch::companion(case, it));
+    let for_companion = || if judged.is_torch_companion() { torch::companion(case, judged) } else { None };
     let published = other_driver(case).or_else(|| replacement(case, judged)).or_else(for_companion);
     published.or_else(|| add_on::for_older_cuda(case, judged)).unwrap_or_else(|| {
         let level = case.hardware.driver.as_ref().and_then(|driver| driver.cuda);
@@ -117,9 +117,8 @@ fn capabilities(case: &Case, only_wanted: bool) -> Vec<Capability> {
 
 /// `, which driver 510.47.03 can run`, where there is a driver.
 fn driver_clause(case: &Case) -> String {
-    case.hardware
-        .driver
-        .as_ref()
-        .map(|_| format!(", which {} can run", case.hardware.driver_label()))
-        .unwrap_or_default()
+    match case.hardware.driver {
+        Some(_) => format!(", which {} can run", case.hardware.driver_label()),
+        None => String::new(),
+    }
 }

@@ -9,9 +9,10 @@ use crate::packaging::Origin;
 pub fn reinstall(judged: &Judged) -> Fix {
     let commands = Commands(judged.target.python.as_ref());
     // Without an interpreter, there is no telling where a command would install.
-    match requirement(judged).filter(|_| judged.target.python.is_some() && !judged.build.from_conda) {
-        Some(install) => Fix::by_user("Install it again:").run_all(commands.install(&install)),
-        None => Fix::by_user(format!("Install {} again, from where it came.", judged.name())),
+    let can_install = judged.target.python.is_some() && !judged.build.from_conda;
+    match requirement(judged) {
+        Some(install) if can_install => Fix::by_user("Install it again:").run_all(commands.install(&install)),
+        _ => Fix::by_user(format!("Install {} again, from where it came.", judged.name())),
     }
 }
 

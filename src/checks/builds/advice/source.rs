@@ -54,8 +54,8 @@ pub fn rebuild(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Fix {
         BuildKind::Package if judged.is_torch_companion() => super::torch::companion(case, judged)
             .unwrap_or_else(|| Fix::by_user(format!("Install the {} that was released with your torch.", build.name))),
         BuildKind::Package if build.links_torch => {
-            let targets = Some(joined(Capability::to_string)).filter(|targets| !targets.is_empty());
-            let variables = Vec::from_iter(targets.map(|targets| ("TORCH_CUDA_ARCH_LIST", targets)));
+            let variables =
+                if all.is_empty() { Vec::new() } else { vec![("TORCH_CUDA_ARCH_LIST", joined(Capability::to_string))] };
             let mut install = Install { variables, builds_in_place: true, ..from_source };
             // A package of the same name on the index may be somebody else's.
             match build.source_path.as_deref() {
@@ -76,11 +76,9 @@ pub fn rebuild(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Fix {
         )),
         _ => {
             let options = gpus.iter().map(|gpu| format!("-gencode arch=compute_{0},code=sm_{0}", gpu.capability.sm()));
-            let options = Some(english::list(options)).filter(|options| !options.is_empty());
-            Fix::by_user(format!(
-                "Get a build for this GPU, or rebuild it{toolkit}{}",
-                options.map_or_else(|| ".".to_owned(), |it| format!(", giving nvcc {it}"))
-            ))
+            let ending =
+                if gpus.is_empty() { ".".to_owned() } else { format!(", giving nvcc {}", english::list(options)) };
+            Fix::by_user(format!("Get a build for this GPU, or rebuild it{toolkit}{ending}"))
         }
     }
 }

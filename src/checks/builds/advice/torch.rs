@@ -147,10 +147,10 @@ fn add_ons_for(torch: &Judged, choice: &Choice) -> Vec<Line> {
     let keeps_cuda = torch.build.cuda.is_some_and(|cuda| cuda.major == choice.cuda.major);
     let (mut from_torch_index, mut from_pypi) = (Vec::new(), Vec::new());
     for package in torch.target.builds.iter().map(|build| Judged::new(torch.target, build)) {
-        let Some(installed) = package.installed().filter(|_| package.follows_torch() && !package.is_torch_companion())
-        else {
+        if !package.follows_torch() || package.is_torch_companion() {
             continue;
-        };
+        }
+        let Some(installed) = package.installed() else { continue };
         match add_ons::release_for(&installed.name, release) {
             _ if add_ons::is_on_torch_index(&installed.name) && !keeps_cuda && keeps_series => {
                 from_torch_index.push(format!("{}+{}", installed.pinned(), choice.cuda.label()))

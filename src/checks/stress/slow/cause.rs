@@ -38,18 +38,22 @@ pub(super) fn cause_in_gpu(slow: &Slow) -> Cause {
         |has: &dyn Fn(&Reading) -> bool| 3 * readings.iter().filter(|it| has(it)).count() >= readings.len().max(1);
     let ever =
         |has: fn(&Reading) -> bool| shows(&has) || slow.gpu.run.readings().iter().filter(|it| has(it)).count() > 1;
-    let causes = [
-        (ever(Reading::is_slowed_by_heat), Cause::Heat),
-        (ever(Reading::is_slowed_by_hardware), Cause::Hardware),
-        (
-            shows(&|it| figures::is_at_power_cap(slow.gpu, it)) && figures::lowered_power_limit(slow.gpu).is_some(),
-            Cause::PowerLimit,
-        ),
-        (shows(&Reading::has_clocks_set), Cause::ClocksSet),
-        (shows(&|it| figures::is_at_power_cap(slow.gpu, it)), Cause::PowerCap),
-        (shows(&|it| it.clock_mhz.is_some_and(|clock| clock < highest / 2)), Cause::LowClock),
-    ];
-    causes.into_iter().find_map(|(applies, cause)| applies.then_some(cause)).unwrap_or(Cause::Unseen)
+    let is_capped = shows(&|it| figures::is_at_power_cap(slow.gpu, it));
+    if ever(Reading::is_slowed_by_heat) {
+        Cause::Heat
+    } else if ever(Reading::is_slowed_by_hardware) {
+        Cause::Hardware
+    } else if is_capped && figures::lowered_power_limit(slow.gpu).is_some() {
+        Cause::PowerLimit
+    } else if shows(&Reading::has_clocks_set) {
+        Cause::ClocksSet
+    } else if is_capped {
+        Cause::PowerCap
+    } else if shows(&|it| it.clock_mhz.is_some_and(|clock| clock < highest / 2)) {
+        Cause::LowClock
+    } else {
+        Cause::Unseen
+    }
 }
 
 pub(super) fn cause_in_link(case: &Case, gpu: Stressed) -> Cause {

@@ -84,7 +84,7 @@ fn slow_in<'a>(case: &'a Case, measures: &[Measure]) -> Vec<Slow<'a>> {
         let mut figures = figures_of(case, gpu, measures);
         figures.retain(|(_, figure)| figure.slow_against.is_some());
         figures.sort_by_key(|(_, figure)| share(figure));
-        (!figures.is_empty()).then_some(Slow { gpu, figures })
+        if figures.is_empty() { None } else { Some(Slow { gpu, figures }) }
     };
     stressed(case).into_iter().filter_map(of_gpu).collect()
 }
@@ -159,6 +159,6 @@ fn finding(cause: Cause, same: &[Slow], is_link: bool) -> Finding {
         .certainty(if cause == Cause::Unseen { Certainty::Possible } else { Certainty::Likely })
         .evidence_of("Speed", speeds.take(LINES_SHOWN), "")
         .evidence_of("Readings", signs.take(LINES_SHOWN), "")
-        .evidence_of("Readings", (cause == Cause::Unseen).then_some("show no cause"), "");
+        .evidence_if(cause == Cause::Unseen, "Readings", "show no cause", "");
     finding.on(&devices).locating(&devices).fix(fix)
 }

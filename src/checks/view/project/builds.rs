@@ -1,6 +1,7 @@
 //! The packages of an environment that have GPU code, as builds for the checks to judge.
 
-use super::environment::{Contents, Entry, Environment};
+use super::entry::{Contents, Entry};
+use super::environment::Environment;
 use super::{Answer, Machine};
 use crate::cuda::fit::Fatbins;
 use crate::cuda::{Arch, Code, CudaVersion, releases};
@@ -101,13 +102,6 @@ fn every_target(cuda: CudaVersion) -> Fatbins {
         releases::capabilities_of(cuda).map(|gpu| Arch::plain(gpu.major * 10 + gpu.minor)).collect();
     let ptx = arches.last().map(|&arch| Code::Ptx(arch, releases::newest_ptx(cuda)));
     Fatbins::single(arches.iter().map(|&arch| Code::Sass(arch)).chain(ptx))
-}
-
-impl Entry<'_> {
-    /// Each build needs a path of its own.
-    pub fn path(&self) -> String {
-        if self.is_direct { self.wanted.place.to_string() } else { format!("{} ({})", self.wanted.place, self.name) }
-    }
 }
 
 pub(super) fn add(answer: &mut Answer) {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::environment::{Contents, Entry, Environment, name_of, need_of};
+use super::entry::{Contents, Entry};
+use super::environment::{Environment, name_of, need_of};
 use crate::cuda::{CudaVersion, PythonVersion, Release};
 use crate::facts::project::{Channel, Form, Install, Serves, Source, Wanted};
 use crate::packaging::known::{Known, ONLY_ON_WINDOWS, is_of_torch};

@@ -3,7 +3,8 @@
 //! A doubt makes the verdict incomplete. Where it could as well undo an error, the build is not judged at all.
 
 use super::builds::{self, Judgeable};
-use super::environment::{Contents, Entry, Environment, applying, need_of};
+use super::entry::{Contents, Entry};
+use super::environment::{Environment, applying, need_of};
 use super::{Answer, Machine, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};

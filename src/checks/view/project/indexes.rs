@@ -1,6 +1,7 @@
 //! Where an install would take each package from, and whether that place may have builds that the table does not know.
 
-use super::environment::{Entry, name_of};
+use super::entry::Entry;
+use super::environment::name_of;
 use crate::facts::project::{Index, IndexRole, IndexStrategy, Install, Serves, Source, TorchFolder, Wanted};
 use crate::packaging::Origin;
 use crate::packaging::known::is_of_torch;

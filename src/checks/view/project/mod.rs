@@ -3,6 +3,7 @@
 mod builds;
 mod conda;
 mod doubts;
+mod entry;
 mod environment;
 mod indexes;
 pub mod plan;
@@ -24,7 +25,8 @@ use crate::packaging::resolve::Candidate;
 use crate::question::Question;
 pub use builds::frameworks;
 pub use doubts::some_of;
-pub use environment::{Clash, ClashKind, Contents, Entry, Environment};
+pub use entry::{Contents, Entry};
+pub use environment::{Clash, ClashKind, Environment};
 pub use setting::PythonChoice;
 
 pub struct Answer<'a> {

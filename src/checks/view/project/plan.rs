@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::environment::{self, Contents, is_nvidias, need_of};
+use super::entry::Contents;
+use super::environment::{self, is_nvidias, need_of};
 use super::{Answer, PythonChoice, builds, setting};
 use crate::collections::distinct;
 use crate::cuda::{Capability, PythonVersion};

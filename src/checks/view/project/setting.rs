@@ -1,6 +1,7 @@
 //! Which extras, groups and Python a project is judged with, where the user did not say.
 
-use super::environment::{self, ClashKind, Contents, Environment, name_of};
+use super::entry::{Contents, Entry};
+use super::environment::{ClashKind, Environment, name_of};
 use super::{Answer, Machine, builds};
 use crate::collections::grouped;
 use crate::cuda::{PythonVersion, Release};
@@ -65,7 +66,7 @@ fn pythons<'a>(project: &'a Project, question: &Question) -> (Vec<PythonVersion>
 
 /// Lower is better.
 fn trouble(environment: &Environment) -> (u8, usize) {
-    let is_missing = |entry: &&environment::Entry| {
+    let is_missing = |entry: &&Entry| {
         let has_wheels = published::builds(&entry.name, environment.system.platform)
             .any(|it| !it.is_source_only && entry.version.as_ref().is_none_or(|version| it.version == *version));
         let is_vital = entry.known().is_some_and(|it| it.is_framework() || it == Known::Numpy);
@@ -73,7 +74,8 @@ fn trouble(environment: &Environment) -> (u8, usize) {
     };
     let level = match &environment.clash {
         Some(clash) if clash.kind != ClashKind::Refusal => 0,
-        None => u8::from(!environment.undecided.is_empty()) * 3,
+        None if environment.undecided.is_empty() => 0,
+        None => 3,
         Some(clash) if clash.conflict.obstacle == Obstacle::Versions => 1,
         Some(_) => 2,
     };

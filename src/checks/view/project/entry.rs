@@ -1,0 +1,141 @@
+//! One package that a project would install, and what is known of its GPU code.
+
+use super::environment::name_of;
+use super::indexes;
+use crate::cuda::{CudaVersion, PythonVersion};
+use crate::facts::project::{Install, Manager, Source, Wanted};
+use crate::packaging::known::Known;
+use crate::packaging::published::{self, Build};
+use crate::packaging::resolve::{self, Candidate, Choice, Pick};
+use crate::packaging::version::{self, Version};
+use crate::packaging::{Origin, older};
+
+#[derive(Clone)]
+pub struct Entry<'a> {
+    /// As PyPI has it.
+    pub name: String,
+    /// Without a local label.
+    pub version: Option<Version>,
+    pub contents: Contents,
+    /// The line that led to it.
+    pub wanted: &'a Wanted,
+    pub install: &'a Install,
+    /// The project names it.
+    pub is_direct: bool,
+    pub is_pinned: bool,
+    /// The builds that the project's own pins leave open.
+    pub open: Vec<Candidate>,
+}
+
+#[derive(Clone)]
+pub enum Contents {
+    Row(&'static Build),
+    /// It was not read, and is taken to have the targets of its project's other builds for this CUDA.
+    LikeOthers(CudaVersion),
+    /// Only its CUDA is known.
+    NotRead(CudaVersion),
+    Cpu,
+    Rocm,
+    /// Why, as a clause.
+    Unknown(String),
+}
+
+impl<'a> Entry<'a> {
+    pub(super) fn of(pick: &Pick, lines: &[&'a Wanted], install: &'a Install) -> Self {
+        let wanted = lines[pick.root];
+        let pin = resolve::pin_in(&pick.specifiers).map(|pin| pin.clone().without_local());
+        let candidate = pick.choice.candidate();
+        Self {
+            name: pick.name.clone(),
+            is_pinned: if candidate.is_some() { pick.is_pinned() } else { pin.is_some() },
+            version: candidate.map(|it| it.build.version.clone()).or(pin),
+            contents: Contents::Unknown(format!("the tables of {} have no such build", published::date())),
+            wanted,
+            install,
+            is_direct: name_of(wanted) == pick.name,
+            open: pick.open.clone(),
+        }
+    }
+
+    pub fn known(&self) -> Option<Known> {
+        Known::named(&self.name)
+    }
+
+    pub fn is_from_conda(&self) -> bool {
+        matches!(self.wanted.source, Source::Conda { .. })
+    }
+
+    pub fn cuda(&self) -> Option<CudaVersion> {
+        match self.contents {
+            Contents::Row(build) => build.cuda,
+            Contents::LikeOthers(cuda) | Contents::NotRead(cuda) => Some(cuda),
+            Contents::Cpu | Contents::Rocm | Contents::Unknown(_) => None,
+        }
+    }
+
+    /// `torch 2.7.1`, or as it was asked for where its release is not known.
+    pub fn title(&self) -> String {
+        match &self.version {
+            Some(version) => format!("{} {version}", self.name),
+            None if self.is_direct => format!("{}{}", self.name, self.wanted.specifier),
+            None => self.name.clone(),
+        }
+    }
+
+    /// Each build needs a path of its own.
+    pub fn path(&self) -> String {
+        if self.is_direct { self.wanted.place.to_string() } else { format!("{} ({})", self.wanted.place, self.name) }
+    }
+}
+
+/// Before the table's first release too, JAX had CUDA only through an extra, a labelled jaxlib or its own index.
+fn is_old_jax_for_cpu(entry: &Entry, lines: &[&Wanted]) -> bool {
+    let is_jax = |name: &str| matches!(Known::named(name), Some(Known::Jax | Known::Jaxlib));
+    let is_plain = |line: &&Wanted| line.extras.iter().all(|it| it.as_str() == "cpu") && !line.specifier.contains('+');
+    let since = published::package(&entry.name).map(|package| &package.since);
+    is_jax(&entry.name)
+        && entry.version.as_ref().is_some_and(|version| Some(version) < since)
+        && lines.iter().copied().filter(|line| is_jax(&line.name)).all(|line| is_plain(&line))
+        && indexes::doubt(entry.install, Known::Jaxlib.name(), lines).is_none()
+}
+
+pub(super) fn contents(pick: &Pick, entry: &Entry, lines: &[&Wanted], python: PythonVersion) -> Contents {
+    let label = resolve::pin_in(&pick.specifiers).and_then(resolve::label_of).unwrap_or_default();
+    let own_name = if entry.is_direct { entry.wanted.name.as_str() } else { "" };
+    if entry.is_direct && matches!(entry.wanted.source, Source::Repository | Source::Folder) {
+        return Contents::Unknown("it is built from source".to_owned());
+    } else if label.starts_with("rocm") || indexes::is_rocm(entry) {
+        return Contents::Rocm;
+    } else if label.starts_with("cpu") || own_name == older::TENSORFLOW_FOR_CPU {
+        return Contents::Cpu;
+    }
+    match &pick.choice {
+        Choice::Wheel(Candidate { build, origin, .. }) => match *origin {
+            _ if *origin == build.origin => Contents::Row(build),
+            Origin::TorchCuda(cuda) => Contents::LikeOthers(cuda),
+            _ => Contents::Cpu,
+        },
+        Choice::Compiled(Candidate { build, .. }) if build.is_source_only => {
+            Contents::Unknown("it would be compiled".to_owned())
+        }
+        Choice::Compiled(Candidate { build, .. }) => Contents::Unknown(match build.glibc {
+            Some(glibc) if build.pythons.contains(python) => {
+                format!("its wheel needs glibc {}.{}, so it would be compiled", glibc.0, glibc.1)
+            }
+            _ => format!("it has no wheel for Python {python}, so it would be compiled"),
+        }),
+        Choice::Unlisted if entry.known() == Some(Known::Tensorflow) && entry.install.tool != Manager::Conda => {
+            let release = entry.version.as_ref().map(version::release_of);
+            let cuda = release.and_then(|release| older::tensorflow_cuda(own_name, release));
+            cuda.map_or_else(|| entry.contents.clone(), Contents::LikeOthers)
+        }
+        Choice::Unlisted
+            if entry.install.tool == Manager::Docker
+                && let Some(Origin::TorchCuda(cuda)) = indexes::own_origin(entry.wanted) =>
+        {
+            Contents::LikeOthers(cuda)
+        }
+        Choice::Unlisted if is_old_jax_for_cpu(entry, lines) => Contents::Cpu,
+        Choice::Unlisted | Choice::Present => entry.contents.clone(),
+    }
+}
