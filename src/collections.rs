@@ -13,10 +13,11 @@ pub fn grouped<T, K: PartialEq>(items: impl IntoIterator<Item = T>, key: impl Fn
 }
 
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
-    items.into_iter().fold(Vec::new(), |mut kept, item| {
+    let mut kept = Vec::new();
+    for item in items {
         if !kept.contains(&item) {
             kept.push(item);
         }
-        kept
-    })
+    }
+    kept
 }

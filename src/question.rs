@@ -135,20 +135,26 @@ impl Command {
         }
     }
 
-    /// For a saved report that has topics and no command. Each line needs the ones above it to have failed.
+    /// For a saved report that has topics and no command.
     pub fn inferred_from(topics: &[Topic]) -> Self {
         let has = |topic| topics.contains(&topic);
-        let rules = [
-            (has(Topic::Watched), Self::Run),
-            (has(Topic::Symptoms), Self::Explain),
-            (has(Topic::Builds) && has(Topic::Libraries), Self::Doctor),
-            (has(Topic::Builds), Self::Compat),
-            (has(Topic::Libraries), Self::Libs),
-            (has(Topic::Smoke), Self::Smoke),
-            (has(Topic::Devices), Self::Devices),
-            (has(Topic::Health), Self::Health),
-        ];
-        rules.into_iter().find_map(|(applies, command)| applies.then_some(command)).unwrap_or_default()
+        if has(Topic::Watched) {
+            Self::Run
+        } else if has(Topic::Symptoms) {
+            Self::Explain
+        } else if has(Topic::Builds) {
+            if has(Topic::Libraries) { Self::Doctor } else { Self::Compat }
+        } else if has(Topic::Libraries) {
+            Self::Libs
+        } else if has(Topic::Smoke) {
+            Self::Smoke
+        } else if has(Topic::Devices) {
+            Self::Devices
+        } else if has(Topic::Health) {
+            Self::Health
+        } else {
+            Self::Doctor
+        }
     }
 }
 
@@ -213,9 +219,11 @@ impl Question {
     /// A saved report is asked what it was asked before, except where an option says otherwise.
     pub fn settled(mut self, saved: Option<Self>) -> Result<Self> {
         let essential_topic = self.command.profile().essential_topic;
-        let mut needed = Vec::from_iter(self.expect_fit.map(|_| Topic::Builds));
-        needed.extend(self.require_build.then_some(Topic::Compiling));
-        needed.extend(self.features.first().map(|_| Topic::Features));
+        let demands = [
+            (self.expect_fit.is_some(), Topic::Builds),
+            (self.require_build, Topic::Compiling),
+            (!self.features.is_empty(), Topic::Features),
+        ];
         let counts_gpus = self.expect_gpus.is_some();
 
         let answerable = saved.as_ref().map(|saved| saved.topics.clone());
@@ -240,7 +248,7 @@ impl Question {
                 "--expect-gpus counts a machine's GPUs, which assumed hardware or a report of builds alone leaves out"
             );
         }
-        if !needed.into_iter().all(|topic| self.covers(topic)) {
+        if demands.into_iter().any(|(is_demanded, topic)| is_demanded && !self.covers(topic)) {
             bail!(
                 "--expect-fit or --require needs something that this command, saved report or assumed hardware leaves out"
             );

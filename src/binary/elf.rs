@@ -127,7 +127,7 @@ impl<'a> Elf<'a> {
         let strings = entries.clone().find(|(tag, _)| *tag == elf::DT_STRTAB).and_then(|(_, address)| {
             of_type(elf::PT_LOAD).find_map(|load| {
                 let within = address.checked_sub(load.p_vaddr.get(Le))?;
-                (within < load.p_filesz.get(Le)).then(|| load.p_offset.get(Le) + within)
+                if within < load.p_filesz.get(Le) { Some(load.p_offset.get(Le) + within) } else { None }
             })
         });
         let string = |offset: u64| match strings {

@@ -90,7 +90,7 @@ impl Exports {
             let symbol = symbols.get(nth).filter(|symbol| !is_undefined(symbol));
             let name = symbol.and_then(|symbol| c_string(&self.strings, symbol.st_name.get(Le).into()));
             let index = version_index(&self.version_indices, nth);
-            let defined = self.versions.get(&index).filter(|_| index >= FIRST_VERSION);
+            let defined = if index >= FIRST_VERSION { self.versions.get(&index) } else { None };
             name == Some(import.name.as_bytes())
                 && import.version.as_ref().zip(defined).is_none_or(|(wanted, defined)| wanted.name == *defined)
         })

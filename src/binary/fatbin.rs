@@ -102,10 +102,12 @@ fn read_entry(source: &dyn Source, position: u64, end: u64) -> io::Result<(Entry
         let padded_size = number::<8>(header, 8)?;
         let next = (position + header_size).checked_add(padded_size).filter(|&next| next <= end)?;
         let flags = number::<8>(header, 40)?;
-        let suffix = match () {
-            () if flags & FLAG_SPECIFIC != 0 => Suffix::Specific,
-            () if flags & FLAG_FAMILY != 0 => Suffix::Family,
-            () => Suffix::None,
+        let suffix = if flags & FLAG_SPECIFIC != 0 {
+            Suffix::Specific
+        } else if flags & FLAG_FAMILY != 0 {
+            Suffix::Family
+        } else {
+            Suffix::None
         };
         let arch = Arch { capability: Capability::from_sm(number::<4>(header, 28)? as u32), suffix };
         let version = PtxVersion::new(number::<2>(header, 26)? as u32, number::<2>(header, 24)? as u32);

@@ -28,13 +28,17 @@ pub fn at_offset(path: &Path, offset: u64) -> Option<String> {
             it.is_definition() && address.checked_sub(it.address()).is_some_and(|distance| distance < it.size())
         })?;
         let name = symbol.name().ok()?;
-        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-        let demangled = cpp_demangle::Symbol::new(name)
-            .ok()
-            .filter(|_| name.starts_with("_Z"))
-            .and_then(|it| it.demangle_with_options(&options).ok());
-        Some(demangled.as_deref().unwrap_or(name).chars().take(LONGEST_NAME).collect())
+        Some(demangled(name).as_deref().unwrap_or(name).chars().take(LONGEST_NAME).collect())
     })
+}
+
+/// A C++ function's name, without its signature.
+fn demangled(name: &str) -> Option<String> {
+    if !name.starts_with("_Z") {
+        return None;
+    }
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    cpp_demangle::Symbol::new(name).ok()?.demangle_with_options(&options).ok()
 }
 
 /// How far from the start of the file's first mapping an exported variable lies.

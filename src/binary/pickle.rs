@@ -64,8 +64,12 @@ pub fn parse(mut rest: &[u8]) -> Result<Pickle<'_>> {
             b't' => Node::Items(popped(None)?),
             0x85..=0x87 => Node::Items(popped(Some(usize::from(code - 0x84)))?),
             b'a' | b's' | b'e' | b'u' => {
-                let more =
-                    popped([(b'a', 1), (b's', 2)].into_iter().find(|(own, _)| *own == code).map(|(_, count)| count))?;
+                let count = match code {
+                    b'a' => Some(1),
+                    b's' => Some(2),
+                    _ => None,
+                };
+                let more = popped(count)?;
                 let Some(Node::Items(items)) = stack.last().map(|&place| &mut nodes[place]) else { bail!(DAMAGED) };
                 items.extend(more);
                 continue;

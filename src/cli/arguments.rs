@@ -290,7 +290,7 @@ fn assumed_gpu(text: &str) -> Result<AssumedGpu, String> {
     let capability = gpu_models::capability_of(text).ok_or(unknown)?;
     let is_number = gpu_models::written_out(text).is_some();
     let name = if text.chars().any(char::is_uppercase) { text.trim().to_owned() } else { text.trim().to_uppercase() };
-    Ok(AssumedGpu { name: (!is_number).then_some(name.into()), capability })
+    Ok(AssumedGpu { name: if is_number { None } else { Some(name.into()) }, capability })
 }
 
 fn platform() -> impl TypedValueParser<Value = Platform> {

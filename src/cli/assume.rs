@@ -25,7 +25,10 @@ pub fn hardware(options: &AssumeOptions, sysroot: &Path) -> Result<Option<Assume
     if options.assume_driver.is_some() {
         (assumed.driver, assumed.driver_cuda) = (options.assume_driver.clone(), None);
     }
-    Ok((!assumed.gpus.is_empty() || assumed.driver.is_some()).then_some(assumed))
+    if assumed.gpus.is_empty() && assumed.driver.is_none() {
+        return Ok(None);
+    }
+    Ok(Some(assumed))
 }
 
 fn of_report(path: &Path) -> Result<Assumed> {

@@ -160,7 +160,9 @@ impl ClusterArguments {
         if !self.stress {
             words.push(if self.import { "--import" } else { "--no-import" }.into());
         }
-        words.extend(self.passive.then(|| "--passive".into()));
+        if self.passive {
+            words.push("--passive".into());
+        }
         words.extend(self.expect_gpus.map(|count| format!("--expect-gpus={count}").into()));
         words.extend(self.ignore.iter().map(|id| format!("--ignore={id}").into()));
         words.extend(self.sysroot.iter().flat_map(|folder| ["--sysroot".into(), folder.into()]));

@@ -77,7 +77,7 @@ impl Recommend {
                 error
             }
         })?;
-        let redacted = self.output.redacts().then(|| redact::redact(&facts, &question)).transpose()?;
+        let redacted = if self.output.redacts() { Some(redact::redact(&facts, &question)?) } else { None };
         let case =
             redacted.as_ref().map_or_else(|| Case::new(&facts, &question), |it| Case::new(&it.facts, &it.question));
         if case.hardware.gpus.is_empty() {

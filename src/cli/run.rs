@@ -148,7 +148,9 @@ impl Lookout {
             let found = findings.find(|it| it.severity == Severity::Error && !it.ignored).map(|it| it.finding.summary);
             looks = if found == hang { looks + 1 } else { 1 };
             hang = found;
-            if let Some(summary) = hang.as_ref().filter(|_| looks == 2) {
+            if looks == 2
+                && let Some(summary) = &hang
+            {
                 let summary = if self.manner.redacts { "the job hangs".to_owned() } else { printable(summary) };
                 let _ = writeln!(
                     io::stderr(),

@@ -94,12 +94,11 @@ impl LoadOptions {
         });
         let only =
             self.only.iter().filter_map(ValueEnum::to_possible_value).map(|it| format!("--only={}", it.get_name()));
-        seconds
-            .into_iter()
-            .chain(memory)
-            .chain(only)
-            .chain(self.even_if_busy.then(|| "--even-if-busy".to_owned()))
-            .collect()
+        let mut words: Vec<String> = seconds.into_iter().chain(memory).chain(only).collect();
+        if self.even_if_busy {
+            words.push("--even-if-busy".to_owned());
+        }
+        words
     }
 
     pub fn load<'a>(&self, display: &'a (dyn Fn(Duration, &[Glimpse]) + Sync)) -> Load<'a> {

@@ -48,8 +48,10 @@ fn expanded(entry: &str) -> &str {
 
 fn arch_of(number: &str) -> Option<Arch> {
     let (major, minor) = number.split_once('.')?;
-    let is_one_digit = minor.bytes().filter(u8::is_ascii_digit).count() == 1;
-    format!("{major}{minor}").parse().ok().filter(|_| is_one_digit)
+    if minor.bytes().filter(u8::is_ascii_digit).count() != 1 {
+        return None;
+    }
+    format!("{major}{minor}").parse().ok()
 }
 
 /// A list that serves all of `gpus` and that `toolkit` can build, if there is one.

@@ -82,9 +82,12 @@ pub fn is_integrated(name: &str) -> bool {
 
 /// It shares a package with an Arm processor, so no x86-64 machine has one.
 pub fn is_arm_only(name: Option<&str>, capability: Capability) -> bool {
-    let is_named =
-        |name: &str| name.to_uppercase().split([' ', '-']).any(|word| ["GH200", "GB200", "GB300"].contains(&word));
-    matches!(capability.sm(), 32 | 53 | 62 | 72 | 87 | 101 | 110 | 121) || name.is_some_and(is_named)
+    matches!(capability.sm(), 32 | 53 | 62 | 72 | 87 | 101 | 110 | 121)
+        || name.is_some_and(|name| is_grace_superchip(&name.to_uppercase()))
+}
+
+fn is_grace_superchip(name: &str) -> bool {
+    name.split([' ', '-']).any(|word| ["GH200", "GB200", "GB300"].contains(&word))
 }
 
 /// How many NVLinks a model has up on a board with NVSwitches, from NVIDIA's data sheets.
@@ -99,7 +102,7 @@ pub fn switched_nvlinks(name: &str) -> Option<usize> {
 
 /// Grace superchips have memory of their own. The rest have only the host's.
 pub fn shares_host_memory(name: &str) -> bool {
-    is_integrated(name) && !name.split([' ', '-']).any(|word| ["GH200", "GB200", "GB300"].contains(&word))
+    is_integrated(name) && !is_grace_superchip(name)
 }
 
 /// The fewest PCIe lanes that a model is built to run on, where it reports 16 as its most (the A16's and A10G's are
@@ -115,12 +118,15 @@ pub fn lanes_by_design(name: &str) -> Option<u32> {
 /// Dense 16-bit operations in each cycle of one SM's tensor cores, from NVIDIA's architecture papers. Any other model
 /// from Ampere on has at least a GeForce's. Of Turing's cards some have no tensor cores, and mining cards are held back.
 pub fn tensor_operations_per_cycle(name: &str, capability: Capability) -> Option<f64> {
+    if capability.major < 8 || name.contains("CMP") {
+        return None;
+    }
     let of_model = name.split([' ', '-']).find_map(|word| match word {
         "A30" | "A100" | "A800" => Some(2048.0),
         "H100" | "H200" | "H800" | "GH200" => Some(4096.0),
         _ => None,
     });
-    (capability.major >= 8 && !name.contains("CMP")).then_some(of_model.unwrap_or(512.0))
+    Some(of_model.unwrap_or(512.0))
 }
 
 /// With or without the brand: the numbers of no other line end in 50 to 90.

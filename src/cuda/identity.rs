@@ -22,8 +22,10 @@ impl FromStr for Uuid {
         let bare = text.strip_prefix("GPU-").or_else(|| text.strip_prefix("MIG-")).unwrap_or(text);
         let hex = bare.replace('-', "");
         let is_hex = hex.len() == 32 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let number = u128::from_str_radix(&hex, 16).ok().filter(|_| is_hex);
-        number.map(Self).ok_or_else(|| format!("{text:?} is not a UUID"))
+        match u128::from_str_radix(&hex, 16) {
+            Ok(number) if is_hex => Ok(Self(number)),
+            _ => Err(format!("{text:?} is not a UUID")),
+        }
     }
 }
 

@@ -54,7 +54,7 @@ pub fn cuda_major_of(soname: &str) -> Option<u32> {
     let (stem, numbers) = (stem(soname)?, soname.split_once(".so.")?.1);
     let follows_cuda =
         ["cudart", "nvrtc", "cublas", "nvJitLink", "cupti", "npp"].iter().any(|start| stem.starts_with(start));
-    numbers.split('.').next()?.parse().ok().filter(|_| follows_cuda)
+    if follows_cuda { numbers.split('.').next()?.parse().ok() } else { None }
 }
 
 /// The product whose parts must all come from one release.

@@ -156,7 +156,7 @@ impl Driver {
     /// Whether machine code built with `build` runs. `None` when the tables cannot tell.
     pub fn runs(&self, build: CudaVersion) -> Option<bool> {
         let Some(level) = self.cuda else {
-            return (build.major <= TOOLKITS.last()?.cuda.major).then_some(true);
+            return if build.major <= TOOLKITS.last()?.cuda.major { Some(true) } else { None };
         };
         if level >= build {
             return Some(true);

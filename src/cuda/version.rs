@@ -6,7 +6,10 @@ use std::str::FromStr;
 
 /// Reads `12.4` or `535.104.05`. Signs, spaces and empty parts are refused.
 fn dotted_numbers(text: &str) -> Option<Vec<u32>> {
-    text.split('.').map(|part| part.bytes().all(|byte| byte.is_ascii_digit()).then(|| part.parse().ok())?).collect()
+    if !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return None;
+    }
+    text.split('.').map(|part| part.parse().ok()).collect()
 }
 
 macro_rules! major_minor {

@@ -94,12 +94,12 @@ pub fn action(number: u32, text: &str) -> Action {
     }
 }
 
-/// Whether it tells of a fault in the GPU's own memory.
 /// Whether a line still holds after a later one of its number. A harmless fault does not mend a grave one.
 pub fn outlasts(number: u32, earlier: &str, later: &str) -> bool {
     number != RECOVERY_ACTION_CHANGED && action(number, earlier) < action(number, later)
 }
 
+/// Whether it tells of a fault in the GPU's own memory.
 pub fn is_of_memory(number: u32) -> bool {
     matches!(number, 48 | 64 | 92 | 94 | 95 | 140 | 171 | 172)
 }

@@ -140,13 +140,18 @@ impl<'a> Device<'a> {
 
     /// The process that has it to itself, in exclusive mode.
     pub fn exclusive_owner(&self) -> Option<&'a GpuProcess> {
-        let is_exclusive = self.compute_mode() == Some(ComputeMode::Exclusive);
-        self.processes().filter(|_| is_exclusive)?.iter().find(|process| process.compute)
+        if self.compute_mode() != Some(ComputeMode::Exclusive) {
+            return None;
+        }
+        self.processes()?.iter().find(|process| process.compute)
     }
 
     /// Of a whole GPU that NVML could open.
     pub fn condition(&self) -> Option<&'a Condition> {
-        self.in_nvml.filter(|_| self.instance.is_none() && self.is_open_to_nvml()).map(|gpu| &gpu.condition)
+        if self.instance.is_some() || !self.is_open_to_nvml() {
+            return None;
+        }
+        Some(&self.in_nvml?.condition)
     }
 
     /// A slice of a GPU that a hypervisor shares out. Where NVML does not say, the profile in the name does.

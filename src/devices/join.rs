@@ -44,7 +44,8 @@ fn positions(all: &[Device], is_wanted: impl Fn(&Device) -> bool) -> Vec<usize> 
 fn eliminate<'a, T>(all: &mut Vec<Device<'a>>, records: Vec<T>, left_over: &[usize], set: impl Fn(&mut Device<'a>, T)) {
     let are_as_many = left_over.len() == records.len();
     for (nth, record) in records.into_iter().enumerate() {
-        set(entry(all, are_as_many.then(|| left_over[nth])), record);
+        let position = if are_as_many { Some(left_over[nth]) } else { None };
+        set(entry(all, position), record);
     }
 }
 
@@ -142,7 +143,7 @@ fn identify<'a>(all: &mut Vec<Device<'a>>, record: &CudaDevice, numbering: Numbe
     }
     let gpu = gpu?;
     if !is_instance {
-        return numbering.record(&all[gpu]).is_none().then_some(gpu);
+        return if numbering.record(&all[gpu]).is_none() { Some(gpu) } else { None };
     }
     let siblings = all.iter().filter(|device| is_at_address(device)).filter_map(|device| device.instance);
     let number = siblings.map(|instance| instance.number.saturating_add(1)).max().unwrap_or(0);

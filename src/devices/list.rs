@@ -114,15 +114,15 @@ impl<'a> Devices<'a> {
                 let listed = instance.in_nvml?;
                 Some((device.in_nvml?.uuid.get()?, listed.gpu_instance.get()?, listed.compute_instance.get()?))
             });
-            Candidate {
-                index: if order_is_known {
-                    device.in_unmasked_cuda.map(|record| record.ordinal)
-                } else {
-                    self.mask_index(device).or_else(|| is_counted.then(|| next_guess.next()).flatten())
-                },
-                name: device.uuid_name().filter(|_| device.is_open_to_nvml() || device.cuda_records().count() > 0),
-                instance_of,
-            }
+            let index = if order_is_known {
+                device.in_unmasked_cuda.map(|record| record.ordinal)
+            } else if is_counted {
+                self.mask_index(device).or_else(|| next_guess.next())
+            } else {
+                self.mask_index(device)
+            };
+            let name = if device.has_started() { device.uuid_name() } else { None };
+            Candidate { index, name, instance_of }
         };
         self.iter().map(candidate).collect()
     }
@@ -153,13 +153,9 @@ impl<'a> Devices<'a> {
 
     /// The mask of those that started.
     pub fn mask_of_survivors(&self) -> Option<String> {
-        let names: Vec<String> = self
-            .tried_alone()
-            .iter()
-            .filter(|(_, started)| *started)
-            .filter_map(|(device, _)| device.uuid_name())
-            .collect();
-        (!names.is_empty()).then(|| names.join(","))
+        let survivors = self.tried_alone().into_iter().filter(|&(_, started)| started);
+        let names: Vec<String> = survivors.filter_map(|(device, _)| device.uuid_name()).collect();
+        if names.is_empty() { None } else { Some(names.join(",")) }
     }
 
     pub fn smoke_run(&self, device: &Device) -> Option<&'a SmokeRun> {

@@ -50,7 +50,8 @@ pub fn of(facts: &Facts, devices: &Devices, device: &Device) -> Ownership {
     } else {
         place_in_node(devices, device)
     };
-    match (&job.gpu_ids, index.or_else(|| device.in_nvml.is_none().then(|| devices.mask_index(device))?)) {
+    let index = if index.is_none() && device.in_nvml.is_none() { devices.mask_index(device) } else { index };
+    match (&job.gpu_ids, index) {
         (Some(ids), Some(index)) if device.instance.is_none() => own_if(ids.contains(&index)),
         _ => own_if(is_in_mask && job.holds_all(devices.visible().count())),
     }
@@ -85,7 +86,10 @@ pub fn within_reach(facts: &Facts, devices: &Devices) -> Option<usize> {
     }
     let gpus = &facts.host.as_ref()?.kernel_gpus;
     let open_nodes = gpus.iter().filter(|gpu| !gpu.excluded && gpu.node == Some(NodeAccess::Granted)).count();
-    (open_nodes > 0).then(|| open_nodes.max(devices.selectable().count()))
+    if open_nodes == 0 {
+        return None;
+    }
+    Some(open_nodes.max(devices.selectable().count()))
 }
 
 /// A GPU's position among all of the driver's, which does not shift when one drops out.

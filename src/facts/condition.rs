@@ -119,7 +119,7 @@ impl Condition {
         let (now, highest) = (self.clock_mhz.get()?, self.highest_clock_mhz.get()?);
         let has_power_to_spare = self.power_milliwatts.get()? < self.power_limit_milliwatts.get()? / 2;
         let is_at_work = self.is_at_work(utilisation_percent) && self.clock_reasons.get()? & IDLE == 0;
-        (is_at_work && has_power_to_spare && now <= highest / 4).then_some((now, highest))
+        if is_at_work && has_power_to_spare && now <= highest / 4 { Some((now, highest)) } else { None }
     }
 
     pub fn counters(&self) -> Counters {
@@ -134,7 +134,8 @@ impl Condition {
     /// The generation in use and the best, if it is far lower although the GPU is at work. At rest it drops to save power.
     pub fn slow_link(&self, utilisation_percent: Option<u32>) -> Option<(u32, u32)> {
         let (now, best) = (self.link_generation.get()?, self.best_link_generation.get()?);
-        (self.is_at_work(utilisation_percent) && now < best && (now == 1 || best - now >= 2)).then_some((now, best))
+        let is_far_lower = now < best && (now == 1 || best - now >= 2);
+        if is_far_lower && self.is_at_work(utilisation_percent) { Some((now, best)) } else { None }
     }
 
     /// Why each reading is missing. Every field is named, so that a new one cannot be forgotten.

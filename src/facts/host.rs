@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, Cluster, Fact, FilePath, Job, KernelLogCut, Logged, Message, ModelName, Name, Public, Resources, Services,
-    Setting, VersionText,
+    Change, Cluster, Fact, FilePath, Job, KernelLogCut, KernelModule, Logged, ModelName, Name, Public, Resources,
+    Services, Setting, VersionText,
 };
 use crate::cuda::{DriverVersion, PciAddress, Uuid};
 use crate::text;
@@ -155,59 +155,6 @@ impl PciDevice {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct KernelModule {
-    pub loaded: bool,
-    pub running_version: Fact<DriverVersion>,
-    /// Whether a module exists for the running kernel. Looked up only after a failure.
-    pub installed: Fact<InstalledModule>,
-    /// Whether the running module is of the open flavour.
-    pub is_open: Option<bool>,
-    /// The other kernels that have a module. This and the rest are looked up only if it is not loaded.
-    pub other_kernels: Vec<Setting>,
-    pub has_dkms: bool,
-    /// The modprobe file that keeps it from loading.
-    pub blacklist_path: Option<FilePath>,
-    pub secure_boot: bool,
-    /// Lockdown or `module.sig_enforce`.
-    pub demands_signatures: bool,
-    /// This and the next are looked up if it is not loaded, or the libraries are of another version.
-    pub failed_build: Option<FailedBuild>,
-    /// The driver's packages that dpkg began to install or remove, and did not finish.
-    pub unfinished_packages: Vec<Name>,
-}
-
-/// A build of the module for the running kernel, by DKMS or akmods.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct FailedBuild {
-    pub log_path: FilePath,
-    pub first_error: Option<Message>,
-    pub obstacle: BuildObstacle,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum BuildObstacle {
-    /// With the major version of the gcc that built the kernel, if the log names it.
-    Compiler(Option<u32>),
-    Headers,
-    DiskFull,
-    /// The driver's source does not compile against this kernel.
-    Source,
-    Unknown,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct InstalledModule {
-    pub path: FilePath,
-    pub is_open: Option<bool>,
-    pub version: Option<DriverVersion>,
-    /// It was installed before the machine last started, so that start has had its chance to load it.
-    #[serde(default)]
-    pub predates_boot: bool,
-}
-
 /// A GPU as the kernel module lists it, whether or not this process may use it.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KernelGpu {
@@ -296,8 +243,11 @@ impl Host {
     pub fn path_without_stubs(&self) -> Option<String> {
         let stubs = self.driver_files.iter().filter(|file| file.stub);
         let entries: Vec<&str> = stubs.filter_map(|file| file.entry_path.as_deref()).collect();
+        if entries.is_empty() {
+            return None;
+        }
         let kept = self.environment.get("LD_LIBRARY_PATH")?.split(':').filter(|entry| !entries.contains(entry));
-        (!entries.is_empty()).then(|| kept.collect::<Vec<_>>().join(":"))
+        Some(kept.collect::<Vec<_>>().join(":"))
     }
 
     /// `LD_LIBRARY_PATH` led by the folder of a passed-over library that matches the kernel module.
@@ -306,7 +256,8 @@ impl Host {
         let matching = [CUDA_LIBRARY, NVML_LIBRARY].into_iter().find_map(|soname| {
             let (place, file) =
                 self.copies_of(soname).enumerate().find(|(_, file)| file.version.as_ref() == Some(running))?;
-            (place > 0).then_some(file)
+            let is_passed_over = place > 0;
+            is_passed_over.then_some(file)
         })?;
         let (folder, _) = matching.path.rsplit_once('/')?;
         Some(self.path_led_by(folder))

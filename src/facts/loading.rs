@@ -53,10 +53,13 @@ pub struct LibraryCopy {
 impl LoadedLibrary {
     /// The copy that ought to have won, if a different one did.
     pub fn displaced(&self) -> Option<&LibraryCopy> {
-        let own = self.passed_over.iter().find(|copy| copy.is_own).filter(|_| !self.winner.is_own);
-        let is_harmless = self.passed_over.iter().any(|copy| copy.is_own && copy.equals_winner);
-        let cure = || self.passed_over.iter().filter(|copy| copy.would_do).max_by_key(|copy| copy.is_own);
-        cure().or(own.filter(|_| !is_harmless))
+        if let Some(cure) = self.passed_over.iter().filter(|copy| copy.would_do).max_by_key(|copy| copy.is_own) {
+            return Some(cure);
+        }
+        if self.winner.is_own || self.passed_over.iter().any(|copy| copy.is_own && copy.equals_winner) {
+            return None;
+        }
+        self.passed_over.iter().find(|copy| copy.is_own)
     }
 
     /// Whether another copy would cure what this one lacks.

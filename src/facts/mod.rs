@@ -17,10 +17,12 @@ mod live;
 mod loading;
 mod log;
 mod media;
+mod module;
 mod network;
 pub mod project;
 mod resolved;
 mod resources;
+mod sensors;
 mod services;
 mod smoke;
 mod stress;
@@ -50,10 +52,12 @@ pub use live::*;
 pub use loading::*;
 pub use log::*;
 pub use media::*;
+pub use module::*;
 pub use network::*;
 pub use project::Project;
 pub use resolved::*;
 pub use resources::*;
+pub use sensors::*;
 pub use services::*;
 pub use smoke::*;
 pub use stress::*;
@@ -148,16 +152,14 @@ impl Facts {
 
     /// The `libcuda.so.1` that `target` would load, if its own search path leads to one that gpucheck does not.
     pub fn other_driver_of<'a>(&self, target: &'a Target) -> Option<&'a LoadedLibrary> {
-        let driver = target
-            .loading
-            .as_ref()
-            .filter(|_| target.image.is_none())?
-            .libraries
-            .iter()
-            .find(|library| library.soname == CUDA_LIBRARY)?;
+        if target.image.is_some() {
+            return None;
+        }
+        let driver = target.loading.as_ref()?.libraries.iter().find(|library| library.soname == CUDA_LIBRARY)?;
         let ours = self.cuda.as_ref().and_then(|view| view.library.known()?.path.as_deref()?.rsplit_once('/'));
         let is_ours = ours.is_some_and(|(folder, _)| folder == driver.winner.real_folder_path);
-        (!is_ours && (matches!(driver.rule, Rule::Rpath | Rule::Runpath) || self.cuda.is_none())).then_some(driver)
+        let is_by_own_path = matches!(driver.rule, Rule::Rpath | Rule::Runpath);
+        if !is_ours && (is_by_own_path || self.cuda.is_none()) { Some(driver) } else { None }
     }
 
     /// The version of the driver in the kernel.

@@ -1,10 +1,9 @@
 //! The host's memory, processor and limits, which break GPU programs without involving a GPU.
 
-use super::ModelName;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Fact;
+use super::{Fact, ModelName};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

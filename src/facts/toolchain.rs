@@ -1,10 +1,9 @@
 //! What there is for compiling CUDA code, ahead of time or at run time.
 
-use super::{FilePath, Public, Setting};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Fact;
+use super::{Fact, FilePath, Public, Setting};
 use crate::cuda::CudaVersion;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -103,7 +103,8 @@ impl GpuUse {
         match (self.is_listed, self.has_unknown_users) {
             (true, _) => Some(true),
             (false, true) => has_risen,
-            (false, false) => (self.has_other_users || has_risen != Some(true)).then_some(false),
+            (false, false) if has_risen == Some(true) && !self.has_other_users => None,
+            (false, false) => Some(false),
         }
     }
 }

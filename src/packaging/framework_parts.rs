@@ -42,12 +42,23 @@ pub fn is_tensorflow_symbol(name: &str) -> bool {
 
 /// Whether a symbol names the `std::string` of libstdc++'s old ABI, that of its new one, or neither.
 pub fn uses_old_string(symbol: &str) -> Option<bool> {
-    if symbol.contains("cxx11") { Some(false) } else { demangled(symbol).contains("std::string").then_some(true) }
+    if symbol.contains("cxx11") {
+        Some(false)
+    } else if demangled(symbol).contains("std::string") {
+        Some(true)
+    } else {
+        None
+    }
 }
 
 pub fn demangled(symbol: &str) -> String {
-    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
-    parsed.and_then(|it| it.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
+    if symbol.starts_with("_Z")
+        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
+        && let Ok(text) = parsed.demangle()
+    {
+        return text;
+    }
+    symbol.to_owned()
 }
 
 /// The same for a report. A template's signature can fill a screen.

@@ -96,7 +96,9 @@ pub fn ngc_torch(tag: &str) -> Option<(Release, CudaVersion)> {
 pub fn likely_code(package: Known, release: Release, cuda: CudaVersion) -> BTreeSet<Code> {
     let mut read = Vec::new();
     for build in published::builds(package.name(), Platform::LinuxX86_64).filter(|it| it.origin != Origin::CondaForge) {
-        if let (Some(own), true) = (build.cuda, build.cuda >= Some(cuda)) {
+        if let Some(own) = build.cuda
+            && own >= cuda
+        {
             read.push(((own, build.release().0.abs_diff(release.0), build.release().1.abs_diff(release.1)), build));
         }
     }

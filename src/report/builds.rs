@@ -152,7 +152,7 @@ pub fn entries(case: &Case) -> Vec<BuildEntry> {
             is_helper: judged.is_helper(),
             is_application: judged.installed().is_some_and(|it| it.is_application && !it.is_required),
             title: judged.name(),
-            code_summary: (!judged.core_code().is_empty()).then(|| judged.code_summary()),
+            code_summary: if judged.core_code().is_empty() { None } else { Some(judged.code_summary()) },
             is_main: judged.is_framework() || build.kind == BuildKind::File,
             driver_is_too_old: judged.is_driver_too_old(&case.hardware),
         }

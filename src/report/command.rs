@@ -35,12 +35,15 @@ impl<'a> CommandEntry<'a> {
             let seen = watch.gpus.iter().find(|gpu| gpu.uuid.is_some() && gpu.uuid == device.uuid());
             let used = seen.and_then(|gpu| gpu.was_used());
             let is_given = case.devices.visible().any(|it| it.pci() == device.pci());
-            (is_given || used == Some(true)).then(|| UseEntry {
+            let was_used = used == Some(true);
+            if !is_given && !was_used {
+                return None;
+            }
+            let peak_bytes = seen.and_then(|gpu| gpu.peak_own_bytes.or(gpu.rise_bytes));
+            Some(UseEntry {
                 device: device.id.clone(),
                 used,
-                peak_memory_bytes: seen
-                    .filter(|_| used == Some(true))
-                    .and_then(|gpu| gpu.peak_own_bytes.or(gpu.rise_bytes)),
+                peak_memory_bytes: if was_used { peak_bytes } else { None },
                 peak_utilisation_percent: seen.and_then(|gpu| gpu.peak_utilisation_percent),
             })
         };

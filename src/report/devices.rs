@@ -65,9 +65,10 @@ impl DeviceEntry<'_> {
 
 pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a>> {
     let entry = |device: &Device<'a>| {
-        let run = case.devices.smoke_run(device).filter(|_| case.question.covers(Topic::Smoke));
+        let run = if case.question.covers(Topic::Smoke) { case.devices.smoke_run(device) } else { None };
         let condition = device.condition();
-        let link = condition.filter(|_| !device.is_integrated());
+        let link = if device.is_integrated() { None } else { condition };
+        let whole_gpu = if device.instance.is_some() { None } else { device.in_nvml };
         let is_parent = |other: &&Device| {
             other.instance.is_none() && other.nvml_index() == device.nvml_index() && other.pci() == device.pci()
         };
@@ -88,10 +89,7 @@ pub fn entries<'a>(case: &Case<'a>, diagnosis: &Diagnosis) -> Vec<DeviceEntry<'a
             compute_capability: device.capability(),
             memory_total_bytes: device.total_memory(),
             memory_used_bytes: device.memory().map(|memory| memory.used),
-            utilisation_percent: device
-                .in_nvml
-                .filter(|_| device.instance.is_none())
-                .and_then(|gpu| gpu.utilisation_percent.get()),
+            utilisation_percent: whole_gpu.and_then(|gpu| gpu.utilisation_percent.get()),
             processes: device.processes(),
             smoke: Smoke::of(case, device, run),
             smoke_stopped_at: run.and_then(|run| run.failure.as_ref().map(|failure| failure.step).or(run.unfinished)),

@@ -142,13 +142,19 @@ pub fn headline(report: &Report) -> Option<String> {
             None => format!("Job {} {ending}, and its log was not read", job.id),
         });
     }
-    if let Some(dumps) = report.facts.flight.as_ref().filter(|_| first.is_none()) {
+    if first.is_some() {
+        return None;
+    }
+    if let Some(dumps) = &report.facts.flight {
         return Some(match dumps.len() {
             1 => "One rank's dump tells nothing alone; name those of all ranks".to_owned(),
             count => format!("The {count} ranks entered the same collectives, so the cause is not in their order"),
         });
     }
-    let live = report.facts.live.as_ref().filter(|_| first.is_none() && report.command.is_none())?;
+    if report.command.is_some() {
+        return None;
+    }
+    let live = report.facts.live.as_ref()?;
     let crews = crew::all(live);
     let Some(seconds) = crews.first().map(Crew::seconds) else {
         return Some("The job has no process to watch".to_owned());

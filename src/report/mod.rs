@@ -126,8 +126,11 @@ impl<'a> Report<'a> {
         let case = Case::new(facts, question);
         let diagnosis = checks::diagnose(&case);
         let asked_driver = facts.nvml.is_some() && question.assumed.is_none();
-        let targets =
-            facts.targets.as_ref().filter(|_| question.covers(Topic::Builds) || question.covers(Topic::Libraries));
+        let running_driver = if asked_driver { facts.driver_version() } else { None };
+        let has_builds = facts.targets.is_some() && question.covers(Topic::Builds);
+        let has_targets = has_builds || (facts.targets.is_some() && question.covers(Topic::Libraries));
+        let has_libraries =
+            question.covers(Topic::Libraries) || question.covers(Topic::Watched) || facts.inspected.is_some();
         let mut report = Self {
             schema_version: SCHEMA_VERSION,
             gpucheck_version: env!("CARGO_PKG_VERSION"),
@@ -137,26 +140,22 @@ impl<'a> Report<'a> {
             verdict: diagnosis.conclusion.verdict,
             conclusion: diagnosis.conclusion,
             summary: String::new(),
-            usable_gpus: case.usable_gpus().filter(|_| asked_driver),
-            driver: DriverEntry::new(&case, facts.driver_version().filter(|_| asked_driver)),
+            usable_gpus: if asked_driver { case.usable_gpus() } else { None },
+            driver: DriverEntry::new(&case, running_driver),
             devices: asked_driver.then(|| devices::entries(&case, &diagnosis)),
-            topology: Topology::new(&case).filter(|_| asked_driver),
-            targets: targets.map(|_| case.targets().map(|target| TargetEntry::new(&case, target)).collect()),
-            builds: targets.filter(|_| question.covers(Topic::Builds)).map(|_| builds::entries(&case)),
+            topology: if asked_driver { Topology::new(&case) } else { None },
+            targets: has_targets.then(|| case.targets().map(|target| TargetEntry::new(&case, target)).collect()),
+            builds: has_builds.then(|| builds::entries(&case)),
             imported_dependents: builds::imported_dependents(&case),
-            libraries: (question.covers(Topic::Libraries)
-                || question.covers(Topic::Watched)
-                || facts.inspected.is_some())
-            .then(|| libraries::entries(facts)),
+            libraries: has_libraries.then(|| libraries::entries(facts)),
             stress: stress::entry(&case, &diagnosis.findings),
-            job: job::entry(facts).filter(|_| question.covers(Topic::Live)),
+            job: if question.covers(Topic::Live) { job::entry(facts) } else { None },
             symptoms: diagnosis.symptoms,
             partitions: partitions::entries(&case),
-            command: facts
-                .watch
-                .as_ref()
-                .filter(|_| question.covers(Topic::Watched))
-                .map(|watch| CommandEntry::new(&case, watch)),
+            command: match &facts.watch {
+                Some(watch) if question.covers(Topic::Watched) => Some(CommandEntry::new(&case, watch)),
+                _ => None,
+            },
             repair_command: repair::command(&case, &diagnosis.findings),
             repair: None,
             findings: diagnosis.findings,

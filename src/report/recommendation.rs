@@ -164,7 +164,7 @@ impl Recommendation {
             torch_cuda_arch_list: arch_list::value_for(&gpus, toolkit),
             hardware: english::list(labels.chain(needs.python.map(|version| format!("Python {version}")))),
             knows_driver: driver.is_some(),
-            compute_capabilities: gpus.clone(),
+            compute_capabilities: gpus,
         }
     }
 }

@@ -112,11 +112,13 @@ fn migrate_failure(log: &mut Value) {
 
 /// What a terminal, a job's log or a forum's code fence put before and after the report is skipped.
 pub fn start_of_json(text: &str) -> Result<usize> {
-    let mut lines =
-        text.split_inclusive(['\n', '\r']).scan(0, |end, line| Some((std::mem::replace(end, *end + line.len()), line)));
-    match lines.find(|(_, line)| line.trim_start().starts_with('{')) {
-        Some((start, line)) => Ok(start + line.len() - line.trim_start().len()),
-
-        None => bail!("it is not JSON; save a report with `gpucheck --json`"),
+    let mut start = 0;
+    for line in text.split_inclusive(['\n', '\r']) {
+        let trimmed = line.trim_start();
+        if trimmed.starts_with('{') {
+            return Ok(start + line.len() - trimmed.len());
+        }
+        start += line.len();
     }
+    bail!("it is not JSON; save a report with `gpucheck --json`")
 }

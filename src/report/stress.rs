@@ -105,7 +105,10 @@ impl<'a> StressedGpu<'a> {
 }
 
 pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'a>> {
-    let stress = case.facts.stress.as_ref().filter(|_| case.question.covers(Topic::Stress))?;
+    if !case.question.covers(Topic::Stress) {
+        return None;
+    }
+    let stress = case.facts.stress.as_ref()?;
     let of_pair = |pair: peer_figures::PeerFigure| PeerEntry {
         from: pair.from.device.id.clone(),
         to: pair.to.device.id.clone(),
@@ -124,6 +127,7 @@ pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'
             run.readings().iter().filter(|it| matches!(it.during, Some(StressTest::Fp32 | StressTest::Tensor)));
         let result = result_of(gpu, stress.was_cancelled, findings);
         let failed = run.results.iter().filter(|it| it.has_wrong_data() && result == StressResult::Failed);
+        let memory_test = if run.speed(Measure::Patterns).is_some() { run.result(StressTest::Memory) } else { None };
         Some(StressedGpu {
             device: gpu.device.id.clone(),
             nvml_index: gpu.device.nvml_index(),
@@ -132,10 +136,7 @@ pub fn entry<'a>(case: &Case<'a>, findings: &[Reported]) -> Option<StressEntry<'
             not_tested_because: run.spared.map(|spared| spared.reason()),
             passed: stress.tests.iter().copied().filter(|&test| gpu.has_passed(test)).collect(),
             failed: failed.map(|result| result.test).collect(),
-            memory_tested_bytes: run
-                .result(StressTest::Memory)
-                .map(|it| it.bytes)
-                .filter(|_| run.speed(Measure::Patterns).is_some()),
+            memory_tested_bytes: memory_test.map(|it| it.bytes),
             sms: run.traits.as_ref().map(|traits| traits.sms),
             has_ecc: run.traits.as_ref().map(|traits| traits.has_ecc),
             figures: run.speeds.iter().map(own).collect(),

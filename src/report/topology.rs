@@ -64,7 +64,7 @@ impl<'a> Topology<'a> {
             name: port.name(),
             link_layer: if port.is_infiniband { "infiniband" } else { "ethernet" },
             state: port.state,
-            gigabits_per_second: port.gigabits.filter(|_| port.state == PortState::Active),
+            gigabits_per_second: if port.state == PortState::Active { port.gigabits } else { None },
         };
         let gpus: Vec<GpuPlace> = gpus.iter().map(place).collect();
         let pairs = gpus.iter().enumerate().flat_map(|(index, gpu)| gpu.links[..index].iter().cloned());

@@ -24,15 +24,16 @@ impl Activation {
 
 /// With the variables that were set to plain text. What begins with `$HOME` is left for the caller.
 fn expanded(word: &str, variables: &HashMap<String, String>) -> String {
+    const LONGEST_EXPANDED: usize = 4096;
     let mut parts = word.split('$');
     let mut text = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         let bare = part.trim_start_matches('{');
         let (name, rest) = bare.split_at(bare.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(bare.len()));
         let rest = if part.starts_with('{') { rest.strip_prefix('}') } else { Some(rest) };
-        match variables.get(name).zip(rest).filter(|_| text.len() < 4096) {
-            Some((value, rest)) => text += &format!("{value}{rest}"),
-            None => text += &format!("${part}"),
+        match variables.get(name).zip(rest) {
+            Some((value, rest)) if text.len() < LONGEST_EXPANDED => text += &format!("{value}{rest}"),
+            _ => text += &format!("${part}"),
         }
     }
     text
@@ -84,7 +85,7 @@ pub fn of(script: &str) -> Option<Activation> {
             found.push(activation);
         }
     }
-    found.pop().filter(|_| found.is_empty())
+    if found.len() == 1 { found.pop() } else { None }
 }
 
 /// The environment of a program that is named by its path, or started by `uv run` and its like.

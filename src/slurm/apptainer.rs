@@ -51,7 +51,9 @@ pub fn images(script: &str) -> Vec<String> {
     let image_of = |command: Command| {
         let words: Vec<String> = command.into_iter().map(|(_, word)| word).collect();
         let engine = words.iter().position(|word| ["apptainer", "singularity"].contains(&file_name(word)))?;
-        nv_option(&words[engine + 1..]).filter(|_| words[0] != "echo")?;
+        if words[0] == "echo" || nv_option(&words[engine + 1..]).is_none() {
+            return None;
+        }
         words
             .into_iter()
             .skip(engine)

@@ -15,7 +15,8 @@ pub struct Gpus {
 /// From `a100:2`, `2`, `a100` or nothing. `None` if it is neither, as with a shell variable.
 pub fn amount(text: &str) -> Option<Gpus> {
     let words: Vec<&str> = text.split([':', '=']).filter(|word| !word.is_empty() && *word != "no_consume").collect();
-    let labelled = |label: &str, count| (!label.contains('$')).then(|| Gpus { label: Some(label.into()), count });
+    let labelled =
+        |label: &str, count| if label.contains('$') { None } else { Some(Gpus { label: Some(label.into()), count }) };
     match words[..] {
         [] => Some(Gpus { label: None, count: 1 }),
         [only] => only.parse().map_or_else(|_| labelled(only, 1), |count| Some(Gpus { label: None, count })),
@@ -29,7 +30,7 @@ pub fn gpu_entries(list: &str) -> Vec<String> {
     let without_sockets: String = list.split(['(', ')']).step_by(2).collect();
     let rest_of = |entry: &str| {
         let rest = entry.trim().trim_start_matches("gres/").trim_start_matches("gres:").strip_prefix("gpu")?;
-        (rest.is_empty() || rest.starts_with([':', '='])).then(|| rest.to_owned())
+        if rest.is_empty() || rest.starts_with([':', '=']) { Some(rest.to_owned()) } else { None }
     };
     without_sockets.split(',').filter_map(rest_of).collect()
 }
@@ -48,6 +49,8 @@ pub fn count(offered: &[Gpus], label: Option<&str>) -> u32 {
 pub fn meets(constraint: &str, features: &[SlurmName]) -> Option<bool> {
     let has = |name: &str| features.iter().any(|feature| feature == name.trim());
     let is_mixed = constraint.contains('|') && constraint.contains(['&', ',']);
-    (!is_mixed && !constraint.contains(['[', '(', '*', '$', '!']))
-        .then(|| constraint.split('|').any(|choice| choice.split(['&', ',']).all(has)))
+    if is_mixed || constraint.contains(['[', '(', '*', '$', '!']) {
+        return None;
+    }
+    Some(constraint.split('|').any(|choice| choice.split(['&', ',']).all(has)))
 }

@@ -38,7 +38,8 @@ fn expand_one(pattern: &str, room: usize) -> Result<Vec<String>, &'static str> {
         let mut numbers = Vec::new();
         for range in ranges.split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let number = |text: &str| text.parse::<u64>().ok().filter(|_| text.len() < 19 && !text.starts_with('+'));
+            let number =
+                |text: &str| if text.len() < 19 && !text.starts_with('+') { text.parse::<u64>().ok() } else { None };
             let (low, high) =
                 number(first).zip(number(last)).filter(|(low, high)| low <= high).ok_or("it has a bad range")?;
             if (high - low + 1 + numbers.len() as u64).saturating_mul(names.len() as u64) > room as u64 {

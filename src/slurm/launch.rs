@@ -72,7 +72,7 @@ pub fn read(line: u32, words: &[String], value_of: impl Fn(&str) -> Option<u32>)
         count(option(&["--num-gpus"])?)
     } else if has(&["accelerate"]) && has(&["launch"]) && !has(&["--cpu"]) {
         // It counts the processes of all machines together.
-        let unless_given = option(&["--config-file"]).is_none().then_some(1);
+        let unless_given = if option(&["--config-file"]).is_some() { None } else { Some(1) };
         match (count(option(&["--num-processes"])?), option(&["--num-machines"]).map_or(unless_given, number)) {
             (Ranks::Count(all), Some(machines @ 1..)) => Ranks::Count(all.div_ceil(machines)),
             _ => Ranks::Computed,
@@ -116,7 +116,10 @@ fn variable_in(text: &str) -> Option<&str> {
 fn option_in<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
     words.iter().enumerate().find_map(|(at, word)| {
         let (name, attached) = word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
-        names.contains(&name.replace('_', "-").as_str()).then(|| attached.or(words.get(at + 1).map(String::as_str)))?
+        if !names.contains(&name.replace('_', "-").as_str()) {
+            return None;
+        }
+        attached.or(words.get(at + 1).map(String::as_str))
     })
 }
 

@@ -107,9 +107,8 @@ impl SlurmOption<'_> {
         }
         let of_others =
             [("memory", "mem"), ("walltime", "time"), ("queue", "partition"), ("gpu", "gpus"), ("ngpus", "gpus")];
-        let nearest = all().min_by_key(|known| strsim::damerau_levenshtein(known, &name.replace('_', "-")));
-        let nearest = nearest
-            .filter(|known| strsim::damerau_levenshtein(known, &name.replace('_', "-")) <= name.len().min(10) / 5);
+        let distance = |known: &&str| strsim::damerau_levenshtein(known, &name.replace('_', "-"));
+        let nearest = all().min_by_key(distance).filter(|known| distance(known) <= name.len().min(10) / 5);
         Some(of_others.into_iter().find(|(typed, _)| *typed == name).map(|(_, meant)| meant).or(nearest))
     }
 

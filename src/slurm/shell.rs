@@ -78,9 +78,12 @@ pub struct Outline {
 pub fn outline(script: &str) -> Outline {
     let (mut reader, mut awaited, mut text_lines) = (Reader::default(), None, Vec::new());
     for (number, line) in (1..).zip(script.lines()) {
-        text_lines.extend((awaited.is_some() || reader.quote.is_some()).then_some(number));
+        if awaited.is_some() || reader.quote.is_some() {
+            text_lines.push(number);
+        }
         awaited = match awaited {
-            Some(delimiter) => (line.trim() != delimiter).then_some(delimiter),
+            Some(delimiter) if line.trim() == delimiter => None,
+            Some(delimiter) => Some(delimiter),
             None => reader.line(number, line),
         };
     }

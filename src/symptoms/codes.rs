@@ -42,10 +42,19 @@ pub fn typed(text: &str) -> Option<TypedCode> {
 
 /// It is CUDA's if CUDA has it, and else an Xid or an exit status.
 fn of_bare_number(number: u16) -> Option<Sighting> {
-    let known_xid = xid::event(number.into()).map(|_| of_xid(number.into()));
+    if let Some(sighting) = of_cuda(number.into()) {
+        return Some(sighting);
+    }
     // Far more people meet these as a death by a signal, such as 137 and 139.
-    let by_signal = of_exit_status(number.into()).filter(|_| (129..=139).contains(&number));
-    of_cuda(number.into()).or(by_signal).or(known_xid).or_else(|| of_exit_status(number.into()))
+    if (129..=139).contains(&number)
+        && let Some(sighting) = of_exit_status(number.into())
+    {
+        return Some(sighting);
+    }
+    if xid::event(number.into()).is_some() {
+        return Some(of_xid(number.into()));
+    }
+    of_exit_status(number.into())
 }
 
 pub(super) fn sighting(kind: &str, text: String) -> Sighting {

@@ -150,7 +150,8 @@ fn memory(line: &str) -> Option<MemoryFigures> {
         idle,
     };
     // A number that a line break cut in two does not add up.
-    (figures.own.saturating_add(figures.free) <= figures.total.saturating_add(figures.total / 50)).then_some(figures)
+    let adds_up = figures.own.saturating_add(figures.free) <= figures.total.saturating_add(figures.total / 50);
+    adds_up.then_some(figures)
 }
 
 /// The process that holds most, of those that torch lists beside its own.

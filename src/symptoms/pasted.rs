@@ -185,11 +185,10 @@ pub fn hardware(pasted: &Pasted) -> Option<Assumed> {
     let gpu =
         |name: &ModelName| Some(AssumedGpu { name: Some(name.clone()), capability: gpu_models::capability_of(name)? });
     let gpus: Vec<AssumedGpu> = pasted.gpu_names.iter().filter_map(gpu).collect();
-    (!gpus.is_empty() || pasted.driver.is_some()).then(|| Assumed {
-        gpus,
-        driver: pasted.driver.clone(),
-        driver_cuda: pasted.driver_cuda,
-    })
+    if gpus.is_empty() && pasted.driver.is_none() {
+        return None;
+    }
+    Some(Assumed { gpus, driver: pasted.driver.clone(), driver_cuda: pasted.driver_cuda })
 }
 
 /// The torch that the text describes. Where it does not list its targets, they are the published wheel's.
@@ -201,9 +200,9 @@ pub fn target(pasted: &Pasted) -> Option<Target> {
         version.split("+cu").next().is_some_and(|it| it.chars().all(|c| c.is_ascii_digit() || c == '.'))
     };
     let published = || published_code(Release::leading(pasted.torch.as_ref().filter(is_release)?)?, pasted.torch_cuda?);
-    let code = Some(pasted.torch_targets.clone()).filter(|it| !it.is_empty()).or_else(published);
+    let code = if pasted.torch_targets.is_empty() { published() } else { Some(pasted.torch_targets.clone()) };
     let is_marked = |mark: &str| pasted.torch.as_ref().is_some_and(|version| version.contains(mark));
-    let build = Build {
+    let mut torch = Build {
         name: "torch".into(),
         version: pasted.torch.clone(),
         path: "torch".into(),
@@ -227,15 +226,16 @@ pub fn target(pasted: &Pasted) -> Option<Target> {
     let has_numpy_2 =
         pasted.packages.iter().any(|it| it.name == "numpy" && Release::leading(&it.version) >= Some(Release(2, 0, 0)));
     let is_for_numpy_1 =
-        build.version.as_deref().and_then(Release::leading).is_some_and(|it| it < flaws::FIRST_TORCH_FOR_NUMPY_2);
-    let torch = Build { numpy_1_use: (has_numpy_2 && is_for_numpy_1).then_some(NumpyUse::WithArrays), ..build };
-    let mut installed: Vec<Installed> = pasted
-        .packages
-        .iter()
-        .filter(|it| it.name == "numpy")
-        .map(|it| Installed { name: it.name.clone(), version: it.version.clone(), ..Installed::default() })
-        .collect();
-    installed.truncate(1);
+        torch.version.as_deref().and_then(Release::leading).is_some_and(|it| it < flaws::FIRST_TORCH_FOR_NUMPY_2);
+    if has_numpy_2 && is_for_numpy_1 {
+        torch.numpy_1_use = Some(NumpyUse::WithArrays);
+    }
+    let numpy = pasted.packages.iter().find(|it| it.name == "numpy");
+    let installed = Vec::from_iter(numpy.map(|it| Installed {
+        name: it.name.clone(),
+        version: it.version.clone(),
+        ..Installed::default()
+    }));
     Some(Target {
         chosen: Chosen::Pasted,
         python: Some(python),

@@ -223,7 +223,8 @@ impl Interpretation<'_> {
         let framework = match symbol {
             _ if who == "torch" => None,
             _ if framework_parts::is_torch_symbol(symbol) => Some("torch"),
-            _ => framework_parts::is_tensorflow_symbol(symbol).then_some("TensorFlow"),
+            _ if framework_parts::is_tensorflow_symbol(symbol) => Some("TensorFlow"),
+            _ => None,
         };
         let function = framework_parts::readable(symbol);
         let function = function.split('(').next().unwrap_or_default();

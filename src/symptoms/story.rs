@@ -240,7 +240,10 @@ fn unknown_failure<'a>(standing: &[&'a Event], known: &[&Event]) -> Option<&'a E
             && !are_other_ranks(surest, other);
         is_its_text || (other.index < surest.index && other.is_own_failure())
     };
-    (surest.unknown == Some(Unknown::Exception) && !known.iter().any(accounts_for_it)).then_some(surest)
+    if surest.unknown != Some(Unknown::Exception) || known.iter().any(accounts_for_it) {
+        return None;
+    }
+    Some(surest)
 }
 
 /// Whether an exception that is not known says more of the run's end than a message that is.

@@ -217,7 +217,8 @@ impl<'a> LinkMap<'a> {
         let (system, object) = (self.system, &self.objects[requester]);
         if name.contains('/') {
             let named = Candidate { path: system.expand(name, &object.origin), rule: Rule::Path, entry: None };
-            return Box::new(system.exists(&named.path).then_some(named).into_iter());
+            let found = if system.exists(&named.path) { Some(named) } else { None };
+            return Box::new(found.into_iter());
         }
         let mut ancestors = Vec::new();
         if object.dynamic.runpath.is_none() {
@@ -228,7 +229,7 @@ impl<'a> LinkMap<'a> {
         }
         let rpaths = ancestors.into_iter().map(|index| &self.objects[index]).flat_map(move |ancestor| {
             // A RUNPATH cancels its own file's RPATH.
-            let rpath = ancestor.dynamic.rpath.as_deref().filter(|_| ancestor.dynamic.runpath.is_none());
+            let rpath = if ancestor.dynamic.runpath.is_some() { None } else { ancestor.dynamic.rpath.as_deref() };
             system.along(rpath.unwrap_or_default(), Rule::Rpath, &ancestor.origin, name)
         });
         let runpath = object.dynamic.runpath.as_deref().unwrap_or_default();

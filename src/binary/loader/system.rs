@@ -1,5 +1,4 @@
-//! What the search depends on besides the program: the environment, the cache, and how
-//! this distribution built its loader.
+//! What the search depends on besides the program: the environment, the cache and how the loader was built.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -123,7 +122,8 @@ impl<'a> System<'a> {
         name: &'s str,
     ) -> impl Iterator<Item = Candidate> + 's {
         let is_separator = move |c| c == ':' || (c == ';' && rule == Rule::LibraryPath);
-        list.split(is_separator).filter(|_| !list.is_empty()).flat_map(move |entry| {
+        let entries = if list.is_empty() { None } else { Some(list.split(is_separator)) };
+        entries.into_iter().flatten().flat_map(move |entry| {
             // An empty entry is the working directory.
             let folder = self.expand(if entry.is_empty() { "." } else { entry }, origin);
             let copies = self.copies_in(folder, name, matches!(rule, Rule::Rpath | Rule::Runpath));
@@ -139,8 +139,9 @@ impl<'a> System<'a> {
             .filter(move |path| !(no_default_folders && is_default(path)))
             .map(|path| Candidate { path: path.into(), rule: Rule::Cache, entry: None })
             .filter(|candidate| self.exists(&candidate.path));
-        let folders = self.default_folders.iter().filter(move |_| !no_default_folders);
-        cached.chain(folders.flat_map(move |folder| self.along(folder, Rule::DefaultFolder, Path::new("/"), name)))
+        let folders = if no_default_folders { &[] } else { self.default_folders.as_slice() };
+        cached
+            .chain(folders.iter().flat_map(move |folder| self.along(folder, Rule::DefaultFolder, Path::new("/"), name)))
     }
 
     /// The loader tries no other entry.

@@ -12,6 +12,8 @@ use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpeci
 const MOST_CHOICES: u32 = 5_000;
 /// Of the different things that the input may ask of one package.
 const MOST_DEMANDS: usize = 100;
+/// The `rank` of the packages that frameworks pin.
+const LAST_RANK: u8 = 4;
 
 /// The packages whose choices had a part in a dead end.
 type Culprits = BTreeSet<String>;
@@ -77,8 +79,8 @@ fn rank(name: &str) -> u8 {
         Some(Known::Vllm | Known::Sglang | Known::Jax) => 0,
         Some(Known::Torchvision | Known::Torchaudio) => 2,
         Some(Known::Torch | Known::Jaxlib) => 3,
-        Some(known) if known == Known::Numpy || known.is_cudnn() => 4,
-        None if name == "triton" => 4,
+        Some(known) if known == Known::Numpy || known.is_cudnn() => LAST_RANK,
+        None if name == "triton" => LAST_RANK,
         _ => 1,
     }
 }
@@ -268,9 +270,10 @@ impl Search<'_> {
         let is_beyond = |specifiers: &VersionSpecifiers| !offered.iter().any(|it| specifiers.contains(&it.version));
         let older = VersionSpecifier::less_than_version(package.since.clone());
         let admits_older = || version::admits_any(&specifiers.iter().cloned().chain([older]).collect());
-        let is_sparse = package.is_sparse();
-        let is_unlisted = if self.may_leave_table || is_sparse || rank(name) == 4 {
-            is_beyond(&specifiers) || ((self.may_leave_table || is_sparse) && admits_older())
+        let is_unlisted = if self.may_leave_table || package.is_sparse() {
+            is_beyond(&specifiers) || admits_older()
+        } else if rank(name) == LAST_RANK {
+            is_beyond(&specifiers)
         } else {
             is_beyond(&joined(self.on(name).iter().filter(|demand| demand.by.is_none())))
         };

@@ -136,28 +136,24 @@ fn summary(nodes: &[NodeEntry], damaged: &[Damaged], others: usize) -> String {
     ];
     let parts =
         english::list(counts.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!("{count} {state}")));
-    let skipped = if damaged.is_empty() {
-        String::new()
-    } else {
-        format!("; {} not read", english::count(damaged.len(), "report"))
-    };
-    let others = if others == 0 {
-        String::new()
-    } else {
-        format!("; {} without a report", english::count(others, "other file"))
-    };
+    let mut text = english::count(nodes.len(), "node");
+    if !nodes.is_empty() {
+        text += &format!(": {parts}");
+    }
+    if !damaged.is_empty() {
+        text += &format!("; {} not read", english::count(damaged.len(), "report"));
+    }
+    if others > 0 {
+        text += &format!("; {} without a report", english::count(others, "other file"));
+    }
+    let unchecked: usize = nodes.iter().map(|node| node.unchecked_gpus).sum();
+    if unchecked > 0 {
+        text += &format!("; {} outside the job or mask, so not checked", english::count(unchecked, "GPU"));
+    }
     let ages: Vec<u64> = nodes.iter().filter_map(|node| node.age_seconds).filter(|&age| age > STALE_SECONDS).collect();
-    let stale = ages.iter().max().map_or(String::new(), |&oldest| {
+    if let Some(&oldest) = ages.iter().max() {
         let are = english::agree(&ages, "is", "are up to");
-        format!("; {} {are} {} old", english::count(ages.len(), "report"), english::duration(oldest))
-    });
-    let unchecked = match nodes.iter().map(|node| node.unchecked_gpus).sum() {
-        0 => String::new(),
-        count => format!("; {} outside the job or mask, so not checked", english::count(count, "GPU")),
-    };
-    format!(
-        "{}{}{parts}{skipped}{others}{unchecked}{stale}.",
-        english::count(nodes.len(), "node"),
-        if nodes.is_empty() { "" } else { ": " }
-    )
+        text += &format!("; {} {are} {} old", english::count(ages.len(), "report"), english::duration(oldest));
+    }
+    text + "."
 }

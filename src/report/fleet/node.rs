@@ -128,9 +128,10 @@ fn node_of(document: Document, ignore: &[CheckId]) -> Result<Node> {
         driver: document.driver.and_then(|driver| driver.version),
         lanes: gpus().filter_map(|gpu| gpu.pcie_width).min(),
     };
+    let sees_all = gpus().all(|gpu| gpu.hidden_by.is_none());
     let network = NodeNetwork {
         // A job that holds only some of the GPUs sees only their links.
-        links: document.topology.summary.filter(|_| gpus().all(|gpu| gpu.hidden_by.is_none())),
+        links: if sees_all { document.topology.summary } else { None },
         active_ports: document
             .topology
             .rdma_ports

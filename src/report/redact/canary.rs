@@ -167,9 +167,12 @@ fn gpuchecks_own_messages_keep_their_words() {
         if path.ends_with("gpucheck_exercises.py") {
             continue;
         }
+        if path.ends_with("tests.rs") {
+            continue;
+        }
         let text = std::fs::read_to_string(&path).unwrap();
         let code = text.split("#[cfg(test)]").next().unwrap().lines().filter(|line| !line.trim().starts_with("//"));
-        for literal in code.filter(|_| !path.ends_with("tests.rs")).flat_map(|line| sentence.captures_iter(line)) {
+        for literal in code.flat_map(|line| sentence.captures_iter(line)) {
             let plain = placeholder.replace_all(&literal[1], " ").to_lowercase();
             let words = plain.split(|c: char| !c.is_ascii_alphabetic());
             unknown.extend(words.filter(|word| !public::is_in_messages(word)).map(str::to_owned));

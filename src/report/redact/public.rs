@@ -110,7 +110,8 @@ pub fn split_library(name: &str) -> Option<(&str, &str)> {
     let is_known = libraries::is_nvidias(name)
         || OTHERS.contains(&first)
         || SYSTEM.split(' ').any(|stem| first.strip_prefix("lib") == Some(stem));
-    (is_known && version.chars().all(|c| c.is_ascii_digit() || c == '.')).then_some((first, rest))
+    let has_plain_version = version.chars().all(|c| c.is_ascii_digit() || c == '.');
+    if is_known && has_plain_version { Some((first, rest)) } else { None }
 }
 
 /// A run of letters. One that is very short, or hexadecimal, names nobody.

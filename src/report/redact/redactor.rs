@@ -133,7 +133,7 @@ impl Redactor {
 
     pub fn model(name: &str) -> String {
         let name = IP_ADDRESS.replace_all(name, OMITTED);
-        joined(name.split_whitespace().map(|word| public::is_in_models(word).then(|| word.to_owned())))
+        joined(name.split_whitespace().map(|word| if public::is_in_models(word) { word } else { OMITTED }.to_owned()))
     }
 
     /// Only paths, with stand-ins in them, and well-known words remain.
@@ -142,9 +142,12 @@ impl Redactor {
         let word = |word: &str| {
             let bare = word.trim_matches(|c: char| "'\"`():,;".contains(c));
             if bare.starts_with('/') || bare.starts_with("~/") || bare.starts_with("./") {
-                return Some(word.replacen(bare, &self.path(bare), 1));
+                word.replacen(bare, &self.path(bare), 1)
+            } else if STAND_IN.is_match(bare) || public::is_in_messages(word) {
+                word.to_owned()
+            } else {
+                OMITTED.to_owned()
             }
-            (STAND_IN.is_match(bare) || public::is_in_messages(word)).then(|| word.to_owned())
         };
         joined(message.split_whitespace().map(word))
     }
@@ -208,8 +211,8 @@ pub fn has_stand_in(text: &str) -> bool {
 }
 
 /// One mark stands for each run of words that are left out.
-fn joined(words: impl Iterator<Item = Option<String>>) -> String {
-    let mut words: Vec<String> = words.map(|word| word.unwrap_or_else(|| OMITTED.to_owned())).collect();
+fn joined(words: impl Iterator<Item = String>) -> String {
+    let mut words: Vec<String> = words.collect();
     words.dedup_by(|one, other| one == OMITTED && one == other);
     words.join(" ")
 }

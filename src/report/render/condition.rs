@@ -11,6 +11,9 @@ use crate::text::english;
 
 /// A dash is a reading that the GPU does not give.
 pub fn readings(report: &Report) -> Option<Table> {
+    if !report.question.covers(Topic::Health) {
+        return None;
+    }
     let row = |it: &DeviceEntry| {
         [
             it.nvml_index.map(|index| index.to_string()),
@@ -30,12 +33,15 @@ pub fn readings(report: &Report) -> Option<Table> {
     let has_reading = rows
         .iter()
         .any(|row| report.question.viewpoint() == Viewpoint::Node || row[2..].iter().any(|cell| cell != "-"));
-    (report.question.covers(Topic::Health) && has_reading).then_some(Table { header, rows })
+    has_reading.then_some(Table { header, rows })
 }
 
 /// What people suspect first, so that they need not.
 pub fn ruled_out(report: &Report) -> Vec<(&'static str, String)> {
     let devices: Vec<&DeviceEntry> = report.devices.iter().flatten().filter(|it| !it.cleared.is_empty()).collect();
+    if devices.is_empty() {
+        return Vec::new();
+    }
     let line = |(cleared, devices): (Vec<&str>, Vec<&DeviceEntry>)| {
         (
             "Passed",
@@ -46,14 +52,17 @@ pub fn ruled_out(report: &Report) -> Vec<(&'static str, String)> {
             ),
         )
     };
-    let host = host(report).filter(|_| !devices.is_empty());
-    grouped(devices, |it| it.cleared.clone()).into_iter().map(line).chain(host.map(|it| ("Host", it))).collect()
+    let host = host(report).map(|it| ("Host", it));
+    grouped(devices, |it| it.cleared.clone()).into_iter().map(line).chain(host).collect()
 }
 
 fn host(report: &Report) -> Option<String> {
-    let resources = &report.facts.host.as_ref().filter(|_| report.question.covers(Topic::Host))?.resources;
+    if !report.question.covers(Topic::Host) {
+        return None;
+    }
+    let resources = &report.facts.host.as_ref()?.resources;
     let is_lead = report.findings.iter().any(|it| it.check == CheckId::CpuInstabilityRisk);
-    let processor = resources.processor.known().filter(|_| is_lead).map(|it| {
+    let processor = resources.processor.known().map(|it| {
         let name = it.model.split_whitespace().find(|word| word.contains('-')).unwrap_or(&it.model);
         it.microcode.map_or_else(|| name.to_owned(), |revision| format!("{name} with microcode {revision:#x}"))
     });
@@ -63,7 +72,7 @@ fn host(report: &Report) -> Option<String> {
             it.limit_bytes.map_or("no memory limit".to_owned(), |it| format!("memory limit {}", english::size(it)))
         }),
         resources.open_files.get().and_then(|it| it.soft).map(|count| format!("up to {count} open files")),
-        processor,
+        if is_lead { processor } else { None },
     ];
     english::with_commas(parts)
 }

@@ -26,9 +26,12 @@ pub fn smi_name(device: &DeviceEntry) -> String {
 }
 
 fn model(device: &DeviceEntry) -> String {
-    let name = device.name.map(without_brand);
+    let Some(name) = device.name.map(without_brand) else { return "-".to_owned() };
     // An instance's name repeats its parent's: "A100-SXM4-40GB MIG 3g.20gb".
-    or_dash(name.map(|name| name.find("MIG ").filter(|_| device.is_instance()).map_or(name, |at| &name[at..])))
+    match name.find("MIG ") {
+        Some(at) if device.is_instance() => name[at..].to_owned(),
+        _ => name.to_owned(),
+    }
 }
 
 fn memory(device: &DeviceEntry) -> String {
@@ -55,11 +58,14 @@ pub fn all_devices<'a>(report: &'a Report) -> &'a [DeviceEntry<'a>] {
 
 /// Identical GPUs share a row.
 pub fn overview(report: &Report) -> Option<Table> {
+    if all_devices(report).iter().all(|device| device.name.is_none() && device.cuda_ordinal.is_none()) {
+        return None;
+    }
     let details = |device: &DeviceEntry| {
         vec![model(device), or_dash(device.compute_capability), memory(device), smoke(report, device)]
     };
     let key = |device: &&DeviceEntry| {
-        let alone = (device.is_split() || device.is_instance()).then(|| device.id.clone());
+        let alone = if device.is_split() || device.is_instance() { Some(device.id.clone()) } else { None };
         (alone, device.cuda_ordinal.is_some(), device.nvml_index.is_some(), details(device))
     };
     let row = |((.., details), group): ((_, _, _, Vec<String>), Vec<&DeviceEntry>)| {
@@ -75,9 +81,7 @@ pub fn overview(report: &Report) -> Option<Table> {
         [vec![cuda, smi], details].concat()
     };
     let rows = grouped(all_devices(report), key).into_iter().map(row).collect();
-    let is_informative =
-        all_devices(report).iter().any(|device| device.name.is_some() || device.cuda_ordinal.is_some());
-    Table::new(&["cuda:N", "nvidia-smi", "GPU", "Capability", "Memory", "Smoke"], rows).filter(|_| is_informative)
+    Table::new(&["cuda:N", "nvidia-smi", "GPU", "Capability", "Memory", "Smoke"], rows)
 }
 
 /// Every numbering of every device.

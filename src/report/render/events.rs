@@ -14,9 +14,7 @@ const SYMPTOMS_SHOWN: usize = 3;
 /// A heading and its labelled lines, for each symptom.
 pub fn symptoms(report: &Report, verbose: bool) -> Vec<(String, Vec<(&'static str, String)>)> {
     let in_full = |cause: &&Cause| format!("{}: {}", cause.check, cause.check.check().cause);
-    let in_brief = |causes: &[&Cause]| {
-        (!causes.is_empty()).then(|| causes.iter().map(|cause| cause.check.as_str()).collect::<Vec<_>>().join(", "))
-    };
+    let in_brief = |causes: &[&Cause]| english::with_commas(causes.iter().map(|cause| Some(cause.check.to_string())));
     let describe = |symptom: &Symptom| {
         let with = |status| symptom.causes.iter().filter(|it| it.status == status).collect::<Vec<_>>();
         let (confirmed, possible) = (with(CauseStatus::Confirmed), with(CauseStatus::Possible));
@@ -24,7 +22,10 @@ pub fn symptoms(report: &Report, verbose: bool) -> Vec<(String, Vec<(&'static st
             possible.split_at(if confirmed.is_empty() { possible.len().min(POSSIBLE_SHOWN) } else { 0 });
         let is_said_below =
             report.findings.iter().any(|finding| finding.summary == english::as_clause(&symptom.meaning));
-        let mut lines = Vec::from_iter((!is_said_below).then(|| ("Means", symptom.meaning.clone())));
+        let mut lines = Vec::new();
+        if !is_said_below {
+            lines.push(("Means", symptom.meaning.clone()));
+        }
         lines.extend(in_brief(&confirmed).map(|ids| ("Confirmed", ids)));
         let times = if symptom.times > 1 { format!(" and {} more", symptom.times - 1) } else { String::new() };
         let place = symptom.line.map(|line| format!("Line {line}{times}: ")).unwrap_or_default();
@@ -50,9 +51,11 @@ pub fn symptoms(report: &Report, verbose: bool) -> Vec<(String, Vec<(&'static st
     };
     let all = report.symptoms.as_deref().unwrap_or_default();
     let (shown, later) = all.split_at(all.len().min(if verbose { usize::MAX } else { SYMPTOMS_SHOWN }));
-    let rest = (!later.is_empty())
-        .then(|| (format!("And {}, which -v lists.", english::count(later.len(), "more message")), Vec::new()));
-    shown.iter().map(describe).chain(rest).collect()
+    let mut described: Vec<_> = shown.iter().map(describe).collect();
+    if !later.is_empty() {
+        described.push((format!("And {}, which -v lists.", english::count(later.len(), "more message")), Vec::new()));
+    }
+    described
 }
 
 pub fn gpu_use(report: &Report) -> Option<Table> {
@@ -70,8 +73,10 @@ pub fn gpu_use(report: &Report) -> Option<Table> {
         .to_vec()
     };
     let rows: Vec<Vec<String>> = report.command.as_ref()?.gpus.iter().map(row).collect();
-    (!rows.is_empty())
-        .then_some(Table { header: vec!["cuda:N", "nvidia-smi", "GPU", "Used", "Peak memory", "Peak busy"], rows })
+    if rows.is_empty() {
+        return None;
+    }
+    Some(Table { header: vec!["cuda:N", "nvidia-smi", "GPU", "Used", "Peak memory", "Peak busy"], rows })
 }
 
 pub fn command(report: &Report) -> Vec<(&'static str, String)> {

@@ -45,11 +45,11 @@ fn problems<'a>(fleet: &'a Fleet, verbose: bool) -> Vec<(String, Vec<&'a str>, S
         (first.severity.name().to_owned(), names, format!("{example}{} [{}]", first.summary, first.check))
     };
     let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    fleet
-        .nodes
-        .iter()
-        .filter_map(|node| Some((node.reason?, node.name)))
-        .for_each(|(reason, name)| by_reason.entry(reason).or_default().push(name));
+    for node in &fleet.nodes {
+        if let Some(reason) = node.reason {
+            by_reason.entry(reason).or_default().push(node.name);
+        }
+    }
     let mut all: Vec<_> = fleet.findings.chunk_by(is_together).map(entry).collect();
     let errors = all.iter().take_while(|(label, ..)| label == "error").count();
     let stale =
@@ -71,11 +71,9 @@ fn unread<'a>(fleet: &'a Fleet) -> Vec<(&'a str, &'a str)> {
 
 fn kinds(fleet: &Fleet, width: usize) -> Table {
     let mut groups: BTreeMap<&NodeProfile, Vec<&NodeEntry>> = BTreeMap::new();
-    fleet
-        .nodes
-        .iter()
-        .filter(|node| node.verdict == "ok" && !node.is_odd)
-        .for_each(|node| groups.entry(node.profile).or_default().push(node));
+    for node in fleet.nodes.iter().filter(|node| node.verdict == "ok" && !node.is_odd) {
+        groups.entry(node.profile).or_default().push(node);
+    }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, nodes)| std::cmp::Reverse(nodes.len()));
     let row = |(profile, nodes): (&NodeProfile, Vec<&NodeEntry>)| {
@@ -92,6 +90,18 @@ pub fn line(fleet: &Fleet) -> String {
     printable(&format!("{}: {}{broken}", fleet.verdict.name(), fleet.summary)) + "\n"
 }
 
+/// How many of the entries, from the first, fit in the lines that problems may take.
+fn count_on_screen(entries: &[Vec<String>]) -> usize {
+    let mut lines = 0;
+    for (count, entry) in entries.iter().enumerate() {
+        lines += entry.len();
+        if lines > PROBLEM_LINES {
+            return count;
+        }
+    }
+    entries.len()
+}
+
 pub fn text(fleet: &Fleet, verbose: bool) -> String {
     let (limit, width) = if verbose { (usize::MAX, usize::MAX) } else { (ROWS_SHOWN, 40) };
     let (problems, mut kinds) = (problems(fleet, verbose), kinds(fleet, width.saturating_sub(6)));
@@ -106,22 +116,22 @@ pub fn text(fleet: &Fleet, verbose: bool) -> String {
         [title.trim_end().to_owned()].into_iter().chain(sentence).collect::<Vec<_>>()
     };
     let mut described: Vec<Vec<String>> = problems.iter().map(describe).collect();
-    let ends =
-        described.iter().scan(0, |lines, entry| Some(std::mem::replace(lines, *lines + entry.len()) + entry.len()));
-    described.truncate(ends.take_while(|&end| verbose || end <= PROBLEM_LINES).count().max(1));
+    if !verbose {
+        described.truncate(count_on_screen(&described).max(1));
+    }
     let unread = unread(fleet);
     let left_out = problems.len().saturating_sub(described.len())
         + kinds.rows.len().saturating_sub(limit)
         + unread.len().saturating_sub(limit);
     kinds.rows.truncate(limit);
-    let footer = (!problems.is_empty() && !verbose) || left_out > 0;
+    let has_footer = (!problems.is_empty() && !verbose) || left_out > 0;
     let more = if left_out > 0 { format!("{left_out} more are not shown. ") } else { String::new() };
     let blocks = [
         heading(&fleet.summary),
         described.concat(),
         unread.iter().take(limit).map(|(path, why)| printable(&format!("not read: {path}: {why}"))).collect(),
         if kinds.rows.is_empty() { Vec::new() } else { screen::table(&kinds, false) },
-        Vec::from_iter(footer.then(|| format!("{more}-v lists all, and --json gives the fixes."))),
+        if has_footer { vec![format!("{more}-v lists all, and --json gives the fixes.")] } else { Vec::new() },
     ];
     page(&blocks)
 }

@@ -1,10 +1,9 @@
 //! Where a job's processes are, how its GPUs were used, and what Slurm has on record of it.
 
+use super::screen::BARS;
 use super::table::Table;
 use crate::report::Report;
 use crate::text::english;
-
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 pub fn processes(report: &Report) -> Option<Table> {
     let groups = report.job.iter().flat_map(|job| &job.groups);

@@ -5,8 +5,7 @@ use serde::Serialize;
 
 use super::screen::{labelled, table};
 use super::table::Table;
-use crate::checks::Check;
-use crate::checks::CheckId;
+use crate::checks::{Check, CheckId};
 use crate::question::Topic;
 use crate::report::SCHEMA_VERSION;
 use crate::symptoms;
@@ -55,7 +54,9 @@ pub fn one(id: CheckId) -> String {
     let effects: Vec<&str> = check.effects().map(CheckId::as_str).collect();
     let mut entries = vec![("Found when", format!("{}.", check.found_when)), ("What to do", check.advice.to_owned())];
     entries.extend(messages(id).into_iter().map(|message| ("You may see", format!("… {message} …"))));
-    entries.extend((!effects.is_empty()).then(|| ("Explains", effects.join(", "))));
+    if !effects.is_empty() {
+        entries.push(("Explains", effects.join(", ")));
+    }
     format!("{id}\n{}\n\n`gpucheck doctor -v` shows whether it holds here.\n", labelled(&entries, "  ", 13).join("\n"))
 }
 

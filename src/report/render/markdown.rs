@@ -53,29 +53,32 @@ pub fn markdown(report: &Report, verbose: bool) -> String {
     if verbose {
         blocks.extend(folded("Other notes", quiet.into_iter().map(finding)));
     }
-    let device_tables = [
-        devices::numberings(report).filter(|_| bears(Topic::Devices, Command::Devices)),
-        devices::identities(report).filter(|_| verbose || report.question.command == Command::Devices),
-        devices::processes(report).filter(|_| bears(Topic::Smoke, Command::Devices)),
-        devices::timings(report).filter(|_| bears(Topic::Smoke, Command::Smoke)),
-        condition::readings(report)
-            .filter(|_| report.question.viewpoint() == Viewpoint::User && bears(Topic::Health, Command::Health)),
-    ];
-    blocks.extend(folded("Devices", device_tables.iter().flatten().map(table)));
-    let builds = builds::described(report).into_iter().filter(|_| bears(Topic::Builds, Command::Compat));
-    let builds = builds
-        .take(if verbose { usize::MAX } else { BUILDS_SHOWN })
-        .map(|(title, lines)| format!("**{}**\n\n{}", escaped(&title), bullets(&lines)));
-    blocks.extend(folded("Builds", builds));
+    let mut device_tables = Vec::new();
+    if bears(Topic::Devices, Command::Devices) {
+        device_tables.extend(devices::numberings(report));
+    }
+    if verbose || report.question.command == Command::Devices {
+        device_tables.extend(devices::identities(report));
+    }
+    if bears(Topic::Smoke, Command::Devices) {
+        device_tables.extend(devices::processes(report));
+    }
+    if bears(Topic::Smoke, Command::Smoke) {
+        device_tables.extend(devices::timings(report));
+    }
+    if report.question.viewpoint() == Viewpoint::User && bears(Topic::Health, Command::Health) {
+        device_tables.extend(condition::readings(report));
+    }
+    blocks.extend(folded("Devices", device_tables.iter().map(table)));
+    if bears(Topic::Builds, Command::Compat) {
+        let builds = builds::described(report)
+            .into_iter()
+            .take(if verbose { usize::MAX } else { BUILDS_SHOWN })
+            .map(|(title, lines)| format!("**{}**\n\n{}", escaped(&title), bullets(&lines)));
+        blocks.extend(folded("Builds", builds));
+    }
     if bears(Topic::Libraries, Command::Libs) {
-        let folders = libraries::by_folder(report);
-        let rows = folders
-            .iter()
-            .flat_map(|(folder, it)| it.rows.iter().map(move |row| [row.clone(), vec![folder.clone()]].concat()));
-        let libraries = Table { header: [&libraries::COLUMNS[..], &["Folder"]].concat(), rows: rows.collect() };
-        let tables =
-            [(!libraries.rows.is_empty()).then(|| table(&libraries)), Some(bullets(&libraries::passed_over(report)))];
-        blocks.extend(folded("Libraries", tables.into_iter().flatten().filter(|it| !it.is_empty())));
+        blocks.extend(folded("Libraries", library_blocks(report).into_iter()));
     }
     if verbose {
         let passed = Some(bullets(&condition::ruled_out(report))).filter(|it| !it.is_empty());
@@ -89,6 +92,25 @@ pub fn markdown(report: &Report, verbose: bool) -> String {
     blocks.push(format!("*gpucheck {}, {}.{redaction}*", report.gpucheck_version, escaped(report.time)));
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n\n") + "\n"
+}
+
+fn library_blocks(report: &Report) -> Vec<String> {
+    let mut rows = Vec::new();
+    for (folder, table) in libraries::by_folder(report) {
+        for mut row in table.rows {
+            row.push(folder.clone());
+            rows.push(row);
+        }
+    }
+    let mut blocks = Vec::new();
+    if !rows.is_empty() {
+        blocks.push(table(&Table { header: [&libraries::COLUMNS[..], &["Folder"]].concat(), rows }));
+    }
+    let passed_over = libraries::passed_over(report);
+    if !passed_over.is_empty() {
+        blocks.push(bullets(&passed_over));
+    }
+    blocks
 }
 
 /// Leaves nothing that Markdown, HTML, a mention, an emoji code or a formula could begin with.
@@ -142,7 +164,10 @@ pub(super) fn table(table: &Table) -> String {
 
 fn folded(title: &str, blocks: impl Iterator<Item = String>) -> Option<String> {
     let body = blocks.collect::<Vec<_>>().join("\n\n");
-    (!body.is_empty()).then(|| format!("<details><summary>{title}</summary>\n\n{body}\n\n</details>"))
+    if body.is_empty() {
+        return None;
+    }
+    Some(format!("<details><summary>{title}</summary>\n\n{body}\n\n</details>"))
 }
 
 fn job_script(name: &str, script: &Script) -> String {
@@ -157,8 +182,7 @@ fn job_script(name: &str, script: &Script) -> String {
 fn finding(finding: &Reported) -> String {
     let mut entries: Vec<(&str, String)> = finding.symptom.iter().map(|it| ("You may see", it.clone())).collect();
     for evidence in &finding.evidence {
-        let source =
-            Some(&evidence.source).filter(|it| !it.is_empty()).map(|it| format!(" ({it})")).unwrap_or_default();
+        let source = if evidence.source.is_empty() { String::new() } else { format!(" ({})", evidence.source) };
         entries.push((evidence.what, format!("{}{source}", evidence.value)));
         let at_fault = evidence.mark.clone().and_then(|span| evidence.value.get(span));
         entries.extend(at_fault.map(|entry| ("Bad entry", format!("\"{entry}\""))));

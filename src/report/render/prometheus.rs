@@ -142,10 +142,10 @@ fn of_stress(stress: &StressEntry) -> String {
         }),
         per_gpu("stress_memory_tested_bytes", "The memory that the patterns covered.", |gpu| gpu.memory_tested_bytes),
         per_figure("stress_bytes_per_second", "The speed of each kind of copy.", |measure, figure| {
-            (!measure.is_arithmetic()).then_some(figure.per_second as f64)
+            if measure.is_arithmetic() { None } else { Some(figure.per_second as f64) }
         }),
         per_figure("stress_operations_per_second", "The speed of each kind of arithmetic.", |measure, figure| {
-            measure.is_arithmetic().then_some(figure.per_second as f64)
+            if measure.is_arithmetic() { Some(figure.per_second as f64) } else { None }
         }),
         per_figure("stress_limit_ratio", "Each speed over the GPU's own limit.", |_, figure| figure.share_of_limit),
         gauge("stress_peer_bytes_per_second", "The speed of copies from the GPU to the peer.", peers),

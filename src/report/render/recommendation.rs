@@ -1,7 +1,7 @@
 //! What to install, for people. No command is wrapped, so that each can be pasted.
 
 use super::markdown::escaped;
-use super::screen::{BOLD, WIDTH, wrapped};
+use super::screen::{WIDTH, heading, wrapped};
 use crate::cuda::fit::{Fit, KEEP_COMPILED_CODE};
 use crate::report::recommendation::{PackageAdvice, Recommendation};
 use crate::text::english;
@@ -95,7 +95,7 @@ fn groups(recommendation: &Recommendation, is_full: bool) -> Vec<Vec<Block>> {
 }
 
 pub fn text(page: Page) -> String {
-    let mut text: String = wrapped(&line(&page), WIDTH).iter().map(|line| format!("{BOLD}{line}{BOLD:#}\n")).collect();
+    let mut text: String = heading(&line(&page)).into_iter().map(|line| line + "\n").collect();
     for group in page.groups {
         text.push('\n');
         for (sentence, commands) in group {

@@ -8,6 +8,7 @@ use crate::text::terminal::printable;
 
 pub const WIDTH: usize = 80;
 pub const BOLD: Style = Style::new().bold();
+pub const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// Each block's lines, with an empty line between blocks. A block with no lines is left out.
 pub fn page(blocks: &[Vec<String>]) -> String {
@@ -36,8 +37,8 @@ pub fn wrapped(text: &str, width: usize) -> Vec<String> {
 
 /// A table that is too wide gets one space between its columns.
 pub fn table(table: &Table, wrap: bool) -> Vec<String> {
-    let fits = |lines: &Vec<String>| lines.iter().all(|line| line.chars().count() <= WIDTH);
-    Some(draw(table, wrap, 2)).filter(fits).unwrap_or_else(|| draw(table, wrap, 1))
+    let lines = draw(table, wrap, 2);
+    if lines.iter().all(|line| line.chars().count() <= WIDTH) { lines } else { draw(table, wrap, 1) }
 }
 
 pub fn draw(table: &Table, wrap: bool, gap: u16) -> Vec<String> {
@@ -64,12 +65,14 @@ pub fn labelled(entries: &[(&str, String)], margin: &str, indent: usize) -> Vec<
         // What follows a path stays on its line, however long the path is.
         let width = if value.starts_with('/') { usize::MAX } else { WIDTH - margin.len() - indent };
         for line in wrapped(&printable(value), width) {
-            let label = if std::mem::replace(&mut previous, label) == *label { "" } else { label };
+            let mut shown = if previous == *label { "" } else { *label };
+            previous = *label;
             // A label that fills its column stands on a line of its own.
-            let (above, label) =
-                if label.len() >= indent { (Some(format!("{margin}{label}")), "") } else { (None, label) };
-            lines.extend(above);
-            lines.push(format!("{margin}{label:indent$}{line}"));
+            if shown.len() >= indent {
+                lines.push(format!("{margin}{shown}"));
+                shown = "";
+            }
+            lines.push(format!("{margin}{shown:indent$}{line}"));
         }
     }
     lines

@@ -1,5 +1,6 @@
 //! The figures of `stress`, as text and Markdown both show them.
 
+use super::screen::BARS;
 use super::table::{Table, or_dash};
 use crate::checks::stress::UNPROVEN;
 use crate::checks::stress::figures::NEAR_POWER_LIMIT;
@@ -11,7 +12,6 @@ use crate::report::Report;
 use crate::report::stress::{FigureEntry, PeerEntry, StressEntry, StressedGpu};
 use crate::text::english;
 
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const SPARKLINE_WIDTH: usize = 8;
 const COLUMNS: [(&str, Measure); 5] = [
     ("Memory", Measure::Memory),
@@ -85,9 +85,8 @@ fn figures(stress: &StressEntry) -> Option<Table> {
                 *test == measure.test() || (*test, measure) == (StressTest::Memory, Measure::Memory)
             };
             // Without the copy, the patterns are all that shows the memory's speed.
-            let stand_in = gpu
-                .figure(Measure::Patterns)
-                .filter(|_| measure == Measure::Memory && !stress.tests.contains(&StressTest::Copy));
+            let lacks_copy = measure == Measure::Memory && !stress.tests.contains(&StressTest::Copy);
+            let stand_in = if lacks_copy { gpu.figure(Measure::Patterns) } else { None };
             match gpu.figure(measure).or(stand_in) {
                 _ if gpu.failed.iter().any(is_wrong) => "WRONG".to_owned(),
                 own => or_dash(own.map(|own| figure(measure, &own.figure))),
@@ -130,8 +129,12 @@ fn pairs(stress: &StressEntry) -> Option<Table> {
 
 pub fn tables(report: &Report, verbose: bool) -> Vec<Table> {
     let Some(stress) = &report.stress else { return Vec::new() };
-    let more = verbose.then(|| [details(stress), pairs(stress)]);
-    [figures(stress)].into_iter().chain(more.into_iter().flatten()).flatten().collect()
+    let mut tables = Vec::from_iter(figures(stress));
+    if verbose {
+        tables.extend(details(stress));
+        tables.extend(pairs(stress));
+    }
+    tables
 }
 
 /// `a`, or `a to b`.
@@ -163,9 +166,8 @@ fn counters(stress: &StressEntry) -> Option<String> {
         }
     }
     let none = distinct(steady).into_iter().map(|noun| format!("no {noun}")).collect();
-    Some(if risen.is_empty() { none } else { risen })
-        .filter(|all: &Vec<String>| !all.is_empty())
-        .map(|all| all.join(", "))
+    let all: Vec<String> = if risen.is_empty() { none } else { risen };
+    if all.is_empty() { None } else { Some(all.join(", ")) }
 }
 
 fn power(stress: &StressEntry) -> Option<String> {

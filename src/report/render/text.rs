@@ -22,41 +22,58 @@ pub fn text(report: &Report, layout: Command, verbose: bool) -> String {
         return of_repair(report, record, verbose);
     }
     let mut blocks = vec![heading(&printable(&report.summary))];
-    let has_mig = report.devices.iter().flatten().any(|device| device.is_instance());
+
     let in_detail = |wanted| layout == wanted || (verbose && layout == Command::Doctor);
     let is_of_events = report.question.command == Command::Explain
         || report.command.is_some()
         || report.question.command == Command::Job;
-    let is_brief = is_of_events || report.stress.is_some();
-    let tables = [
-        devices::overview(report).filter(|_| {
-            layout != Command::Devices && report.question.viewpoint() == Viewpoint::User && (verbose || !is_brief)
-        }),
-        events::gpu_use(report),
-        job::gpus(report),
-        devices::partitions(report).filter(|_| !is_of_events && report.facts.scripts().count() == 0),
-        condition::readings(report)
-            .filter(|_| in_detail(Command::Health) || report.question.viewpoint() == Viewpoint::Node),
-        devices::numberings(report).filter(|_| in_detail(Command::Devices)),
-        devices::identities(report).filter(|_| in_detail(Command::Devices) && (verbose || has_mig)),
-        devices::processes(report).filter(|_| in_detail(Command::Devices)),
-        devices::timings(report).filter(|_| in_detail(Command::Smoke)),
-    ];
-    blocks.extend(tables.iter().flatten().map(|it| table(it, false)));
-    blocks.extend(job::processes(report).filter(|_| layout != Command::Run || verbose).map(|it| table(&it, true)));
-    for (title, frames) in job::stacks(report).into_iter().filter(|_| verbose) {
-        blocks.push(
-            [printable(&title)].into_iter().chain(frames.iter().map(|it| format!("  {}", printable(it)))).collect(),
-        );
+    let is_brief = !verbose && (is_of_events || report.stress.is_some());
+    let viewpoint = report.question.viewpoint();
+
+    let mut tables = Vec::new();
+    if layout != Command::Devices && viewpoint == Viewpoint::User && !is_brief {
+        tables.extend(devices::overview(report));
     }
-    blocks.extend((in_detail(Command::Devices) && verbose).then(|| topology::lines(report)));
+    tables.extend(events::gpu_use(report));
+    tables.extend(job::gpus(report));
+    if !is_of_events && report.facts.scripts().count() == 0 {
+        tables.extend(devices::partitions(report));
+    }
+    if in_detail(Command::Health) || viewpoint == Viewpoint::Node {
+        tables.extend(condition::readings(report));
+    }
+    if in_detail(Command::Devices) {
+        tables.extend(devices::numberings(report));
+        if verbose || report.devices.iter().flatten().any(|device| device.is_instance()) {
+            tables.extend(devices::identities(report));
+        }
+        tables.extend(devices::processes(report));
+    }
+    if in_detail(Command::Smoke) {
+        tables.extend(devices::timings(report));
+    }
+    blocks.extend(tables.iter().map(|it| table(it, false)));
+    if verbose || layout != Command::Run {
+        blocks.extend(job::processes(report).map(|it| table(&it, true)));
+    }
+    if verbose {
+        for (title, frames) in job::stacks(report) {
+            let frames = frames.iter().map(|it| format!("  {}", printable(it)));
+            blocks.push([printable(&title)].into_iter().chain(frames).collect());
+        }
+        if in_detail(Command::Devices) {
+            blocks.push(topology::lines(report));
+        }
+    }
     blocks.extend(stress::tables(report, verbose).iter().map(|it| table(it, false)));
     let builds_follow = in_detail(Command::Compat) || !(report.question.covers(Topic::Devices) || is_of_events);
     let is_explained = |id: CheckId| report.findings.iter().any(|it| it.check == id && findings::is_prominent(it));
     let has_quiet_absence =
         report.devices.iter().flatten().any(|device| device.hidden_by.is_some_and(|id| !is_explained(id)));
     let mut context = context::lines(report, builds_follow, layout == Command::Devices || has_quiet_absence);
-    context.extend(condition::ruled_out(report).into_iter().filter(|_| verbose || !is_brief));
+    if !is_brief {
+        context.extend(condition::ruled_out(report));
+    }
     context.extend(stress::lines(report));
     context.extend(events::command(report));
     context.extend(job::lines(report));
@@ -64,8 +81,10 @@ pub fn text(report: &Report, layout: Command, verbose: bool) -> String {
     context.extend(mapped.clone());
     let indent = context.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0).max(8);
     blocks.push(labelled(&context, "", indent));
-    for (title, lines) in builds::described(report).iter().filter(|_| builds_follow) {
-        blocks.push([vec![printable(title)], labelled(lines, "  ", 13)].concat());
+    if builds_follow {
+        for (title, lines) in builds::described(report) {
+            blocks.push([vec![printable(&title)], labelled(&lines, "  ", LABEL_WIDTH)].concat());
+        }
     }
     for (title, lines) in events::symptoms(report, verbose) {
         blocks.push([wrapped(&printable(&title), WIDTH), labelled(&lines, "  ", LABEL_WIDTH)].concat());
@@ -107,6 +126,9 @@ fn of_repair(report: &Report, record: &Record, verbose: bool) -> String {
 /// A name that would push the table off the screen stands on a line of its own.
 fn libraries(folders: &[(String, Table)]) -> Vec<String> {
     const COMMON_NAME: usize = "libcusparseLt.so.0".len();
+    if folders.is_empty() {
+        return Vec::new();
+    }
     let header = libraries::COLUMNS;
     let rows = || folders.iter().flat_map(|(_, table)| &table.rows);
     let width_of = |column: usize| rows().map(|row| row[column].chars().count()).fold(header[column].len(), usize::max);
@@ -116,11 +138,13 @@ fn libraries(folders: &[(String, Table)]) -> Vec<String> {
         |row: &Vec<String>| if stands_alone(row) { [&[String::new()], &row[1..]].concat() } else { row.clone() };
     let whole = Table { header: header.to_vec(), rows: rows().map(shortened).collect() };
     let mut drawn = draw(&whole, false, 2).into_iter().map(|line| format!("  {line}"));
-    let mut lines = Vec::from_iter(drawn.next().filter(|_| !folders.is_empty()));
+    let mut lines = Vec::from_iter(drawn.next());
     for (folder, table) in folders {
         lines.push(printable(folder));
         for row in &table.rows {
-            lines.extend(stands_alone(row).then(|| format!("  {}", printable(&row[0]))));
+            if stands_alone(row) {
+                lines.push(format!("  {}", printable(&row[0])));
+            }
             lines.extend(drawn.next());
         }
     }
@@ -192,19 +216,13 @@ fn footer(report: &Report, quiet: &[&Reported], verbose: bool) -> Vec<String> {
             .collect::<Vec<_>>()
     };
     // After a problem, most of what went unchecked did so because of it.
-    let unchecked = report
-        .checks
-        .iter()
-        .filter(|it| {
-            it.status == Status::NotChecked
-                && !is_optional(it.id)
-                && !is_in(it.id, Topic::Host)
-                && !verbose
-                && !has_problem
-                && report.question.command != Command::Explain
-                && (report.partitions.is_none() || is_in(it.id, Topic::Jobs) || is_in(it.id, Topic::Containers))
-        })
-        .map(|it| it.id);
+    let lists_unchecked = !verbose && !has_problem && report.question.command != Command::Explain;
+    let is_worth_listing = |id: CheckId| {
+        let applies_here = report.partitions.is_none() || is_in(id, Topic::Jobs) || is_in(id, Topic::Containers);
+        lists_unchecked && applies_here && !is_optional(id) && !is_in(id, Topic::Host)
+    };
+    let unchecked =
+        report.checks.iter().filter(|it| it.status == Status::NotChecked && is_worth_listing(it.id)).map(|it| it.id);
     // "Not checked: import-failed" would read as if an import had failed.
     let (untried, unchecked): (Vec<CheckId>, _) = unchecked.partition(|&id| id == CheckId::ImportFailed);
     let lists = [("Notes", ids(false)), ("Ignored", ids(true)), ("Not checked", unchecked)];
@@ -237,9 +255,9 @@ fn footer(report: &Report, quiet: &[&Reported], verbose: bool) -> Vec<String> {
     let mut lines = if sentences.is_empty() { Vec::new() } else { wrapped(&sentences.join(" "), WIDTH) };
     if report.question.command == Command::Explain && report.symptoms.as_ref().is_some_and(|it| !it.is_empty()) {
         lines.push("`gpucheck explain CAUSE` says more about each cause.".to_owned());
-        lines.extend(
-            report.devices.as_ref().map(|_| "If the error comes from another machine, add --no-probe.".to_owned()),
-        );
+        if report.devices.is_some() {
+            lines.push("If the error comes from another machine, add --no-probe.".to_owned());
+        }
     }
     if let Some(command) = &report.repair_command {
         lines.extend(wrapped(&format!("To try a repair in a copy first, run `{}`.", printable(command)), WIDTH));

@@ -22,18 +22,16 @@ pub fn lines(report: &Report) -> Vec<String> {
     let legend: Vec<&str> =
         LEGEND.iter().filter(|(name, _)| links().any(|link| link.starts_with(name))).map(|(_, text)| *text).collect();
     let version = topology.nccl_version.map(|version| format!("{version} ")).unwrap_or_default();
-    let entries = [
-        ("Joined", is_informative.then(|| legend.join("; "))),
-        (
-            "RDMA",
-            topology
-                .active_ports()
-                .filter(|_| topology.rdma_ports.as_ref().is_some_and(|ports| !ports.is_empty()))
-                .map(|ports| format!("active ports: {ports}")),
-        ),
-        ("NCCL", topology.nccl_interface.map(|name| format!("{version}would use {name}"))),
-    ];
-    let entries: Vec<(&str, String)> = entries.into_iter().filter_map(|(label, value)| Some((label, value?))).collect();
+    let mut entries = Vec::new();
+    if is_informative {
+        entries.push(("Joined", legend.join("; ")));
+    }
+    if topology.rdma_ports.as_ref().is_some_and(|ports| !ports.is_empty()) {
+        entries.extend(topology.active_ports().map(|ports| ("RDMA", format!("active ports: {ports}"))));
+    }
+    if let Some(name) = topology.nccl_interface {
+        entries.push(("NCCL", format!("{version}would use {name}")));
+    }
     [if is_informative { matrix(topology) } else { Vec::new() }, labelled(&entries, "", 8)].concat()
 }
 

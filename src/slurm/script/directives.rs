@@ -151,7 +151,7 @@ impl Script {
                 let request = request_of(line, setting);
                 let is_for_none =
                     request.gpus.as_ref().is_some_and(|all| !all.is_empty() && all.iter().all(|it| it.count == 0));
-                requests.replace(name, (!is_for_none).then_some(request));
+                requests.replace(name, if is_for_none { None } else { Some(request) });
             }
             _ => {}
         }
