@@ -29,9 +29,11 @@ pub fn gather(plan: &Plan, session: Session, inspected: Option<Inspected>) -> Fa
         facts.host = Some(host.clone());
         let asks_driver = !matches!(plan.scope(), Scope::NoDriver | Scope::Records);
         let (session, root) = (&session, &root);
-        let network =
-            asks_driver.then(|| threads::start(scope, move || network::survey(session, root, plan.scope(), &host)));
-        let _keeps_gpus_up = asks_driver.then(|| probe_driver(session, root, plan, &mut facts));
+        let (mut network, mut _keeps_gpus_up) = (None, None);
+        if asks_driver {
+            network = Some(threads::start(scope, move || network::survey(session, root, plan.scope(), &host)));
+            _keeps_gpus_up = Some(probe_driver(session, root, plan, &mut facts));
+        }
         facts.network = network.and_then(joined);
         if let Some(load) = plan.load {
             stress::run(session, root, load, &mut facts);
@@ -51,16 +53,19 @@ fn read_targets(session: &Session, root: &Root, plan: &Plan, named: &[OsString])
     let could_be_extended =
         targets.iter().any(|target| target.python.is_some() && target.image.is_none() && !target.builds.is_empty());
     let is_wanted = plan.question.require_build || (plan.question.covers(Topic::Compiling) && could_be_extended);
-    let ask = || {
-        Worker::start(session, &[]).ask_all(Probe::Toolchain, &Request::Toolchain(root.clone()), Patience::Full).pop()
-    };
-    (targets, is_wanted.then(ask).flatten())
+    if !is_wanted {
+        return (targets, None);
+    }
+    let request = Request::Toolchain(root.clone());
+    let toolchain = Worker::start(session, &[]).ask_all(Probe::Toolchain, &request, Patience::Full).pop();
+    (targets, toolchain)
 }
 
 /// Returns the NVML worker.
 fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut Facts) -> Worker<'a> {
     // A container's process numbers are not the ones that NVML reports.
-    let names_from = facts.host.as_ref().is_some_and(|host| host.container.is_none()).then_some(root);
+    let is_on_host = facts.host.as_ref().is_some_and(|host| host.container.is_none());
+    let names_from = if is_on_host { Some(root) } else { None };
     let ask_nvml = || nvml::survey(session, names_from, plan.scope() != Scope::Enumeration);
     if plan.scope() == Scope::Node {
         let (nvml, worker) = ask_nvml();
@@ -78,8 +83,11 @@ fn probe_driver<'a>(session: &'a Session, root: &Root, plan: &Plan, facts: &mut 
     let observed = facts.clone();
     let devices = Devices::join(&observed);
     thread::scope(|scope| {
-        let trials = (plan.scope() == Scope::Diagnosis && trials::are_called_for(&observed))
-            .then(|| threads::start(scope, || trials::run(session, observed.clone())));
+        let trials = if plan.scope() == Scope::Diagnosis && trials::are_called_for(&observed) {
+            Some(threads::start(scope, || trials::run(session, observed.clone())))
+        } else {
+            None
+        };
         let subject = smoke::Subject { facts: &observed, devices: &devices, interruptions: &interruptions };
         if let Some(policy) = plan.smoke_policy() {
             let (runs, peers) = smoke::run_with_peers(session, policy, &subject, cuda_worker);

@@ -9,6 +9,7 @@ mod gather;
 mod host;
 mod import;
 mod installer;
+mod leads;
 mod library;
 pub mod live;
 pub mod log;
@@ -33,19 +34,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::check_id::CheckId;
 use crate::devices::Devices;
 use crate::facts::project::Part;
-use crate::facts::{Chosen, Cluster, Facts, FilePath, Inquiry, Inspected, LibrarySearch, Log, Nouns, Probe, StepKind};
+use crate::facts::{Chosen, Cluster, Facts, FilePath, Inquiry, Inspected, Probe, StepKind};
 use crate::question::{Feature, Question, Scope, SmokePolicy, Topic, USUAL_TIMEOUT};
-use crate::symptoms::{self, Scanner, pasted};
-use gather::{gather, nothing_yet};
-use host::Root;
-use named_library::LibraryRequest;
+use crate::symptoms::Scanner;
+use gather::gather;
+use leads::{library_searches, truncated_libraries};
 use worker::{Patience, Request, Session, Worker};
 
 pub use command::first_on_path;
 pub use host::slurm_job_id;
+pub use leads::of_log;
 pub use process::{Process, ProcessContext, WITNESS_ARGUMENT, Watched, die_of, family, watch, witness};
 pub use sweeper::{SWEEPER_ARGUMENT, sweep};
 pub use targets::{Declarations, declared_in, is_interpreter_name, is_requirement, keeper};
@@ -107,6 +107,11 @@ impl<'a> Plan<'a> {
         self.timeout.unwrap_or(self.question.command.profile().timeout)
     }
 
+    /// For the few files that are looked at beside the diagnosis itself.
+    fn brief_session<'p>(&self, progress: Progress<'p>) -> Session<'p> {
+        Session::new(self.time_limit().min(StepKind::File.allowance()) / 2, progress)
+    }
+
     fn scope(&self) -> Scope {
         if self.needs_slurm_records { Scope::Records } else { self.question.scope() }
     }
@@ -117,8 +122,10 @@ impl<'a> Plan<'a> {
     }
 
     fn smoke_policy(&self) -> Option<SmokePolicy> {
-        let policy = if self.passive { SmokePolicy::Passive } else { self.question.command.profile().smoke };
-        self.question.covers(Topic::Smoke).then_some(policy)
+        if !self.question.covers(Topic::Smoke) {
+            return None;
+        }
+        Some(if self.passive { SmokePolicy::Passive } else { self.question.command.profile().smoke })
     }
 }
 
@@ -150,7 +157,7 @@ pub fn is_own_python(plan: &Plan, facts: &Facts) -> bool {
         Chosen::ActiveEnvironment | Chosen::PythonOnPath => true,
         Chosen::Named | Chosen::Process | Chosen::Pasted => false,
         Chosen::LocalVenv => {
-            let session = Session::new(plan.time_limit().min(StepKind::File.allowance()) / 2, &|_| {});
+            let session = plan.brief_session(&|_| {});
             let first: Option<FilePath> =
                 Worker::start(&session, &[]).ask(Probe::Targets, &Request::FirstPython, Patience::Full);
             first.is_some_and(|folder| Path::new(&folder) == Path::new(&target.path).join("bin"))
@@ -179,7 +186,9 @@ pub fn with_imports(
     let subject =
         smoke::Subject { facts: &facts, devices: &Devices::join(&facts), interruptions: &facts.interruptions };
     let tried = import::run_all(&session, &subject, plan.import != Import::Asked, progress);
-    cancel::signal().into_iter().for_each(die_of);
+    if let Some(signal) = cancel::signal() {
+        die_of(signal);
+    }
 
     let Some(tried) = tried else { return facts };
     facts.imports = Some(tried.runs);
@@ -233,11 +242,11 @@ pub fn with_live(facts: Facts, watched: &Facts) -> Facts {
 /// The machine as a command that has ended saw it, with what the command did.
 pub fn of_command(plan: &Plan, watched: Watched, progress: Progress) -> Facts {
     let Watched { watch, target, output } = watched;
-    let plan = Plan {
-        timeout: plan.timeout.or(watch.was_interrupted().then_some(TIMEOUT_AFTER_INTERRUPTION)),
-        passive: plan.passive || !watch.has_failed(),
-        ..plan.clone()
+    let timeout = match plan.timeout {
+        None if watch.was_interrupted() => Some(TIMEOUT_AFTER_INTERRUPTION),
+        given => given,
     };
+    let plan = Plan { timeout, passive: plan.passive || !watch.has_failed(), ..plan.clone() };
     let mut session = Session::new(plan.time_limit(), progress);
     if watch.needs_cause() {
         session.context = target;
@@ -257,68 +266,6 @@ fn chosen_by_process(mut facts: Facts) -> Facts {
         target.chosen = Chosen::Process;
     }
     facts
-}
-
-/// A log, with the machine where the question asks for that, and else with what is pasted in it.
-pub fn of_log(plan: &Plan, mut log: Log, progress: Progress) -> Result<Facts> {
-    if !plan.question.covers(Topic::Devices) {
-        let targets =
-            pasted::target(&log.pasted).filter(|_| plan.question.covers(Topic::Builds)).map(|target| vec![target]);
-        return Ok(Facts { targets, toolchain: pasted::toolchain(&log.pasted), log: Some(log), ..nothing_yet() });
-    }
-    // A path in a log may lie on a dead mount, so only a worker touches it.
-    let session = Session::new(plan.time_limit().min(StepKind::File.allowance()) / 2, progress);
-    let mut worker = Worker::start(&session, &[]);
-    let mut is_folder =
-        |path: &Path| worker.ask::<bool>(Probe::Targets, &Request::Folder(path.to_owned()), Patience::Full);
-    let site = log.site_path.as_ref().map(Path::new).filter(|site| is_folder(site));
-    // The site is <prefix>/lib/python3.N/site-packages. A system's has no prefix of its own.
-    let prefix = site.and_then(|site| site.ancestors().nth(3)).filter(|prefix| {
-        is_folder(&prefix.join("bin"))
-            && !["/usr/local", "/"].map(Path::new).contains(prefix)
-            && !prefix.ends_with(".local")
-    });
-    let targets =
-        if plan.targets.is_empty() { Vec::from_iter(prefix.or(site).map(Into::into)) } else { plan.targets.clone() };
-    log.truncated_libraries = truncated_libraries(plan, &log);
-    log.is_site_absent = log.site_path.is_some() && site.is_none();
-    let causes: Vec<CheckId> = symptoms::interpret(&log).into_iter().flat_map(|it| it.causes).collect();
-    let features = [(CheckId::VideoUnavailable, Feature::Video), (CheckId::GraphicsUnavailable, Feature::Graphics)];
-    let suspected = features.into_iter().filter(|(id, _)| causes.contains(id)).map(|(_, feature)| feature).collect();
-    let facts = of_machine(&Plan { targets, suspected, ..plan.clone() }, progress)?;
-    log.searches = library_searches(plan, &facts, &log, progress);
-    Ok(Facts { log: Some(log), ..facts })
-}
-
-/// Looks for each library that a log says is missing.
-fn library_searches(plan: &Plan, facts: &Facts, log: &Log, progress: Progress) -> Vec<LibrarySearch> {
-    let pythons = facts.targets.iter().flatten().filter_map(|target| target.python.as_ref());
-    let sites: Vec<FilePath> =
-        pythons.flat_map(|python| python.import_path.clone()).chain(log.site_path.clone()).collect();
-    let session = Session::new(plan.time_limit().min(StepKind::File.allowance()) / 2, progress);
-    let search = |nouns: &Nouns| {
-        let name = nouns.library.clone().filter(|_| nouns.symbol.is_none())?;
-        let request = LibraryRequest {
-            root: Root::new(plan.sysroot.clone()),
-            name,
-            sites: sites.clone(),
-            program: nouns.file_path.clone(),
-        };
-        Worker::start(&session, &[]).ask(Probe::Targets, &Request::Library(request), Patience::Full)
-    };
-    log.sightings.iter().filter_map(|sighting| search(&sighting.nouns)).collect()
-}
-
-/// Opens the libraries that were in use, if the log has an error that a truncated one would explain.
-fn truncated_libraries(plan: &Plan, log: &Log) -> Vec<FilePath> {
-    if symptoms::interpret(log).iter().all(|it| !it.causes.contains(&CheckId::FileUnreadable)) {
-        return Vec::new();
-    }
-    let session = Session::new(plan.time_limit().min(StepKind::File.allowance()) / 2, &|_| {});
-    let mut worker = Worker::start(&session, &[]);
-    let is_truncated =
-        |path: &&FilePath| worker.ask::<bool>(Probe::Targets, &Request::Truncated((*path).clone()), Patience::Full);
-    log.library_paths.iter().filter(is_truncated).cloned().collect()
 }
 
 /// `None` where there is no Slurm.

@@ -5,17 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::command::{on_path, output_of};
-use super::host::{Files, Root, read_text};
+use super::host::{Files, Root, read_text, variable};
 use super::worker::Channel;
 use crate::cuda::CudaVersion;
 use crate::facts::{CudaHome, Gap, Gcc, Nvcc, Toolchain};
 use crate::probe::trust;
 
 const VERSION_WAIT: Duration = Duration::from_secs(5);
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
 
 pub fn observe(channel: &Channel, root: &Root) {
     let files = Files { root, channel };

@@ -73,7 +73,9 @@ fn first_round(facts: &Facts) -> Vec<Change> {
         changes
             .extend(host.wsl_library_path.as_ref().map(|folder| Change::LibraryPath(host.path_led_by(folder).into())));
         let may_load = host.off_path_driver.as_ref().is_some_and(|driver| driver.may_be_loaded);
-        changes.extend(host.change_for_off_path_driver().filter(|_| may_load));
+        if may_load {
+            changes.extend(host.change_for_off_path_driver());
+        }
     }
     distinct(changes)
 }

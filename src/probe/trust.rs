@@ -203,7 +203,9 @@ fn owner_of_trees(program: &Path, folders: &[&Path]) -> u32 {
         } else if let Ok(file) = entry.path().metadata() {
             owners.insert(file.uid());
             // Anyone can add a module to a folder that is open to all, sticky or not.
-            owners.extend(is_shared_by_root(&file).then_some(NOBODY));
+            if is_shared_by_root(&file) {
+                owners.insert(NOBODY);
+            }
         }
         if owners.len() > 2 {
             break;

@@ -39,7 +39,10 @@ fn open_as<'a>(
 /// What CUDA sees in the user's own environment, and a worker in which it has started.
 pub fn survey<'a>(session: &'a Session) -> (CudaView, Worker<'a>) {
     let (mut view, mut worker) = open(session, Probe::Cuda, &[]);
-    let reopen = || Some(open(session, Probe::Cuda, &[])).filter(|(again, _)| again.has_devices()).map(|(_, it)| it);
+    let reopen = || {
+        let (again, worker) = open(session, Probe::Cuda, &[]);
+        if again.has_devices() { Some(worker) } else { None }
+    };
     view.devices = ask_each(view.count.get().unwrap_or(0), &mut worker, reopen, |worker, ordinal, patience| {
         CudaDevice { ordinal, ..worker.ask(Probe::CudaDevice { ordinal }, &Request::CudaDevice { ordinal }, patience) }
     });

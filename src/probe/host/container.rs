@@ -11,20 +11,20 @@ pub fn detect(files: &Files) -> Option<Container> {
         let mut entries = mounts.lines().map(|line| line.split(' ').collect::<Vec<_>>());
         entries.rfind(|fields| fields.get(1) == Some(&point)).and_then(|fields| fields.get(2).copied())
     };
-    by_own_marks(files).or_else(|| by_declaration(files)).or_else(|| {
-        if mounted("/proc/meminfo") == Some("fuse.lxcfs") || files.exists("/dev/.lxc-boot-id") {
-            return Some(Container::Lxc);
-        }
-        // A live image or a diskless node has an overlay root too, but its own init and the kernel's threads.
-        let is_whole_machine = || {
-            files.exists("/run/systemd/system")
-                || files.text("/proc/2/comm").is_ok_and(|name| name.trim() == "kthreadd")
-        };
-        let has_layered_root = matches!(mounted("/"), Some("overlay" | "fuse.fuse-overlayfs")) && !is_whole_machine();
-        // libnvidia-container hides the other GPUs' entries this way (mount_procfs in src/nvc_mount.c).
-        let hides_gpus = mounted("/proc/driver/nvidia") == Some("tmpfs");
-        (has_layered_root || hides_gpus || is_gvisor(files)).then_some(Container::Other)
-    })
+    if let Some(container) = by_own_marks(files).or_else(|| by_declaration(files)) {
+        return Some(container);
+    }
+    if mounted("/proc/meminfo") == Some("fuse.lxcfs") || files.exists("/dev/.lxc-boot-id") {
+        return Some(Container::Lxc);
+    }
+    // A live image or a diskless node has an overlay root too, but its own init and the kernel's threads.
+    let is_whole_machine = || {
+        files.exists("/run/systemd/system") || files.text("/proc/2/comm").is_ok_and(|name| name.trim() == "kthreadd")
+    };
+    let has_layered_root = matches!(mounted("/"), Some("overlay" | "fuse.fuse-overlayfs")) && !is_whole_machine();
+    // libnvidia-container hides the other GPUs' entries this way (mount_procfs in src/nvc_mount.c).
+    let hides_gpus = mounted("/proc/driver/nvidia") == Some("tmpfs");
+    if has_layered_root || hides_gpus || is_gvisor(files) { Some(Container::Other) } else { None }
 }
 
 /// Docker's mark comes last, since images that were exported from it keep the file.
@@ -51,8 +51,10 @@ fn by_own_marks(files: &Files) -> Option<Container> {
         Some(Container::Kubernetes)
     } else if files.exists("/run/.containerenv") {
         Some(Container::Podman)
+    } else if files.exists("/.dockerenv") {
+        Some(Container::Docker)
     } else {
-        files.exists("/.dockerenv").then_some(Container::Docker)
+        None
     }
 }
 

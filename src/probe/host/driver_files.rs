@@ -17,6 +17,8 @@ use crate::text::os;
 
 /// The real libraries are over a megabyte.
 const LARGEST_STUB: u64 = 256 << 10;
+/// A stub has hundreds of functions that only return an error, so this many are no accident.
+const MANY_STUB_FUNCTIONS: usize = 50;
 
 /// The loader as this process's environment sets it up.
 pub fn loader<'a>(files: &Files, announce: &'a dyn Fn(&Path)) -> System<'a> {
@@ -46,13 +48,12 @@ pub fn on_search_path(files: &Files, running: Option<&DriverVersion>) -> Vec<Dri
             seen.push(file.id);
             let Library { version, stub, .. } = describe(&candidate.path);
             let damage = Elf::parse(&file).and_then(|elf| elf.dynamic()).err();
+            let is_other_cuda = soname == CUDA_LIBRARY && version.as_ref() != running;
             found.push(DriverFile {
                 soname: soname.into(),
                 path: candidate.path.as_path().into(),
-                entry_path: candidate.entry.filter(|_| candidate.rule == Rule::LibraryPath).map(Into::into),
-                accepted_branches: (soname == CUDA_LIBRARY && version.as_ref() != running)
-                    .then(|| accepted_branches(&file))
-                    .flatten(),
+                entry_path: if candidate.rule == Rule::LibraryPath { candidate.entry.map(Into::into) } else { None },
+                accepted_branches: if is_other_cuda { accepted_branches(&file) } else { None },
                 version,
                 stub,
                 truncated: damage.is_some_and(|error| error.kind() == ErrorKind::UnexpectedEof),
@@ -91,7 +92,7 @@ fn is_stub(path: &Path) -> Option<bool> {
     let bytes = file.bytes(0, file.size()).ok()?;
     // Every function of the CUDA stub is "return 34": these are its x86-64 and Arm bytes.
     let returns_34 = [&b"\xb8\x22\0\0\0\xc3"[..], b"\x40\x04\x80\x52\xc0\x03\x5f\xd6"];
-    let is_cuda_stub = returns_34.iter().any(|code| memmem::find_iter(&bytes, code).count() > 50);
+    let is_cuda_stub = returns_34.iter().any(|code| memmem::find_iter(&bytes, code).count() > MANY_STUB_FUNCTIONS);
     let in_stubs_folder = path.parent().is_some_and(|folder| folder.ends_with("stubs"));
     Some(is_cuda_stub || in_stubs_folder || memmem::find(&bytes, b"is a stub library").is_some())
 }

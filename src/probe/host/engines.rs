@@ -18,8 +18,11 @@ pub fn observe(files: &Files) -> Engines {
         names.map(move |name| format!("{folder}/{name}"))
     };
     // /var/run is a link to /run on most systems.
-    let transient = Some(Vec::from_iter(nvidias("/run/cdi"))).filter(|specs| !specs.is_empty());
-    let specs = nvidias("/etc/cdi").chain(transient.unwrap_or_else(|| nvidias("/var/run/cdi").collect()));
+    let mut transient: Vec<String> = nvidias("/run/cdi").collect();
+    if transient.is_empty() {
+        transient.extend(nvidias("/var/run/cdi"));
+    }
+    let specs = nvidias("/etc/cdi").chain(transient);
     let mut specs: Vec<String> = specs.filter(|path| path.ends_with(".yaml") || path.ends_with(".json")).collect();
     // Of two files that define one device, the one in the later folder wins (CDI's pkg/cdi/spec-dirs.go).
     let stem = |path: &str| Path::new(path).file_stem().map(ToOwned::to_owned);
@@ -67,7 +70,10 @@ fn if_stale(files: &Files, path: String) -> Option<StaleSpec> {
             && files.locate(named).try_exists().is_ok_and(|is_there| !is_there)
     };
     let missing_paths: Vec<_> = named.filter(is_gone).take(MOST_MISSING).map(Into::into).collect();
-    (!missing_paths.is_empty()).then(|| StaleSpec { path: path.into(), missing_paths })
+    if missing_paths.is_empty() {
+        return None;
+    }
+    Some(StaleSpec { path: path.into(), missing_paths })
 }
 
 fn docker_runtime(files: &Files) -> Option<NvidiaRuntime> {

@@ -22,8 +22,8 @@ pub fn module(files: &Files) -> KernelModule {
     // NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.104.05  Sat Aug 19 ...
     let version_in = |path: &str| {
         let text = files.text(path)?;
-        let mut words = text.lines().next().unwrap_or_default().split_whitespace();
-        let version = words.find_map(|word| word.contains('.').then(|| word.parse().ok())?);
+        let words = text.lines().next().unwrap_or_default().split_whitespace();
+        let version = words.filter(|word| word.contains('.')).find_map(|word| word.parse().ok());
         version.ok_or_else(|| Gap::failed(format!("{path} names no version")))
     };
     let running_version: Fact<DriverVersion> =

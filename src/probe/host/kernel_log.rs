@@ -187,7 +187,7 @@ fn recognise(text: &str) -> Option<Event> {
     // nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 62 LTSSM Fault Up
     if let Some((_, report)) = text.split_once("SXid (") {
         let (number, severity) = report.split_once("): ")?.1.split_once(", ")?;
-        return severity.starts_with("Fatal").then_some(Event::FatalSxid(number.parse().ok()?));
+        return if severity.starts_with("Fatal") { number.parse().ok().map(Event::FatalSxid) } else { None };
     }
     if !text.contains("NVRM") {
         let is_refusal = says(&[
@@ -199,13 +199,17 @@ fn recognise(text: &str) -> Option<Event> {
             says(&["mce: [Hardware Error]"]) || (text.contains("EDAC MC") && says(&[" CE ", " UE "]));
         // The line begins with the device's driver (pci_power_up in drivers/pci/pci.c).
         let is_stuck = says(&["nvidia ", "vfio-pci "]) && says(&["change power state from D3cold to D0"]);
-        let events = [
-            (is_refusal, Event::SignatureRefused),
-            (is_machine_check, Event::MachineCheck),
-            (is_stuck, Event::StuckAsleep),
-            (says(&["IO_PAGE_FAULT", "] Request device ["]), Event::IommuFault),
-        ];
-        return events.into_iter().find_map(|(is_it, event)| is_it.then_some(event));
+        return if is_refusal {
+            Some(Event::SignatureRefused)
+        } else if is_machine_check {
+            Some(Event::MachineCheck)
+        } else if is_stuck {
+            Some(Event::StuckAsleep)
+        } else if says(&["IO_PAGE_FAULT", "] Request device ["]) {
+            Some(Event::IommuFault)
+        } else {
+            None
+        };
     }
     match text.split_once(".xx Legacy drivers") {
         Some((before, _)) => before.rsplit(' ').next()?.parse().ok().map(Event::NeedsLegacyDriver),
@@ -213,7 +217,8 @@ fn recognise(text: &str) -> Option<Event> {
         None if says(&["RmInitAdapter failed"]) => Some(Event::StartFailed),
         None if says(&["region assigned to your NVIDIA device is invalid"]) => Some(Event::NoAddressSpace),
         None if says(&["not supported by open"]) => Some(Event::NeedsProprietaryModule),
-        None => says(&["requires use of the NVIDIA open kernel modules"]).then_some(Event::NeedsOpenModule),
+        None if says(&["requires use of the NVIDIA open kernel modules"]) => Some(Event::NeedsOpenModule),
+        None => None,
     }
 }
 

@@ -25,7 +25,7 @@ use crate::question::Scope;
 pub use environment::SETTINGS;
 pub use resources::{host_memory, memory_group};
 pub use root::{Files, Root, field, read_bytes, read_text};
-pub use scheduler::{job_of_process, node_name, slurm_job_id};
+pub use scheduler::{job_of_process, node_name, slurm_job_id, variable};
 pub use slurm_records::ask_slurm;
 
 #[derive(Serialize, Deserialize)]

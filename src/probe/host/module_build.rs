@@ -22,7 +22,11 @@ pub fn failed(files: &Files) -> Option<FailedBuild> {
         let log = files.text(&path).ok()?;
         let is_for_this_kernel = path.contains(&release) || log.lines().next()?.split(' ').any(|word| word == release);
         let first_error = log.lines().find(|line| is_error(line));
-        (is_for_this_kernel && (first_error.is_some() || path.ends_with(".failed.log"))).then(|| FailedBuild {
+        let has_failed = first_error.is_some() || path.ends_with(".failed.log");
+        if !is_for_this_kernel || !has_failed {
+            return None;
+        }
+        Some(FailedBuild {
             obstacle: first_error.map_or(BuildObstacle::Unknown, |line| obstacle(line, &log)),
             first_error: first_error.map(|line| line.trim().chars().take(LONGEST_QUOTE).collect()),
             log_path: path.into(),
@@ -68,7 +72,10 @@ pub fn unfinished_packages(files: &Files) -> Vec<Name> {
         let name =
             field(entry, "Package", ':').filter(|name| name.contains("nvidia") || name.starts_with("cuda-drivers"))?;
         let state = field(entry, "Status", ':')?.rsplit(' ').next()?;
-        ["half-installed", "unpacked", "half-configured"].contains(&state).then(|| name.into())
+        match state {
+            "half-installed" | "unpacked" | "half-configured" => Some(name.into()),
+            _ => None,
+        }
     };
     database.split("\n\n").filter_map(if_unfinished).collect()
 }

@@ -22,7 +22,11 @@ pub fn installed(files: &Files) -> Result<InstalledModule, Gap> {
     let value = |key| field(&fields, key, '=').or_else(|| field(&fields, key, ':'));
     Ok(InstalledModule {
         version: value("version").and_then(|it| it.parse().ok()).or_else(|| dkms_version(files, &release)),
-        is_open: value("license").map(|licence| licence.contains("GPL")).or(path.contains("-open").then_some(true)),
+        is_open: match value("license") {
+            Some(licence) => Some(licence.contains("GPL")),
+            None if path.contains("-open") => Some(true),
+            None => None,
+        },
         path: path.into(),
         predates_boot: predates_boot(files, &release) == Some(true),
     })

@@ -8,6 +8,8 @@ const DISPLAY_CLASS: u32 = 0x03;
 /// AMD's Instinct cards have this class.
 const ACCELERATOR_CLASS: u32 = 0x12;
 const OTHER_BRIDGE_CLASS: u32 = 0x0680;
+/// Old nForce chipsets have bridges of that class too, with lower device ids.
+const FIRST_NVSWITCH_ID: u32 = 0x1ac0;
 
 pub fn display_devices(files: &Files) -> Result<Vec<PciDevice>, Gap> {
     let names = files.list(DEVICES)?;
@@ -44,11 +46,10 @@ pub fn display_devices(files: &Files) -> Result<Vec<PciDevice>, Gap> {
 }
 
 pub fn nvswitches(files: &Files) -> usize {
-    // Old nForce chipsets have bridges of this class too, with low device ids.
     let is_switch = |name: &&String| {
         hex(files, name, "vendor") == Some(NVIDIA_VENDOR.into())
             && hex(files, name, "class").is_some_and(|class| class >> 8 == OTHER_BRIDGE_CLASS)
-            && hex(files, name, "device").is_some_and(|id| id >= 0x1ac0)
+            && hex(files, name, "device").is_some_and(|id| id >= FIRST_NVSWITCH_ID)
     };
     files.list(DEVICES).unwrap_or_default().iter().filter(is_switch).count()
 }

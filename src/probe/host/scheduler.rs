@@ -42,15 +42,7 @@ pub fn add_adoption(files: &Files, job: &mut Option<Job>) {
 pub fn job() -> Option<Job> {
     let count = |items: usize| u32::try_from(items).ok();
     Some(if slurm_job_id().is_some() {
-        let place = slurm_place();
-        // A step inherits its batch script's variable, whatever it was given itself.
-        let is_own = place != JobPlace::Step
-            || variable("SLURM_GPUS_ON_NODE").is_some() && variable("CUDA_VISIBLE_DEVICES").is_some();
-        let ids = variable("SLURM_STEP_GPUS").or_else(|| variable("SLURM_JOB_GPUS").filter(|_| is_own));
-        let on_node = variable("SLURM_GPUS_ON_NODE")
-            .filter(|_| is_own || ids.is_some())
-            .and_then(|count| count.trim().parse().ok());
-        Job { place, ..of(Scheduler::Slurm, ids.and_then(|ids| numbers(&ids)), on_node) }
+        slurm_job()
     } else if variable("PBS_JOBID").is_some() {
         of(Scheduler::Pbs, None, None)
     } else if variable("LSB_JOBID").is_some() {
@@ -63,6 +55,20 @@ pub fn job() -> Option<Job> {
     })
 }
 
+fn slurm_job() -> Job {
+    let place = slurm_place();
+    // A step inherits its batch script's variable, whatever it was given itself.
+    let is_own = place != JobPlace::Step
+        || variable("SLURM_GPUS_ON_NODE").is_some() && variable("CUDA_VISIBLE_DEVICES").is_some();
+    let ids = match variable("SLURM_STEP_GPUS") {
+        None if is_own => variable("SLURM_JOB_GPUS"),
+        ids => ids,
+    };
+    let on_node = if is_own || ids.is_some() { variable("SLURM_GPUS_ON_NODE") } else { None };
+    let count = on_node.and_then(|count| count.trim().parse().ok());
+    Job { place, ..of(Scheduler::Slurm, ids.and_then(|ids| numbers(&ids)), count) }
+}
+
 fn slurm_place() -> JobPlace {
     let is_elsewhere = || {
         let nodes = variable("SLURM_JOB_NODELIST").and_then(|list| hostlist::expand(&list).ok());
@@ -70,11 +76,14 @@ fn slurm_place() -> JobPlace {
     };
     // The steps that Slurm makes itself, such as salloc's interactive one, have numbers near 2^32.
     let is_step = variable("SLURM_STEP_ID").and_then(|id| id.parse::<u32>().ok()).is_some_and(|id| id < 1 << 31);
-    match () {
-        () if variable("SLURM_SCRIPT_CONTEXT").is_some_and(|context| context.contains("slurmd")) => JobPlace::Hook,
-        () if is_step => JobPlace::Step,
-        () if is_elsewhere() => JobPlace::Allocation,
-        () => JobPlace::Script,
+    if variable("SLURM_SCRIPT_CONTEXT").is_some_and(|context| context.contains("slurmd")) {
+        JobPlace::Hook
+    } else if is_step {
+        JobPlace::Step
+    } else if is_elsewhere() {
+        JobPlace::Allocation
+    } else {
+        JobPlace::Script
     }
 }
 

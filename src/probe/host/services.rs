@@ -14,7 +14,7 @@ const UVM_NODE: &str = "/dev/nvidia-uvm";
 
 pub fn observe(files: &Files, host: &Host) -> Services {
     let is_listed = |list: String| list.lines().any(|line| line.starts_with("nvidia_uvm "));
-    let mps_owner = host.mps.then(|| environment::mps_control(files).metadata().ok()).flatten().map(|it| it.uid());
+    let mps_owner = if host.mps { environment::mps_control(files).metadata().ok().map(|it| it.uid()) } else { None };
     Services {
         uvm_node: Some(node_access(files, UVM_NODE)),
         uvm_loaded: files.exists("/sys/module/nvidia_uvm") || files.text("/proc/modules").is_ok_and(is_listed),
@@ -56,7 +56,10 @@ fn stale_node(files: &Files, host: &Host) -> Result<Option<StaleNode>, Gap> {
         // Before driver 550, the one name stood for the control node and the GPUs.
         let names: &[&str] = if path == UVM_NODE { &["nvidia-uvm"] } else { &["nvidia", "nvidia-frontend"] };
         let (major, drivers_major) = (rustix::fs::major(node.rdev()), major_of(names)?);
-        (major != drivers_major).then(|| StaleNode { path: path.into(), major, drivers_major })
+        if major == drivers_major {
+            return None;
+        }
+        Some(StaleNode { path: path.into(), major, drivers_major })
     }))
 }
 
@@ -92,14 +95,17 @@ fn fabric_manager(files: &Files, host: &Host) -> Option<FabricManager> {
     let switches = u32::try_from(if listed > 0 { listed } else { pci::nvswitches(files) }).ok().filter(|&it| it > 0)?;
     let is_it = |id: &String| files.text(&format!("/proc/{id}/comm")).is_ok_and(|it| it.starts_with("nv-fabricmanage"));
     let sees_everyone = host.container.is_none() && files.text("/proc/1/comm").is_ok();
-    let processes = files.list("/proc").ok().filter(|_| sees_everyone);
-    let running = processes.map(|ids| ids.iter().filter(|id| id.parse::<u32>().is_ok()).any(is_it));
+    let processes = files.list("/proc");
+    let running = match processes {
+        Ok(ids) if sees_everyone => Some(ids.iter().filter(|id| id.parse::<u32>().is_ok()).any(is_it)),
+        _ => None,
+    };
     let version = || {
         let said = output_of(trust::tool(files.locate(PROGRAM)).arg("--version"), Duration::from_secs(2)).ok()?;
         said.split_whitespace().find_map(|word| word.parse().ok())
     };
     let installed = running == Some(true) || files.exists(PROGRAM);
-    Some(FabricManager { switches, installed, running, version: (running != Some(true)).then(version).flatten() })
+    Some(FabricManager { switches, installed, running, version: if running == Some(true) { None } else { version() } })
 }
 
 fn counters_admin_only(files: &Files) -> Result<bool, Gap> {

@@ -144,9 +144,10 @@ fn group(partition: &str, resources: &str, features: &str, nodes: u32) -> NodeGr
         features.split(',').filter(|name| !["", "(null)"].contains(name)).map(Into::into).collect();
     // A bare number could be anything, though it reads as a capability.
     let model = |label: &SlurmName| {
-        let capability =
-            gpu_models::capability_of(label).filter(|_| label.contains(char::is_alphabetic) || label.len() == 4)?;
-        Some(Model { label: label.clone(), capability })
+        if !label.contains(char::is_alphabetic) && label.len() != 4 {
+            return None;
+        }
+        Some(Model { label: label.clone(), capability: gpu_models::capability_of(label)? })
     };
     let name = SlurmName::from(partition.trim_end_matches('*'));
     let by_label: Vec<Model> = gpus.iter().filter_map(|it| model(it.label.as_ref()?)).collect();
@@ -221,8 +222,10 @@ fn from_configuration(files: &Files) -> Option<Vec<Listed>> {
         for (partition, members) in &partitions {
             let count = names.iter().filter(|name| members.as_ref().is_none_or(|all| all.contains(*name))).count();
             let group = group(partition, value(&["Gres"]), value(&["Features", "Feature"]), u32::try_from(count).ok()?);
-            listed.extend((count > 0).then(|| (group, list.to_owned())));
+            if count > 0 {
+                listed.push((group, list.to_owned()));
+            }
         }
     }
-    (!listed.is_empty()).then_some(listed)
+    if listed.is_empty() { None } else { Some(listed) }
 }

@@ -28,7 +28,7 @@ pub fn list(files: &Files, selection: Option<&str>, family: Option<&str>) -> Res
             is_selected: selection.map(|list| nccl::selects(list, &name, None)),
             preference: Preference::of(&name),
             has_card,
-            place: has_card.then(|| pci_tree::place(files, &format!("{folder}/device"))).flatten(),
+            place: if has_card { pci_tree::place(files, &format!("{folder}/device")) } else { None },
             name: name.into(),
         }
     };

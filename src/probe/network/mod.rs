@@ -31,9 +31,11 @@ pub fn survey(session: &Session, root: &Root, scope: Scope, host: &Host) -> Opti
     let gpus: Vec<PciAddress> = host.nvidia_pci().map(|gpu| gpu.address).collect();
     let has_gpu =
         !gpus.is_empty() || host.control_node == Some(NodeAccess::Granted) || host.platform != Platform::Linux;
+    if !has_gpu || scope == Scope::Enumeration {
+        return None;
+    }
     let request = Request::Network(NetworkRequest { root: root.clone(), gpus, is_for_user: scope != Scope::Node });
-    (has_gpu && scope != Scope::Enumeration)
-        .then(|| Worker::start(session, &[]).ask(Probe::Network, &request, Patience::Shared))
+    Some(Worker::start(session, &[]).ask(Probe::Network, &request, Patience::Shared))
 }
 
 pub fn observe(channel: &Channel, request: &NetworkRequest) {
@@ -45,8 +47,11 @@ pub fn observe(channel: &Channel, request: &NetworkRequest) {
         network.nccl_files = nccl_files(&files).into();
     }
     let setting = |name: &str| {
+        if !request.is_for_user {
+            return None;
+        }
         let in_file = || network.nccl_files.known()?.iter().find_map(|file| Some(file.settings.get(name)?.to_string()));
-        env::var(name).ok().or_else(in_file).filter(|_| request.is_for_user)
+        env::var(name).ok().or_else(in_file)
     };
     let [interface, family, adapter, gid] =
         [nccl::INTERFACE_VARIABLE, "NCCL_SOCKET_FAMILY", nccl::ADAPTER_VARIABLE, nccl::GID_VARIABLE].map(setting);

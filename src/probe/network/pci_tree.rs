@@ -27,7 +27,9 @@ pub fn redirecting_bridges(files: &Files, gpus: &[PciPlace]) -> Option<Vec<PciAd
     let mut redirecting = Vec::new();
     for bridge in distinct(gpus.iter().flat_map(|gpu| gpu.bridges.iter().copied())) {
         let configuration = open_regular(&files.locate(&format!("/sys/bus/pci/devices/{bridge}/config"))).ok()?;
-        redirecting.extend(redirects(&configuration)?.then_some(bridge));
+        if redirects(&configuration)? {
+            redirecting.push(bridge);
+        }
     }
     Some(redirecting)
 }

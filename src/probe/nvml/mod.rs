@@ -35,7 +35,10 @@ pub fn survey<'a>(session: &'a Session, names_from: Option<&Root>, condition: bo
         (worker.ask::<Nvml>(Probe::Nvml, &Request::StartNvml, patience), worker)
     };
     let (mut nvml, mut worker) = open(Patience::Full);
-    let reopen = || Some(open(Patience::Shared)).filter(|(again, _)| again.count.known().is_some()).map(|(_, it)| it);
+    let reopen = || {
+        let (again, worker) = open(Patience::Shared);
+        if again.count.known().is_some() { Some(worker) } else { None }
+    };
     let first = Instant::now();
     nvml.gpus = ask_each(nvml.count.get().unwrap_or(0), &mut worker, reopen, |worker, index, patience| {
         let request = Request::NvmlGpu { index, names_from: names_from.cloned(), condition };

@@ -60,7 +60,8 @@ impl ProcessContext {
     pub(super) fn remembered(process: Process) -> Option<Self> {
         let context = Self::of(process).ok()?;
         // A program that sets its title overwrites its first environment, which then lacks even PATH.
-        context.environment.iter().any(|(name, _)| name == "PATH").then_some(Self { pid: None, ..context })
+        let is_intact = context.environment.iter().any(|(name, _)| name == "PATH");
+        if is_intact { Some(Self { pid: None, ..context }) } else { None }
     }
 
     /// All but its user, which the worker is given last.

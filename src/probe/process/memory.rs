@@ -133,9 +133,10 @@ impl Maps {
         let table = word(&memory, address).filter(|&table| table != 0)?;
         let (prefix, mut entry) = (format!("{name}="), [0; 4096]);
         for index in 0..MOST_VARIABLES {
-            let Some(pointer) = Some(word(&memory, table.checked_add(index * 8)?)?).filter(|&it| it != 0) else {
+            let pointer = word(&memory, table.checked_add(index * 8)?)?;
+            if pointer == 0 {
                 return Some(None);
-            };
+            }
             let length = memory.read_at(&mut entry[..prefix.len()], pointer).ok()?;
             if entry[..length] == *prefix.as_bytes() {
                 let length = memory.read_at(&mut entry, pointer + prefix.len() as u64).ok()?;

@@ -59,18 +59,25 @@ impl Process {
     fn executable(self) -> Option<PathBuf> {
         let real = self.path("exe").read_link().ok()?;
         let real = real.to_str().and_then(|it| it.strip_suffix(" (deleted)")).map_or(real.clone(), PathBuf::from);
-        let link = || {
-            let command_line = fs::read(self.path("cmdline")).ok()?;
-            let first = Path::new(OsStr::from_bytes(command_line.split(|&byte| byte == 0).next()?));
-            let folders: Vec<PathBuf> = env::split_paths(&self.variable("PATH").unwrap_or_default()).collect();
-            let environment = self.variable("VIRTUAL_ENV").map(|folder| Path::new(&folder).join("bin/python"));
+        if !is_python(&real) {
+            return Some(real);
+        }
+        self.link_to_python(&real).or(Some(real))
+    }
+
+    fn link_to_python(self, real: &Path) -> Option<PathBuf> {
+        let command_line = fs::read(self.path("cmdline")).ok()?;
+        let first = Path::new(OsStr::from_bytes(command_line.split(|&byte| byte == 0).next()?));
+        let mut folders = Vec::new();
+        if first.components().count() > 1 {
             // It may have changed folder since a relative path started it.
-            let starts = self.variable("PWD").map(PathBuf::from).into_iter().chain(self.path("cwd").read_link());
-            let by_path = starts.filter(|_| first.components().count() > 1);
-            let mut candidates = by_path.chain(folders).map(|folder| folder.join(first)).chain(environment);
-            candidates.find(|path| is_python(path) && path.canonicalize().is_ok_and(|it| it == real))
-        };
-        is_python(&real).then(link).flatten().or(Some(real))
+            folders.extend(self.variable("PWD").map(PathBuf::from));
+            folders.extend(self.path("cwd").read_link());
+        }
+        folders.extend(env::split_paths(&self.variable("PATH").unwrap_or_default()));
+        let environment = self.variable("VIRTUAL_ENV").map(|folder| Path::new(&folder).join("bin/python"));
+        let mut candidates = folders.iter().map(|folder| folder.join(first)).chain(environment);
+        candidates.find(|path| is_python(path) && path.canonicalize().is_ok_and(|it| it == real))
     }
 }
 

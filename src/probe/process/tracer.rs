@@ -83,8 +83,11 @@ pub fn follow(command: i32, shared: &Shared) -> io::Result<(c_int, libc::rusage)
         // Other threads have children too: the workers.
         let (thread, status, usage) = wait(-1, libc::__WALL | libc::__WNOTHREAD)?;
         if !libc::WIFSTOPPED(status) {
-            let fault = faults.remove(&thread).filter(|fault| has_died_of(fault, status));
-            record(shared, fault.map(|fault| Crash { is_child: thread != command, ..fault.crash }));
+            if let Some(fault) = faults.remove(&thread)
+                && has_died_of(&fault, status)
+            {
+                record(shared, Crash { is_child: thread != command, ..fault.crash });
+            }
             if thread == command {
                 return Ok((status, usage));
             }
@@ -108,9 +111,9 @@ pub fn follow(command: i32, shared: &Shared) -> io::Result<(c_int, libc::rusage)
             libc::PTRACE_EVENT_EXIT if leader(process) == Some(thread) => {
                 let maps = Maps::of(process);
                 shared.note_maps(process, &maps);
-                maps.live_variable(mask::VARIABLE, &mut offsets)
-                    .into_iter()
-                    .for_each(|value| shared.note_mask(process, value));
+                if let Some(value) = maps.live_variable(mask::VARIABLE, &mut offsets) {
+                    shared.note_mask(process, value);
+                }
                 (libc::PTRACE_CONT, 0)
             }
             _ => (libc::PTRACE_CONT, 0),
@@ -135,7 +138,7 @@ fn has_died_of(fault: &Fault, status: c_int) -> bool {
 
 fn note_fault(faults: &mut HashMap<i32, Fault>, thread: Process, signal: c_int) {
     let (Some(pid), Some((address, registers))) = (leader(thread), examine(thread.0.cast_signed())) else { return };
-    let (instruction, stack, channel) = registers;
+    let (instruction, stack, link_register) = registers;
     // A handler raises the signal again, or aborts. The place that matters is the first.
     let is_echo = |earlier: &Fault| address.is_none() && (earlier.crash.signal == signal || earlier.is_being_handled());
     if faults
@@ -150,9 +153,9 @@ fn note_fault(faults: &mut HashMap<i32, Fault>, thread: Process, signal: c_int) 
         program: process.program().into(),
         is_child: false,
         signal,
-        address: address.filter(|_| [libc::SIGSEGV, libc::SIGBUS].contains(&signal)),
+        address: if matches!(signal, libc::SIGSEGV | libc::SIGBUS) { address } else { None },
         site: maps.site(instruction),
-        caller: maps.caller(instruction, stack, channel),
+        caller: maps.caller(instruction, stack, link_register),
     };
     faults.insert(pid, Fault { crash, thread, instruction, is_unrecovered: false });
 }
@@ -171,7 +174,8 @@ fn examine(thread: i32) -> Option<(Option<u64>, Registers)> {
         {
             return None;
         }
-        ((info.si_code > 0).then(|| info.si_addr() as u64), registers)
+        let is_from_kernel = info.si_code > 0;
+        (if is_from_kernel { Some(info.si_addr() as u64) } else { None }, registers)
     };
     #[cfg(target_arch = "x86_64")]
     return Some((address, (registers.rip, registers.rsp, None)));
@@ -179,8 +183,10 @@ fn examine(thread: i32) -> Option<(Option<u64>, Registers)> {
     return Some((address, (registers.pc, registers.sp, Some(registers.regs[30]))));
 }
 
-fn record(shared: &Shared, crash: Option<Crash>) {
-    let Some(mut crash) = crash.filter(|_| shared.lock().watch.crashes.len() < MOST_CRASHES) else { return };
+fn record(shared: &Shared, mut crash: Crash) {
+    if shared.lock().watch.crashes.len() >= MOST_CRASHES {
+        return;
+    }
     for site in crash.site.iter_mut().chain(&mut crash.caller) {
         site.symbol = function::at_offset(Path::new(&site.path), site.offset).map(Into::into);
     }

@@ -32,23 +32,34 @@ impl Subject<'_> {
             device.is_subject_of(interruption.probe)
                 || (interruption.probe == Probe::Nvml && interruption.is_driver_hang())
         });
-        let reasons = [
-            (policy == SmokePolicy::Passive, Withheld::Passive),
-            (device.ownership == Ownership::Others, Withheld::OutsideGrant),
-            (device.ownership == Ownership::Unknown, Withheld::OwnerUnknown),
-            (is_unanswered, Withheld::Unresponsive),
-            (device.compute_mode() == Some(ComputeMode::Prohibited), Withheld::Prohibited),
-            (under_mps && policy != SmokePolicy::Requested, Withheld::Mps),
-            (!under_mps && device.exclusive_owner().is_some(), Withheld::Owned),
-            (device.memory().is_some_and(|memory| memory.is_nearly_full()), Withheld::NearlyFull),
-        ];
-        reasons.into_iter().find_map(|(applies, reason)| applies.then_some(reason))
+        Some(if policy == SmokePolicy::Passive {
+            Withheld::Passive
+        } else if device.ownership == Ownership::Others {
+            Withheld::OutsideGrant
+        } else if device.ownership == Ownership::Unknown {
+            Withheld::OwnerUnknown
+        } else if is_unanswered {
+            Withheld::Unresponsive
+        } else if device.compute_mode() == Some(ComputeMode::Prohibited) {
+            Withheld::Prohibited
+        } else if under_mps && policy != SmokePolicy::Requested {
+            Withheld::Mps
+        } else if !under_mps && device.exclusive_owner().is_some() {
+            Withheld::Owned
+        } else if device.memory().is_some_and(|memory| memory.is_nearly_full()) {
+            Withheld::NearlyFull
+        } else {
+            return None;
+        })
     }
 
     /// For what runs our own kernels on it.
     pub fn reason_not_to_test(&self, device: &Device, policy: SmokePolicy) -> Option<Withheld> {
         let is_too_old = device.capability().is_some_and(|capability| capability.sm() < OLDEST_SM);
-        self.reason_to_withhold(device, policy).or(is_too_old.then_some(Withheld::TooOld))
+        match self.reason_to_withhold(device, policy) {
+            None if is_too_old => Some(Withheld::TooOld),
+            reason => reason,
+        }
     }
 }
 
@@ -65,8 +76,11 @@ pub fn run_with_peers(
     let ordinals: Vec<u32> = eligible().filter_map(Device::ordinal).collect();
     let is_shared = eligible().all(|device| device.compute_mode() == Some(ComputeMode::Shared));
     let (runs, early) = std::thread::scope(|scope| {
-        let early = (is_shared && ordinals.len() > 1)
-            .then(|| crate::threads::start(scope, || ask_peers(session, ordinals.clone(), true)));
+        let early = if is_shared && ordinals.len() > 1 {
+            Some(crate::threads::start(scope, || ask_peers(session, ordinals.clone(), true)))
+        } else {
+            None
+        };
         (run(session, policy, subject, started), early.map(joined))
     });
     let sound: Vec<u32> = runs
@@ -74,12 +88,14 @@ pub fn run_with_peers(
         .filter(|run| ordinals.contains(&run.ordinal) && run.complete && !run.shows_unusable())
         .map(|run| run.ordinal)
         .collect();
-    let peers = early.filter(|_| sound.len() == ordinals.len()).unwrap_or_else(|| {
-        session.withdraw(Probe::Peers);
-        let has_hung = session.interruptions().iter().any(Interruption::is_driver_hang);
-        (!has_hung).then(|| ask_peers(session, sound, true)).flatten()
-    });
-    (runs, peers)
+    if let Some(peers) = early
+        && sound.len() == ordinals.len()
+    {
+        return (runs, peers);
+    }
+    session.withdraw(Probe::Peers);
+    let has_hung = session.interruptions().iter().any(Interruption::is_driver_hang);
+    (runs, if has_hung { None } else { ask_peers(session, sound, true) })
 }
 
 /// Creates no context.
@@ -127,7 +143,9 @@ fn run(session: &Session, policy: SmokePolicy, subject: &Subject, started: Worke
 /// the other GPUs; if the driver does not take that name, the user's own mask is used.
 pub fn worker_for<'a>(session: &'a Session, probe: Probe, device: &Device) -> Result<(Worker<'a>, u32), Box<CudaView>> {
     let uuid = device.in_cuda.and_then(|record| record.uuid.get());
-    if let Some(name) = device.uuid_name().filter(|_| uuid.is_some()) {
+    if uuid.is_some()
+        && let Some(name) = device.uuid_name()
+    {
         let (view, worker) = cuda::enumerate(session, probe, &[(mask::VARIABLE, Some(&name))], None);
         if matches!(&view.devices[..], [only] if only.uuid.get() == uuid) {
             return Ok((worker, 0));
@@ -136,5 +154,8 @@ pub fn worker_for<'a>(session: &'a Session, probe: Probe, device: &Device) -> Re
         }
     }
     let (view, worker) = cuda::open(session, probe, &[]);
-    device.ordinal().filter(|_| view.has_devices()).map(|ordinal| (worker, ordinal)).ok_or_else(|| view.into())
+    match device.ordinal() {
+        Some(ordinal) if view.has_devices() => Ok((worker, ordinal)),
+        _ => Err(view.into()),
+    }
 }

@@ -11,10 +11,10 @@ use crate::question::Scope;
 pub fn look_again(session: &Session, root: &Root, devices: &Devices, stress: &mut Stress, facts: &mut Facts) {
     // Whoever has pressed Ctrl-C does not want to wait, and no time left would only be blamed on the driver.
     let can_wait = || cancel::signal().is_none() && !session.time_left().is_zero();
-    let later_host = can_wait().then(|| host::survey(session, root, Scope::Node));
+    let later_host = if can_wait() { Some(host::survey(session, root, Scope::Node)) } else { None };
     let is_nvml_stuck = |stop: &Interruption| matches!(stop.probe, Probe::Nvml | Probe::NvmlGpu { .. });
-    let later_nvml =
-        (can_wait() && !session.interruptions().iter().any(is_nvml_stuck)).then(|| nvml::survey(session, None, true).0);
+    let can_ask_nvml = can_wait() && !session.interruptions().iter().any(is_nvml_stuck);
+    let later_nvml = if can_ask_nvml { Some(nvml::survey(session, None, true).0) } else { None };
 
     for run in stress.runs.iter_mut().filter(|run| run.spared.is_none()) {
         let Some(device) = devices.visible().find(|device| device.ordinal() == Some(run.ordinal)) else { continue };

@@ -43,7 +43,7 @@ pub fn all(session: &Session, root: &Root, load: &Load, devices: Vec<(&Device, S
     let conductor = Conductor { session, root, load, gpus, start: Instant::now(), host_link: Mutex::default() };
     let mut stress = Stress { planned_ms: milliseconds(load.duration), tests: load.tests.clone(), ..Stress::default() };
     let peers = conductor.while_watching(|| {
-        let finished = in_parallel(&conductor.gpus, |gpu| conductor.test_alone(gpu).then_some(gpu));
+        let finished = in_parallel(&conductor.gpus, |gpu| if conductor.test_alone(gpu) { Some(gpu) } else { None });
         conductor.doubt_kernels_that_never_finished();
         conductor.test_peers(&Vec::from_iter(finished.into_iter().flatten()), &mut stress)
     });
@@ -105,7 +105,7 @@ impl Conductor<'_> {
     fn test_alone(&self, gpu: &Gpu) -> bool {
         let Some((mut worker, ordinal)) = self.open(gpu) else { return false };
         for &test in self.load.tests.iter().filter(|&&test| test != StressTest::Peers) {
-            let _turn = (test == StressTest::Host).then(|| self.host_link.lock());
+            let _turn = if test == StressTest::Host { Some(self.host_link.lock()) } else { None };
             if gpu.is_halted() || !worker.is_alive() || gpu.state().run.has_wrong_data() {
                 return false;
             }
@@ -209,7 +209,8 @@ impl Conductor<'_> {
         let peers = smoke::assemble_peers(ordinals, copies);
         for gpu in gpus {
             let mut state = gpu.state();
-            if let Some(end) = end.clone().filter(|_| state.run.results.last().is_some_and(|it| it.end.is_none())) {
+            let is_unfinished = state.run.results.last().is_some_and(|it| it.end.is_none());
+            if is_unfinished && let Some(end) = end.clone() {
                 let own = if end == TestEnd::Passed { end_of_copies(&peers, state.run.ordinal) } else { end };
                 state.take(Piece::End(own), self.start);
             }

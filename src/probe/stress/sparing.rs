@@ -57,7 +57,10 @@ fn sign_of_use(subject: &Subject, device: &Device) -> Option<Spared> {
     if used.zip(explained).is_some_and(|(used, explained)| used.saturating_sub(explained) >= SIGN_OF_USE_BYTES) {
         return Some(Spared::SeemsInUse);
     }
-    (memory_tells && used.is_none() && device.processes().is_none()).then_some(Spared::UseUnknown)
+    if memory_tells && used.is_none() && device.processes().is_none() {
+        return Some(Spared::UseUnknown);
+    }
+    None
 }
 
 /// A job that trains and renders is listed as doing both too. So any other program counts only if it holds as little

@@ -84,7 +84,9 @@ impl<'a> Watcher<'a> {
             state.run.halt.get_or_insert(Halt::TooHot { celsius: reading.celsius });
         }
         let Some(Sensors { readings, readings_under_load, .. }) = &mut state.run.sensors else { return };
-        if let Some(gap) = failure.filter(|_| readings_under_load.known().is_some()) {
+        if let Some(gap) = failure
+            && readings_under_load.known().is_some()
+        {
             *readings_under_load = Err(gap).into();
         }
         match readings.last_mut() {

@@ -24,7 +24,10 @@ pub fn add_code(build: &mut Build, path: &Path, code: GpuCode) {
     let ptx = code.fatbins.iter().flat_map(|fatbins| &fatbins.code).filter_map(|code| code.ptx_version()).max();
     // PTX that is loaded by itself needs no runtime, only a driver that knows its version.
     let is_linked = code.dynamic.is_program || code.dynamic.soname.is_some() || !code.dynamic.needed.is_empty();
-    let from_code = code.toolkit.or(ptx.filter(|_| is_linked).and_then(releases::first_with_ptx));
+    let from_code = match code.toolkit {
+        None if is_linked => ptx.and_then(releases::first_with_ptx),
+        toolkit => toolkit,
+    };
     let exact = match runtime {
         Some(runtime) if runtime.major < 11 => Some(runtime),
         Some(runtime) => from_code.filter(|release| release.major == runtime.major),
@@ -159,9 +162,10 @@ struct Walk {
 /// Follows links, but reads each file and folder once.
 pub fn read_folder(reader: &Reader, folder: &Path) {
     let mut walk = Walk { pending: vec![folder.to_owned()], ..Walk::default() };
-    let mut budget = 0..MOST_ENTRIES;
+    let mut visited = 0;
     while let Some(path) = walk.pending.pop() {
-        if budget.next().is_none() {
+        visited += 1;
+        if visited > MOST_ENTRIES {
             reader.could_not_read(folder, "it holds more than 200,000 entries, and the rest were left out");
             break;
         }

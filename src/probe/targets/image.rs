@@ -152,7 +152,7 @@ fn conditions() -> Vec<images::Condition> {
     let declared = std::env::vars_os()
         .filter(|(name, _)| name.to_str().is_some_and(is_condition))
         .filter_map(|(_, value)| value.into_string().ok());
-    let implied = variable("CUDA_VERSION").filter(|_| variable("NVIDIA_REQUIRE_CUDA").is_none());
+    let implied = if variable("NVIDIA_REQUIRE_CUDA").is_none() { variable("CUDA_VERSION") } else { None };
     let implied = implied.map(|version| format!("cuda>={}", version.split('.').take(2).collect::<Vec<_>>().join(".")));
     declared.chain(implied).map(|value| images::condition(&value)).collect()
 }

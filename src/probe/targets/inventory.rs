@@ -57,8 +57,10 @@ impl Module {
 pub fn framework_of_library(name: &str) -> Option<Framework> {
     if framework_parts::is_torch_library(name) {
         Some(Framework::Torch)
+    } else if framework_parts::is_tensorflow_library(name) {
+        Some(Framework::TensorFlow)
     } else {
-        framework_parts::is_tensorflow_library(name).then_some(Framework::TensorFlow)
+        None
     }
 }
 
@@ -132,7 +134,10 @@ impl Inventory {
             if required.contains(name) && declared.need_count == 0 {
                 requirements.retain(|it| !it.is_named_by_extra);
             }
-            (name == "numpy" || bears_on_gpu(name) || !requirements.is_empty()).then(|| Installed {
+            if name != "numpy" && !bears_on_gpu(name) && requirements.is_empty() {
+                return None;
+            }
+            Some(Installed {
                 name: name.into(),
                 version: declared.version.as_str().into(),
                 requirements,

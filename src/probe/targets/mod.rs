@@ -13,14 +13,14 @@ mod metadata;
 mod numpy;
 mod packages;
 mod plugins;
+mod provenance;
 mod python;
+mod reader;
 mod resolve;
 mod site;
 mod triton;
 mod variants;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -29,11 +29,11 @@ use serde::{Deserialize, Serialize};
 
 use super::host::{Files, Root};
 use super::worker::{Channel, Patience, Request, Session, Worker};
-use crate::binary::loader::LinkMap;
 use crate::facts::{
     Build, Chosen, FilePath, Installed, Loading, Name, OtherPython, Probe, Project, Target, Unread, VersionText,
 };
 use loading::Loadable;
+use reader::Reader;
 use resolve::Resolved;
 use site::Site;
 
@@ -90,7 +90,8 @@ pub fn survey(session: &Session, root: &Root, named: &[OsString], libraries: boo
                 Piece::End => target.complete = true,
             }
         }
-        (!target.path.is_empty() || !target.complete).then_some(target)
+        let found_no_python = target.complete && target.path.is_empty();
+        if found_no_python { None } else { Some(target) }
     };
     let mut activated = Vec::new();
     let mut targets: Vec<Target> = names.into_iter().filter_map(|name| read_one(name, &mut activated)).collect();
@@ -105,88 +106,6 @@ pub fn survey(session: &Session, root: &Root, named: &[OsString], libraries: boo
     }
     worker.release();
     targets
-}
-
-/// The worker's side of reading one target.
-pub struct Reader<'a> {
-    files: Files<'a>,
-    /// Whether a file that cannot be read is worth reporting.
-    reports_unread: bool,
-    resolves_libraries: bool,
-    builds: RefCell<Vec<Build>>,
-    /// Resolving links takes a look-up for each step of a path, and most libraries share a few folders.
-    real_folders: RefCell<HashMap<OsString, Option<PathBuf>>>,
-}
-
-impl<'a> Reader<'a> {
-    fn new(files: Files<'a>, resolves_libraries: bool) -> Self {
-        Self {
-            files,
-            reports_unread: true,
-            resolves_libraries,
-            builds: RefCell::default(),
-            real_folders: RefCell::default(),
-        }
-    }
-
-    fn quiet(&self) -> Reader<'_> {
-        Reader { reports_unread: false, ..Reader::new(Files { ..self.files }, false) }
-    }
-
-    fn touching(&self, path: &Path) {
-        self.files.channel.reading(path);
-    }
-
-    /// With the links in its folder resolved.
-    fn in_real_folder(&self, path: &Path) -> PathBuf {
-        let resolved = || {
-            let (folder, mut known) = (path.parent()?, self.real_folders.borrow_mut());
-            Some(
-                known
-                    .entry(folder.into())
-                    .or_insert_with(|| folder.canonicalize().ok())
-                    .as_ref()?
-                    .join(path.file_name()?),
-            )
-        };
-        resolved().unwrap_or_else(|| path.to_owned())
-    }
-
-    /// Without the `..` steps that `$ORIGIN` leaves, where that means the same file.
-    fn tidied(&self, path: &Path) -> FilePath {
-        let is_untidy = path.is_relative() || path.iter().any(|part| part == "..");
-        if is_untidy { text_of(&self.in_real_folder(path)) } else { text_of(path) }
-    }
-
-    fn found(&self, build: Build) {
-        self.files.channel.publish(&Piece::Build(Box::new(build.clone())));
-        self.builds.borrow_mut().push(build);
-    }
-
-    fn resolve_libraries(&self, subject: &Loadable) {
-        // Whether a package links is part of whether it fits, so `compat` asks it too.
-        if self.resolves_libraries || matches!(subject, Loadable::Python { .. }) {
-            self.files.channel.publish(&Piece::Loading(loading::resolve(self, subject)));
-        } else if subject.is_program() {
-            self.files.channel.publish(&Piece::Loading(loading::driver_alone(self, subject)));
-        }
-    }
-
-    fn check_limit(&self, process: &LinkMap) {
-        if let Some(program) = process.objects.first().filter(|_| process.is_beyond_limit()) {
-            self.could_not_read(&program.found.path, "it needs more than 4,096 libraries, and the rest were left out");
-        }
-    }
-
-    fn could_not_load(&self, library: &Path, why: impl Display) {
-        self.files.channel.publish(&Piece::Unread(Unread { is_needed: true, ..unread(library, why) }));
-    }
-
-    fn could_not_read(&self, path: &Path, why: impl Display) {
-        if self.reports_unread {
-            self.files.channel.publish(&Piece::Unread(unread(path, why)));
-        }
-    }
 }
 
 fn text_of(path: &Path) -> FilePath {
@@ -204,7 +123,9 @@ fn unread(path: &Path, why: impl Display) -> Unread {
 pub fn observe(channel: &Channel, root: &Root, name: Option<&OsStr>, resolves_libraries: bool) {
     let reader = Reader::new(Files { root, channel }, resolves_libraries);
     if let Some(outcome) = name.and_then(OsStr::to_str).and_then(|name| read_pathless(&reader, name)) {
-        outcome.err().into_iter().for_each(|refusal| channel.publish(&Piece::Refusal(refusal)));
+        if let Err(refusal) = outcome {
+            channel.publish(&Piece::Refusal(refusal));
+        }
         return channel.publish(&Piece::End);
     }
     if let Some(prefix) = keeper::parked_target(name.map(Path::new)) {

@@ -23,19 +23,26 @@ pub fn of_framework(framework: Framework, build: &Build) -> Option<NumpyUse> {
 pub fn of_modules(reader: &Reader, modules: &[Module]) -> Option<NumpyUse> {
     let is_importable =
         |module: &&Module| !module.file_name().starts_with("lib") || module.relative.contains(".cpython-");
-    let verdict = |module: &Module| {
+    for module in modules.iter().filter(is_importable) {
         reader.touching(&module.path);
-        let file = DiskFile::open(&module.path).ok()?;
+        let Ok(file) = DiskFile::open(&module.path) else { continue };
         let (mut names_old, mut imports_array) = (false, false);
         let names_new = constants::find(&file, "numpy.", |text| {
             names_old |= text.starts_with("numpy.core.");
             imports_array |= text.starts_with("numpy.core._multiarray_umath");
-            text.starts_with("numpy._core").then_some(())
+            if text.starts_with("numpy._core") { Some(()) } else { None }
         });
-        let usage = if imports_array { NumpyUse::AtImport } else { NumpyUse::WithArrays };
+        if names_new.is_some() {
+            return None;
+        }
+        if !names_old {
+            continue;
+        }
         // pybind11 2.12 joins the name as it runs, but has this message for what it finds.
-        let is_new = || names_new.is_some() || constants::contains(&file, "NumPy 2");
-        (names_old || names_new.is_some()).then(|| (!is_new()).then_some(usage))
-    };
-    modules.iter().filter(is_importable).find_map(verdict).flatten()
+        if constants::contains(&file, "NumPy 2") {
+            return None;
+        }
+        return Some(if imports_array { NumpyUse::AtImport } else { NumpyUse::WithArrays });
+    }
+    None
 }

@@ -3,16 +3,14 @@
 use std::collections::HashMap;
 use std::env;
 
-use percent_encoding::percent_decode_str;
-
 use super::files::{self, is_library_name};
 use super::frameworks::{self, assigned};
 use super::inventory::{self, Inventory, Module};
+use super::provenance::{described, is_from_conda, is_published_wheel};
 use super::site::{DistInfo, Site, paths_with};
 use super::{Reader, dependents, metadata, numpy, text_of, triton, unread, variants};
 use crate::cuda::{CudaVersion, PythonVersion, Release, libraries};
 use crate::facts::{Backend, Build, BuildKind, Framework, Shadowing, Unread};
-use crate::packaging::add_ons;
 use crate::text::file_name;
 
 /// Common packages with many libraries and no GPU code. On a network file system, each
@@ -165,13 +163,6 @@ fn hollowed(reader: &Reader, distribution: &DistInfo, module: &str) -> Option<Un
     Some(unread(&distribution.site.path.join(file), "it was installed, but is gone"))
 }
 
-pub fn is_from_conda(reader: &Reader, distribution: &DistInfo) -> bool {
-    let installer = distribution.site.text(reader, &format!("{}/INSTALLER", distribution.folder));
-    let in_conda_environment =
-        || distribution.site.path.ancestors().nth(3).is_some_and(|it| it.join("conda-meta").exists());
-    installer.map_or_else(in_conda_environment, |name| name.trim() == "conda")
-}
-
 /// The package's shared libraries, each with the site that it lies in.
 pub fn libraries_of<'a>(reader: &Reader, distribution: &DistInfo<'a>, sites: &'a [Site]) -> Vec<(&'a Site, String)> {
     let site = distribution.site;
@@ -238,8 +229,11 @@ fn blank_build(distribution: &DistInfo, libraries: &[Library]) -> Build {
     let tops = tops.filter(|(_, top)| !top.ends_with(".libs") && *top != "..");
     let own = name.replace('-', "_");
     // A library that lies loose beside a package's folder is a part of it, or a stub that makes the wheel a binary one.
-    let outermost = || tops.min_by_key(|(_, top)| is_library_name(top));
-    let home = site.names.contains(&own).then_some((site, own.as_str())).or_else(outermost);
+    let home = if site.names.contains(&own) {
+        Some((site, own.as_str()))
+    } else {
+        tops.min_by_key(|(_, top)| is_library_name(top))
+    };
     let module = home.and_then(|(_, top)| top.split('.').next()).filter(|module| *module != "lib");
     Build {
         name: name.into(),
@@ -313,53 +307,6 @@ fn read_package(
     }
     reader.found(described(reader, distribution, sites, build));
     Some(modules)
-}
-
-/// With where it came from, and what it hides.
-fn described(reader: &Reader, distribution: &DistInfo, sites: &[Site], build: Build) -> Build {
-    let name = distribution.name.as_str();
-    let shadowing = distribution.site.overlay.and_then(|overlay| {
-        let hidden =
-            sites.iter().filter(|it| it.overlay.is_none()).find_map(|it| it.distribution(|other| other == name))?;
-        let hidden_path = text_of(&hidden.site.path.join(name.replace('-', "_")));
-        Some(Shadowing { overlay, hidden_path, hidden_version: Some(hidden.version.into()) })
-    });
-    let (from_conda, source) = (is_from_conda(reader, distribution), source_of(reader, distribution));
-    Build {
-        is_published_wheel: !from_conda && source.is_none() && is_published_wheel(reader, distribution),
-        from_conda,
-        source_path: source.map(Into::into),
-        pinned_torch: pinned_torch(reader, distribution).map(Into::into),
-        shadowing,
-        ..build
-    }
-}
-
-/// PyPI takes no local version. A wheel's own tag is no guide, since many are renamed to `manylinux` afterwards.
-fn is_published_wheel(reader: &Reader, distribution: &DistInfo) -> bool {
-    let was_wheel = || distribution.site.text(reader, &format!("{}/WHEEL", distribution.folder)).is_some();
-    !distribution.version.contains('+') && !add_ons::is_source_only(&distribution.name) && was_wheel()
-}
-
-fn source_of(reader: &Reader, distribution: &DistInfo) -> Option<String> {
-    let origin = distribution.site.text(reader, &format!("{}/direct_url.json", distribution.folder))?;
-    let origin: serde_json::Value = serde_json::from_str(&origin).ok()?;
-    let folder = origin["url"].as_str()?.strip_prefix("file://").filter(|_| origin["dir_info"].is_object());
-    Some(percent_decode_str(folder.unwrap_or_default()).decode_utf8_lossy().into_owned())
-}
-
-/// The torch release in `Requires-Dist: torch (==2.2.1)`, or in a version such as `2.6.3+cu123torch2.4cxx11abiFALSE`.
-fn pinned_torch(reader: &Reader, distribution: &DistInfo) -> Option<String> {
-    let number_at = |text: &str| {
-        Some(text.split(|c: char| !c.is_ascii_digit() && c != '.').next()?.trim_end_matches('.').to_owned())
-    };
-    if let Some((_, rest)) = distribution.version.split_once("torch") {
-        return number_at(rest).filter(|number| number.contains('.'));
-    }
-    let metadata = distribution.site.header(reader, &format!("{}/METADATA", distribution.folder))?;
-    let unconditional = metadata.lines().filter(|line| !line.contains("extra"));
-    let mut requirements = unconditional.filter_map(|line| line.strip_prefix("Requires-Dist: torch"));
-    requirements.find_map(|rest| number_at(rest.trim_start_matches([' ', '(']).strip_prefix("==")?.trim_start()))
 }
 
 /// bitsandbytes ships one library for each CUDA release and loads the one nearest torch's.

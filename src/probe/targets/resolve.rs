@@ -60,7 +60,7 @@ pub fn default_python(reader: &Reader) -> Option<(PathBuf, Chosen)> {
     let conda = folder_in("CONDA_PREFIX");
     let environments = [
         (folder_in("VIRTUAL_ENV"), Chosen::ActiveEnvironment),
-        (conda.clone().filter(|_| !is_base), Chosen::ActiveEnvironment),
+        (if is_base { None } else { conda.clone() }, Chosen::ActiveEnvironment),
         (Some(PathBuf::from(".venv")), Chosen::LocalVenv),
         (Some(PathBuf::from(project::PIXI)), Chosen::LocalVenv),
         (conda, Chosen::ActiveEnvironment),
@@ -138,7 +138,9 @@ pub fn classify(reader: &Reader, path: &Path, chosen: Chosen) -> io::Result<Reso
         classify_folder(reader, &program)?
     } else if python::is_interpreter_name(&program_name) {
         interpreter(reader, &program, origin)
-    } else if let Some(prefix) = project::conda_prefix_of(path).filter(|_| program_name.ends_with("sh")) {
+    } else if program_name.ends_with("sh")
+        && let Some(prefix) = project::conda_prefix_of(path)
+    {
         Resolved::Python(Installation::at(reader, &prefix, None))
     } else if program_name.ends_with("sh") {
         Resolved::Opaque("it is a shell script, so name the program or Python environment that it runs".to_owned())
@@ -228,7 +230,10 @@ fn classify_folder(reader: &Reader, folder: &Path) -> io::Result<Resolved> {
         Resolved::Python(Installation::at(reader, folder, None))
     } else if names.iter().any(|name| name.ends_with(".dist-info")) || folder.join("torch/version.py").exists() {
         Resolved::Packages { folder: folder.to_owned(), only: None }
-    } else if let Some(parent) = folder.parent().filter(|_| folder.ends_with("torch") && has("version.py")) {
+    } else if folder.ends_with("torch")
+        && has("version.py")
+        && let Some(parent) = folder.parent()
+    {
         Resolved::Packages { folder: parent.to_owned(), only: Some("torch".to_owned()) }
     } else if let Some(environment) = project::environment_in(reader, folder) {
         Resolved::Python(Installation::at(reader, &environment, None))

@@ -72,7 +72,9 @@ fn framework_build(framework: Framework, name: &str, site: &Site, module: &str) 
 pub fn assigned<'a>(source: &'a str, name: &str) -> Option<&'a str> {
     source.lines().find_map(|line| {
         let (left, right) = line.split_once('=')?;
-        let is_it = left.split(':').next()?.trim() == name;
-        right.trim_start().strip_prefix(['\'', '"']).filter(|_| is_it)?.split(['\'', '"']).next()
+        if left.split(':').next()?.trim() != name {
+            return None;
+        }
+        right.trim_start().strip_prefix(['\'', '"'])?.split(['\'', '"']).next()
     })
 }

@@ -11,7 +11,7 @@ use crate::binary::elf::Elf;
 use crate::cuda::fit::Fatbins;
 use crate::cuda::{Code, releases};
 use crate::facts::{Backend, Build, CodeFile, Framework, Unread};
-use crate::probe::targets::packages::is_from_conda;
+use crate::probe::targets::provenance::is_from_conda;
 use crate::probe::targets::site::Site;
 use crate::probe::targets::{Reader, text_of, unread};
 
@@ -55,11 +55,11 @@ pub fn read(reader: &Reader, site: &Site, _: &[Site]) -> Option<Build> {
             });
         }
         // Releases 1.8 to 1.13 may split the library, with the kernels in the `_cu` part.
-        None => drop(
-            ["libtorch_cuda_cu.so", "libtorch_cuda.so"]
-                .iter()
-                .any(|it| site.add_code(reader, &format!("torch/lib/{it}"), &mut build)),
-        ),
+        None => {
+            if !site.add_code(reader, "torch/lib/libtorch_cuda_cu.so", &mut build) {
+                site.add_code(reader, "torch/lib/libtorch_cuda.so", &mut build);
+            }
+        }
     }
     Some(build)
 }
@@ -72,11 +72,15 @@ fn damage(reader: &Reader, site: &Site) -> Option<Unread> {
         record.lines().any(|line| line.split(',').next() == Some(library)) && !is_from_conda(reader, &torch)
     };
     // A wheel's members would have to be inflated.
-    ESSENTIAL.iter().filter(|_| site.members().is_none()).find_map(|library| {
+    if site.members().is_some() {
+        return None;
+    }
+    ESSENTIAL.iter().find_map(|library| {
         let error = site.open(reader, library).and_then(|file| Elf::parse(file.as_ref())?.dynamic()).err()?;
         let path = site.path.join(library);
         match error.kind() {
-            ErrorKind::NotFound => was_installed(library).then(|| unread(&path, "it was installed, but is gone")),
+            ErrorKind::NotFound if was_installed(library) => Some(unread(&path, "it was installed, but is gone")),
+            ErrorKind::NotFound => None,
             _ => Some(unread(&path, error)),
         }
     })

@@ -84,7 +84,7 @@ impl<'a> Copies<'a> {
     /// The CUDA releases of the wheels that may have put `name` in `folder`. Empty if that cannot be told.
     fn cuda_majors_of(&self, folder: &Path, name: &str) -> Vec<u32> {
         if folder.ends_with("torch/lib") {
-            return Vec::from_iter(self.torch_cuda_major.filter(|_| libraries::is_nvidias(name)));
+            return if libraries::is_nvidias(name) { Vec::from_iter(self.torch_cuda_major) } else { Vec::new() };
         }
         let site = folder.ancestors().nth(2).filter(|it| it.ends_with("nvidia")).and_then(Path::parent);
         let Some((site, wheel)) = site.zip(sonames::wheel_name(name)) else { return Vec::new() };
@@ -119,15 +119,15 @@ impl<'a> Copies<'a> {
         let own: Vec<_> = self.own(winner.name(), cuda_major).iter().filter_map(|path| identity(path)).collect();
         let mut seen = vec![winner.id];
         let describe = |path: &Path, id, is_winner: bool| {
-            let library = libraries::is_driver(winner.name()).then(|| driver_files::describe(path));
-            let behind_link = path.is_symlink().then(|| path.canonicalize().ok()).flatten();
+            let is_stub = libraries::is_driver(winner.name()) && driver_files::describe(path).stub;
+            let behind_link = if path.is_symlink() { path.canonicalize().ok() } else { None };
             let real = behind_link.unwrap_or_else(|| self.reader.in_real_folder(path));
             LibraryCopy {
                 path: self.reader.tidied(path),
                 real_folder_path: text_of(real.parent().unwrap_or(&real)),
                 version: self.version(&real, winner.name(), is_winner && !own.contains(&id)).map(Into::into),
                 is_own: own.contains(&id),
-                is_stub: library.is_some_and(|library| library.stub),
+                is_stub,
                 equals_winner: is_winner || have_same_contents(path, &winner.found.path).unwrap_or(false),
                 would_do: false,
             }
@@ -136,7 +136,10 @@ impl<'a> Copies<'a> {
             let id = identity(&path).filter(|id| !seen.contains(id))?;
             seen.push(id);
             // However many others there are, the program's own are never left out.
-            (seen.len() <= MOST_LISTED || own.contains(&id)).then(|| describe(&path, id, false))
+            if seen.len() > MOST_LISTED && !own.contains(&id) {
+                return None;
+            }
+            Some(describe(&path, id, false))
         });
         (describe(&winner.found.path, winner.id, true), distinct.collect())
     }
@@ -144,27 +147,33 @@ impl<'a> Copies<'a> {
     /// From the file's name, else its wheel's record, else, if `may_scan`, its text.
     fn version(&self, real: &Path, soname: &str, may_scan: bool) -> Option<String> {
         let name = real.file_name()?.to_str()?;
-        let in_name = name.split_once(".so.").map(|(_, numbers)| numbers).filter(|_| name != soname);
-        let in_record = || {
-            let nvidia = real.ancestors().nth(3).filter(|folder| folder.ends_with("nvidia"))?;
-            let package = format!("nvidia_{}", sonames::wheel_name(soname)?);
-            let records = self.list(nvidia.parent()?);
-            let mut versions = records.iter().filter_map(|record| {
-                let (variant, version) = record.strip_prefix(&package)?.strip_suffix(".dist-info")?.split_once('-')?;
-                // From CUDA 13 on, the wheels that share one folder have no suffix.
-                let is_shared_folder = real
-                    .ancestors()
-                    .nth(2)?
-                    .file_name()?
-                    .to_str()?
-                    .strip_prefix("cu")
-                    .is_some_and(|it| it.parse::<u32>().is_ok());
-                (if is_shared_folder { variant.is_empty() } else { variant.starts_with("_cu") })
-                    .then(|| version.to_owned())
-            });
-            versions.next().filter(|_| versions.next().is_none())
-        };
-        in_name.map(str::to_owned).or_else(in_record).or_else(|| may_scan.then(|| version_in_text(real, soname))?)
+        if name != soname
+            && let Some((_, numbers)) = name.split_once(".so.")
+        {
+            return Some(numbers.to_owned());
+        }
+        match self.version_in_record(real, soname) {
+            None if may_scan => version_in_text(real, soname),
+            version => version,
+        }
+    }
+
+    /// `None` unless exactly one of NVIDIA's wheels can have put the file there.
+    fn version_in_record(&self, real: &Path, soname: &str) -> Option<String> {
+        let nvidia = real.ancestors().nth(3).filter(|folder| folder.ends_with("nvidia"))?;
+        let package = format!("nvidia_{}", sonames::wheel_name(soname)?);
+        let records = self.list(nvidia.parent()?);
+        // From CUDA 13 on, the wheels that share one folder have no suffix.
+        let component = real.ancestors().nth(2)?.file_name()?.to_str()?;
+        let is_shared_folder = component.strip_prefix("cu").is_some_and(|it| it.parse::<u32>().is_ok());
+        let mut candidates = records
+            .iter()
+            .filter_map(|record| record.strip_prefix(&package)?.strip_suffix(".dist-info")?.split_once('-'))
+            .filter(|(variant, _)| if is_shared_folder { variant.is_empty() } else { variant.starts_with("_cu") });
+        match (candidates.next(), candidates.next()) {
+            (Some((_, version)), None) => Some(version.to_owned()),
+            _ => None,
+        }
     }
 }
 

@@ -175,7 +175,11 @@ impl<'a> Linker<'a> {
                     .map_or(Lack::File, |(_, why)| Lack::Unloadable { message: why.clone().into() }),
                 imports: Vec::new(),
                 // The framework is there, and is built from other parts.
-                framework: framework_of_library(&missing.name).filter(|_| scenario.earlier_build_path.is_some()),
+                framework: if scenario.earlier_build_path.is_some() {
+                    framework_of_library(&missing.name)
+                } else {
+                    None
+                },
                 is_of_string_abi: false,
             })
             .collect();

@@ -120,7 +120,9 @@ impl<'a> Resolver<'a> {
         for scenario in scenario::all(self, system) {
             self.reader.check_limit(&scenario.process);
             let faults = self.faults(&scenario);
-            search.loading.linked_paths.extend(scenario.build_path.clone().filter(|_| scenario.is_linked));
+            if scenario.is_linked {
+                search.loading.linked_paths.extend(scenario.build_path.clone());
+            }
             self.add_libraries(&scenario, &faults, &mut search.loading.libraries);
             for fault in faults {
                 let breakage = self.breakage(&scenario, fault);
@@ -168,7 +170,7 @@ impl<'a> Resolver<'a> {
         Breakage {
             is_avoidable: scenario.is_optional && fault.lack == Lack::File && !stops_interpreter,
             needed_by_path: requester_path(self.reader, scenario, fault.requester, &fault.soname).into(),
-            build_path: scenario.build_path.clone().filter(|_| !stops_interpreter),
+            build_path: if stops_interpreter { None } else { scenario.build_path.clone() },
             no_copy_would_do: !self.has_better_copy(scenario, &fault),
             outlasts_remedy: false,
             overlooked_path: self.overlooked(scenario, &fault).map(|path| self.reader.tidied(&path)),
@@ -188,10 +190,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn has_better_copy(&self, scenario: &Scenario, fault: &linker::LinkError) -> bool {
-        fault
-            .provider
-            .filter(|_| fault.framework.is_none())
-            .is_some_and(|index| self.other_copies(scenario, index).any(|path| self.linker.provides(&path, fault)))
+        let Some(provider) = fault.provider else { return false };
+        fault.framework.is_none()
+            && self.other_copies(scenario, provider).any(|path| self.linker.provides(&path, fault))
     }
 
     fn describe(&self, scenario: &Scenario, index: usize, lacks: &[&linker::LinkError]) -> LoadedLibrary {
@@ -226,5 +227,8 @@ impl<'a> Resolver<'a> {
 fn requester_path(reader: &Reader, scenario: &Scenario, requester: usize, name: &str) -> String {
     let object = &scenario.process.objects[requester];
     let is_on_behalf = requester == 0 && object.dynamic.needed.iter().all(|needed| needed != name);
-    scenario.build_path.clone().filter(|_| is_on_behalf).unwrap_or_else(|| reader.tidied(&object.found.path)).into()
+    match &scenario.build_path {
+        Some(path) if is_on_behalf => path.clone().into(),
+        _ => reader.tidied(&object.found.path).into(),
+    }
 }

@@ -27,7 +27,10 @@ impl Modules {
     pub fn that_added(&self, entry: &str) -> Option<String> {
         let only = |is_it: &dyn Fn(&str, &str) -> bool| {
             let mut found = self.0.iter().filter(|(name, text)| is_it(name, text));
-            found.next().filter(|_| found.next().is_none()).map(|(name, _)| name.clone())
+            match (found.next(), found.next()) {
+                (Some((name, _)), None) => Some(name.clone()),
+                _ => None,
+            }
         };
         let mut roots =
             Path::new(entry).ancestors().take(4).filter(|folder| folder.iter().count() > 2).filter_map(Path::to_str);
@@ -38,11 +41,8 @@ impl Modules {
         let lower = entry.to_lowercase();
         roots.find_map(|root| only(&|_, text| names(text, root))).or_else(|| {
             only(&|name, _| {
-                let Some((package, version)) =
-                    name.to_lowercase().rsplit_once('/').map(|(a, b)| (a.to_owned(), b.to_owned()))
-                else {
-                    return false;
-                };
+                let name = name.to_lowercase();
+                let Some((package, version)) = name.rsplit_once('/') else { return false };
                 ["/", "-", "_"]
                     .iter()
                     .any(|joint| format!("{lower}/").contains(&format!("/{package}{joint}{version}/")))

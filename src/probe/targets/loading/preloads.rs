@@ -24,7 +24,7 @@ pub(super) fn open_with<'a>(
     mut supply: impl FnMut(&str) -> Option<PathBuf>,
 ) -> LinkMap<'a> {
     let mut preloads: Vec<PathBuf> = Vec::new();
-    let mut rounds = 0..MOST_PRELOADS;
+    let mut rounds = 0;
     loop {
         let mut process = before.clone();
         for path in preloads.iter().rev().map(PathBuf::as_path).chain([module]) {
@@ -33,9 +33,10 @@ pub(super) fn open_with<'a>(
         let missing = process.unresolved[before.unresolved.len()..].iter().filter(|it| it.obstacle.is_none());
         let found: Vec<PathBuf> =
             missing.filter(|it| !libraries::is_driver(&it.name)).filter_map(|it| supply(&it.name)).collect();
-        if found.is_empty() || rounds.next().is_none() {
+        if found.is_empty() || rounds == MOST_PRELOADS {
             return process;
         }
+        rounds += 1;
         preloads.retain(|path| !found.contains(path));
         preloads.extend(found);
     }

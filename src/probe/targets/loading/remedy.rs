@@ -39,7 +39,7 @@ pub(super) fn find(resolver: &Resolver, system: &System, search: &Search) -> Opt
     }
 
     let entries: Vec<&str> =
-        system.library_path.split([':', ';']).filter(|_| !system.library_path.is_empty()).collect();
+        if system.library_path.is_empty() { Vec::new() } else { system.library_path.split([':', ';']).collect() };
     let holds_rival = |entry: &str| {
         let folder = Path::new(if entry.is_empty() { "." } else { entry });
         let is_wanted = |name: &str| {
@@ -67,7 +67,10 @@ pub(super) fn find(resolver: &Resolver, system: &System, search: &Search) -> Opt
     let folders = distinct(wanted.iter().filter_map(|path| Some(path.rsplit_once('/')?.0)));
 
     let modules = rivals.iter().map(|entry| resolver.modules.that_added(entry)).collect::<Option<Vec<String>>>();
-    let modules = distinct(modules.filter(|_| kept_preloads == preloads).unwrap_or_default());
+    let modules = match modules {
+        Some(modules) if kept_preloads == preloads => distinct(modules),
+        _ => Vec::new(),
+    };
     let is_from_those =
         |entry: &str| resolver.modules.that_added(entry).is_some_and(|module| modules.contains(&module));
     let attempts = [
@@ -78,17 +81,23 @@ pub(super) fn find(resolver: &Resolver, system: &System, search: &Search) -> Opt
         (entries.clone(), [wanted.clone(), kept_preloads].concat(), Vec::new()),
     ];
     attempts.into_iter().find_map(|(path, preload, environment_module)| {
-        let remedy = Remedy {
-            library_path: (path != entries).then(|| path.join(":")).map(Into::into),
-            preload_path: (preload != preloads).then(|| preload.join(":")).map(Into::into),
-            environment_module: environment_module.into_iter().map(Into::into).collect(),
-        };
-        let is_change = remedy.library_path.is_some() || remedy.preload_path.is_some();
-        let after = is_change.then(|| resolver.under(&system.with(&path.join(":"), &preload.join(":"))))?;
+        if path == entries && preload == preloads {
+            return None;
+        }
+        let (new_path, new_preload) = (path.join(":"), preload.join(":"));
+        let after = resolver.under(&system.with(&new_path, &new_preload));
         // A folder that was taken off may also have held what the interpreter or a package needs.
         let loses_nothing = after.unresolved.is_subset(&search.unresolved)
             && (search.libpython.is_none() || after.libpython == search.libpython);
-        (loses_nothing && is_cured(before, &after.loading, &wanted)).then_some((remedy, after.loading.breakages))
+        if !loses_nothing || !is_cured(before, &after.loading, &wanted) {
+            return None;
+        }
+        let remedy = Remedy {
+            library_path: if path == entries { None } else { Some(new_path.into()) },
+            preload_path: if preload == preloads { None } else { Some(new_preload.into()) },
+            environment_module: environment_module.into_iter().map(Into::into).collect(),
+        };
+        Some((remedy, after.loading.breakages))
     })
 }
 

@@ -155,7 +155,10 @@ pub(super) fn all<'a>(resolver: &Resolver, system: &'a System<'a>) -> Vec<Scenar
                 // These do not link to torch, but import it first, and so have its libraries.
                 let imports_torch = build.name == "bitsandbytes"
                     || (build.name == "ctranslate2" && imported.iter().any(|it| it.0 == Framework::Torch));
-                let wanted = modules.iter().find_map(Module::framework).or(imports_torch.then_some(Framework::Torch));
+                let wanted = match modules.iter().find_map(Module::framework) {
+                    None if imports_torch => Some(Framework::Torch),
+                    linked => linked,
+                };
                 if let Some((_, process, path)) = imported.iter().find(|(framework, ..)| Some(*framework) == wanted) {
                     (it.process, it.first_new) = (process.clone(), process.objects.len());
                     it.earlier_build_path = Some((*path).clone());
@@ -220,8 +223,9 @@ impl Scenario<'_> {
             }
         }
         // With no shared runtime, it is linked into the program.
-        if let Some(opener) = named(&self.process, "cudart").or(uses_cuda.then_some(0)) {
-            self.process.open_name(CUDA_LIBRARY, opener);
+        let runtime = named(&self.process, "cudart");
+        if runtime.is_some() || uses_cuda {
+            self.process.open_name(CUDA_LIBRARY, runtime.unwrap_or(0));
         }
     }
 

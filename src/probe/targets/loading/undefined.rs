@@ -15,8 +15,11 @@ use crate::text::file_name;
 
 /// At most one for each of the objects that `scenario` adds.
 pub(super) fn faults(resolver: &Resolver, scenario: &Scenario) -> Vec<LinkError> {
+    if scenario.lacks_framework_files {
+        return Vec::new();
+    }
     let own = scenario.package.as_ref().and_then(|name| resolver.subject.inventory()?.libraries.get(name.as_str()));
-    let Some(own) = own.filter(|_| !scenario.lacks_framework_files) else { return Vec::new() };
+    let Some(own) = own else { return Vec::new() };
     let process = &scenario.process;
     let added = process.objects.iter().enumerate().skip(scenario.first_new);
     let fault = |(requester, object): (usize, &Object)| {
@@ -79,5 +82,9 @@ fn provider_of(scenario: &Scenario, object: &Object, own: &[PathBuf]) -> Option<
             && !libraries::is_nvidias(name)
     };
     let is_complete = process.unresolved.iter().all(|it| libraries::is_driver(&it.name));
-    Some((needed().find(is_of_other_package).filter(|_| is_complete)?.0, None))
+    if !is_complete {
+        return None;
+    }
+    let (provider, _) = needed().find(is_of_other_package)?;
+    Some((provider, None))
 }

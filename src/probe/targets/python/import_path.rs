@@ -23,10 +23,10 @@ impl Installation {
             path.add_prefix(&self.prefix, lib_name);
             let sees_system =
                 settings.get("include-system-site-packages").is_some_and(|it| it.eq_ignore_ascii_case("true"));
-            base = settings
-                .get("home")
-                .filter(|_| sees_system)
-                .and_then(|home| Some(Path::new(home).parent()?.to_owned()));
+            base = match settings.get("home") {
+                Some(home) if sees_system => Path::new(home).parent().map(Path::to_owned),
+                _ => None,
+            };
         }
         if let Some(base) = base {
             if let Some(user_base) = user_base() {
@@ -62,7 +62,9 @@ impl ImportPath<'_> {
         if self.sites.iter().any(|site| site.path.canonicalize().is_ok_and(|known| known == real)) {
             return false;
         }
-        Site::folder(self.reader, absolute(folder), overlay).map(|site| self.sites.push(site)).is_some()
+        let Some(site) = Site::folder(self.reader, absolute(folder), overlay) else { return false };
+        self.sites.push(site);
+        true
     }
 
     /// Python's own layout, and those of Red Hat and Debian.

@@ -33,8 +33,11 @@ fn pyenv_choice(reader: &Reader, shim: &Path) -> Option<PathBuf> {
     let here = env::current_dir().unwrap_or_default();
     let mut files = here.ancestors().map(|folder| folder.join(".python-version")).chain([root.join("version")]);
     let from_variable = env::var("PYENV_VERSION").ok().filter(|versions| !versions.is_empty());
-    let versions = from_variable.or_else(|| files.find_map(|file| read_text(&file).ok()));
-    let versions = versions.or_else(|| root.join("versions").exists().then(|| "system".to_owned()))?;
+    let versions = match from_variable.or_else(|| files.find_map(|file| read_text(&file).ok())) {
+        Some(versions) => versions,
+        None if root.join("versions").exists() => "system".to_owned(),
+        None => return None,
+    };
     versions.split([':', '\n', '\r', ' ']).find_map(|version| match version {
         "system" => on_path(reader.files.channel, name).find(|path| path.parent() != shim.parent()),
         _ => Some(root.join("versions").join(version).join("bin").join(name)).filter(|path| path.exists()),

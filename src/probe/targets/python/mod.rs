@@ -97,7 +97,10 @@ impl Installation {
         let is_script = DiskFile::open(&real).and_then(|file| file.up_to(0, 2)).is_ok_and(|start| start == b"#!");
         let installation = at(prefix_of(&real)?);
         let is_conda = installation.prefix.join("conda-meta").exists();
-        (installation.lib_name.is_some() && (!is_script || is_conda)).then_some(installation)
+        if installation.lib_name.is_none() || (is_script && !is_conda) {
+            return None;
+        }
+        Some(installation)
     }
 
     pub fn version(&self) -> Option<PythonVersion> {

@@ -29,7 +29,10 @@ impl Installation {
             }
             seen.push(identity);
             let frameworks = frameworks_in(reader, &other.sites(reader));
-            (!frameworks.is_empty()).then(|| OtherPython { path: text_of(&path), is_kernel, frameworks })
+            if frameworks.is_empty() {
+                return None;
+            }
+            Some(OtherPython { path: text_of(&path), is_kernel, frameworks })
         };
         candidates.take(MOST).filter_map(describe).collect()
     }

@@ -20,6 +20,7 @@ use variables::Variables;
 const MOST_INSTRUCTIONS: usize = 1000;
 const MOST_DOCUMENTS: usize = 50;
 const MOST_INSTALLS: usize = 200;
+const MOST_STAGES: usize = 100;
 
 /// An image as it is being built.
 #[derive(Clone, Default)]
@@ -78,7 +79,8 @@ pub fn read(files: &Files, file: &File) -> Result<Project, NotRead> {
                 _ => {}
             }
             let wanted: usize = stage.project.installs.iter().map(|install| install.wanted.len()).sum();
-            if stage.project.installs.len() > MOST_INSTALLS || wanted > super::MOST_WANTED || stages.len() > 100 {
+            if stage.project.installs.len() > MOST_INSTALLS || wanted > super::MOST_WANTED || stages.len() > MOST_STAGES
+            {
                 return Err(not_read(
                     &file.place(),
                     "it has more than the limit of 100 stages, 200 installs or 20,000 packages",

@@ -74,11 +74,12 @@ impl Kind {
     pub fn of_found(folder_name: &str, file_name: &str) -> Option<Self> {
         let name = file_name.to_lowercase();
         let has_word = |words: &[&str]| name.split(['.', '-', '_']).any(|word| words.contains(&word));
-        let is_telling = match Self::of(file_name)? {
+        let kind = Self::of(file_name)?;
+        let is_telling = match kind {
             Self::Requirements => name.contains("requirement") || has_word(&["reqs"]) || folder_name == "requirements",
             Self::CondaEnvironment => has_word(&["environment", "env", "conda"]) || folder_name == "conda",
             _ => true,
         };
-        if is_telling { Self::of(file_name) } else { None }
+        if is_telling { Some(kind) } else { None }
     }
 }

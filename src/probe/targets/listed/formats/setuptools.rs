@@ -1,5 +1,6 @@
 //! `setup.py` and `setup.cfg`, which setuptools reads together (its "Configuring setuptools using setup.cfg files").
 
+mod script;
 mod tokens;
 mod values;
 
@@ -60,7 +61,7 @@ fn extra_in<'a>(project: &mut Project, key: &'a str) -> (Vec<Part>, Option<&'a s
 }
 
 fn add_script(files: &Files, project: &mut Project, file: &File) {
-    let arguments = match values::arguments_of_setup(&file.text) {
+    let arguments = match script::arguments_of_setup(&file.text) {
         Ok(arguments) => arguments,
         Err((line, why)) => return project.unread.push(not_read(&file.line(line), why)),
     };

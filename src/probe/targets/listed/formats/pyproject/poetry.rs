@@ -179,7 +179,8 @@ fn python_marker(range: &str) -> Option<String> {
     let alternative = |range: &str| -> Option<String> {
         let clauses: Option<Vec<String>> =
             specifier(range)?.split(',').filter(|it| !it.is_empty()).map(clause).collect();
-        Some(clauses?.join(" and ")).filter(|it| !it.is_empty()).or(Some("python_version >= '0'".to_owned()))
+        let clauses = clauses?;
+        Some(if clauses.is_empty() { "python_version >= '0'".to_owned() } else { clauses.join(" and ") })
     };
     Some(range.split("||").map(alternative).collect::<Option<Vec<_>>>()?.join(" or "))
 }
