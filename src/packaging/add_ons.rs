@@ -53,6 +53,15 @@ fn releases(name: &str) -> impl Iterator<Item = (Release, &'static str)> {
     })
 }
 
+/// transformers turns torch off if that is older than its extra `torch` asks for, though no installer holds it to that.
+pub fn oldest_torch_for(build: &Build) -> Option<Release> {
+    if build.name != "transformers" {
+        return None;
+    }
+    let needs = build.requirements_on(Known::Torch.name());
+    needs.iter().filter_map(|need| version::lower_bound(&version::specifiers_of(need))).min()
+}
+
 /// The series of torch that a release of a package that does not pin it is for.
 pub fn torch_of(name: &str, version: &str) -> Option<Release> {
     releases(name).find(|(_, release)| *release == version).map(|(torch, _)| torch)

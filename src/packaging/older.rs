@@ -108,6 +108,9 @@ pub fn likely_code(package: Known, release: Release, cuda: CudaVersion) -> BTree
         _ => None,
     });
     let is_possible = |code: &Code| releases::toolkits_for(code.arch().capability).is_none_or(|it| *it.start() <= cuda);
-    // PTX is left out: the cuBLAS and cuDNN that go with such a build do not serve a later generation.
-    fatbins.into_iter().flatten().flat_map(|it| it.code).filter(|code| !code.is_ptx() && is_possible(code)).collect()
+    // TensorFlow 2.6.2 lists compute_80 in its build_info.py, as the later builds for CUDA 11 do. Otherwise PTX is left
+    // out: the cuBLAS and cuDNN that go with such a build do not serve a later generation.
+    let keeps_ptx = package == Known::Tensorflow && cuda.major >= 11;
+    let code = fatbins.into_iter().flatten().flat_map(|it| it.code);
+    code.filter(|code| (keeps_ptx || !code.is_ptx()) && is_possible(code)).collect()
 }

@@ -20,6 +20,8 @@ pub struct MessageKind {
     pub weight: Weight,
     /// It is told by the line of source that a traceback quotes, since the exception itself says nothing.
     pub is_in_source: bool,
+    /// NVML did not start, so nvidia-smi printed no table either.
+    pub is_without_nvml: bool,
     /// The first GPUs that have what the message says is lacking.
     pub had_from: Option<Capability>,
 }
@@ -50,6 +52,7 @@ pub const fn kind(id: &'static str, meaning: &'static str) -> MessageKind {
         advice: "",
         weight: Weight::Failure,
         is_in_source: false,
+        is_without_nvml: false,
         had_from: None,
     }
 }
@@ -106,6 +109,10 @@ impl MessageKind {
 
     pub const fn in_source(self) -> Self {
         Self { is_in_source: true, ..self }
+    }
+
+    pub const fn without_nvml(self) -> Self {
+        Self { is_without_nvml: true, ..self }
     }
 
     pub const fn chatter(self) -> Self {

@@ -86,7 +86,9 @@ fn by_code(line: &str, lower: &str) -> Option<Message> {
     // As hashcat prints it: `cuDriverGetVersion(): 34`.
     let after_call = || capture!(line, r"(?:^|[^A-Za-z])cu[A-Z][A-Za-z]+\(\): ([0-9]{2,3})$");
     let code = direct.or_else(in_sentence).or_else(after_call)?;
-    let at = lower.find(code)?;
+    // A time stamp may hold the same digits. Both lines have each byte at the same place.
+    let start = if direct.or_else(in_sentence).is_some() { lower.as_ptr() } else { line.as_ptr() };
+    let at = code.as_ptr().addr() - start.addr();
     if is_mere_mention(&lower[..at], "") {
         return None;
     }

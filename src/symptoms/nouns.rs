@@ -171,8 +171,18 @@ fn bytes(number: &str, unit: &str) -> Option<u64> {
     Some((number.parse::<f64>().ok()? * (1_u64 << shift) as f64) as u64)
 }
 
+impl Nouns {
+    fn count(&self) -> usize {
+        let names = [&self.library, &self.package, &self.interface].map(Option::is_some);
+        let versions = [&self.version_wanted, &self.version_found].map(Option::is_some);
+        let cudas = [self.cuda_wanted, self.cuda_found].map(|it| it.is_some());
+        let places = [self.file_path.is_some(), self.symbol.is_some(), self.capability.is_some()];
+        let figures = [self.rank.is_some(), self.memory.is_some(), self.holder.is_some()];
+        [&names[..], &versions, &cudas, &places, &figures].concat().into_iter().filter(|is_named| *is_named).count()
+    }
+}
+
 /// Of two readings of one message, the one that names more.
 pub fn fuller(one: Nouns, other: Nouns) -> Nouns {
-    let size = |nouns: &Nouns| serde_json::to_string(nouns).map_or(0, |text| text.replace("null", "").len());
-    if one.memory.is_none() && size(&other) > size(&one) { other } else { one }
+    if one.memory.is_none() && other.count() > one.count() { other } else { one }
 }

@@ -222,7 +222,13 @@ pub fn target(pasted: &Pasted) -> Option<Target> {
         })),
         ..Build::default()
     };
-    let python = Python { version: pasted.python, processor: "x86_64".into(), ..Python::default() };
+    let is_for_arm = |gpu: &AssumedGpu| gpu_models::is_arm_only(gpu.name.as_deref(), gpu.capability);
+    let is_arm = hardware(pasted).is_some_and(|machine| machine.gpus.iter().any(is_for_arm));
+    let python = Python {
+        version: pasted.python,
+        processor: if is_arm { "aarch64" } else { "x86_64" }.into(),
+        ..Python::default()
+    };
     let has_numpy_2 =
         pasted.packages.iter().any(|it| it.name == "numpy" && Release::leading(&it.version) >= Some(Release(2, 0, 0)));
     let is_for_numpy_1 =

@@ -400,6 +400,22 @@ fn a_torch_whose_own_library_is_cut_or_gone_is_broken() {
 }
 
 #[test]
+fn a_wheel_of_nvidias_that_is_older_than_its_pin_is_put_back() {
+    let (sandbox, site) = with_environment();
+    linked_torch(&sandbox, &site);
+    let (runtime, kernels) =
+        ("nvidia/cuda_runtime/lib/libcudart.so.12", format!("{PACKAGES}/torch/lib/libtorch_cuda.so"));
+    let options =
+        [&sandbox.text_path(&format!("{PACKAGES}/{runtime}")), "-Wl,-rpath,$ORIGIN/../../nvidia/cuda_runtime/lib"];
+    shared(&sandbox, &kernels, &NEEDS_ONE.replace("main", "call"), &options);
+    shared(&sandbox, &format!("{PACKAGES}/{runtime}"), OLD_RUNTIME, &[]);
+    site.wheel("nvidia_cuda_runtime_cu12", "12.0.146", &[runtime], &[]);
+    site.wheel("torch", "2.2.1", &["torch/lib/libtorch_cuda.so"], &["nvidia-cuda-runtime-cu12==12.1.105"]);
+    let command = sandbox.json("doctor").commands("library-missing");
+    assert_eq!(command, "/.venv/bin/python -m pip install nvidia-cuda-runtime-cu12==12.1.105");
+}
+
+#[test]
 fn a_fix_keeps_a_folder_that_something_else_needs() {
     // The system may have a libpython of the first name, but has none of the second.
     for (holder, needed) in [

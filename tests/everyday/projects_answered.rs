@@ -255,6 +255,9 @@ fn a_folder_is_judged_by_the_file_that_its_readme_installs_and_never_passes_unre
         (&[("README.md", "pip install -r ../outside.txt"), ("../outside.txt", "torch==2.6.0")], V100, "ok:  []"),
         (&[("README.md", "pip install torch==2.4.0"), ("requirements.txt", "torch")], RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
         (&[("README.md", "pip install torch==2.4.0\npip install torch==2.8.0"), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (&[("README.md", "conda create -n x python=3.9 -y"), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.8.0 12.8 []"),
+        (&[("requirements.txt", "torch==2.4.1\ntransformers")], H100, "error: torch 2.4.1 12.1 [requirement-unmet]"),
+        (&[("requirements.txt", "jax==0.6.2\ntensorflow==2.19.0")], H100, "error: tensorflow 2.19.0 12.5, jax 0.6.2 - [cpu-only-build]"),
         (&[("model/train.py", "import os\nfrom torch.nn import Linear")], V100, "incomplete:  [release-unknown]"),
         (&[("tool.py", "import os\n# import torch")], V100, "ok:  []"),
     ]);

@@ -249,6 +249,18 @@ fn a_package_that_has_outgrown_its_user_is_taken_back_and_the_next_error_is_foll
 }
 
 #[test]
+fn a_framework_whose_parts_refuse_each_other_is_brought_to_one_release() {
+    let workshop = Workshop::new("env");
+    let refusal = "raise RuntimeError('jaxlib version 0.4.33 is newer than and incompatible with jax version 0.4.28.')";
+    workshop.publish("jax", "0.4.28", "2024-05-09", &[], &[("jax/__init__.py", refusal.into())]);
+    workshop.publish("jax", "0.4.33", "2024-09-16", &[], &[("jax/__init__.py", Vec::new())]);
+    workshop.install("jax==0.4.28");
+    workshop.site.file("jaxlib/version.py", "").record("jaxlib", "0.4.33", &[]);
+    let changes = workshop.repair("--yes --ignore cpu-only-build").1["changes"].clone();
+    assert_eq!(changes, json!([{"name": "jax", "from": "0.4.28", "to": "0.4.33"}]));
+}
+
+#[test]
 fn a_package_that_has_lost_a_file_is_installed_again_whoever_imports_it() {
     let workshop = with_painter("import hub");
     workshop.install("painter hub==1.0");

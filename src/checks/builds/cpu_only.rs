@@ -2,6 +2,7 @@
 
 use super::{advice, read};
 use crate::checks::view::Judged;
+use crate::checks::view::project::Answer;
 use crate::checks::{
     AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, RuledOutBy, Severity, Source, not_applicable,
 };
@@ -33,7 +34,7 @@ fn run(case: &Case) -> Outcome {
         let kind =
             if judged.build.backend == Backend::Rocm { "is built for AMD's ROCm" } else { "is built without CUDA" };
         let recipe = may_get_plug_in(case, judged);
-        let severity = if recipe.is_some() { Severity::Warning } else { severity(judged, &builds) };
+        let severity = if recipe.is_some() { Severity::Warning } else { severity(case, judged, &builds) };
         let is_aside = severity == Severity::Note;
         let finding = Finding::new(severity, format!("{} {kind}", judged.name()))
             .gist(format!("{} cannot use an NVIDIA GPU", judged.name()))
@@ -67,7 +68,7 @@ fn may_get_plug_in<'a>(case: &'a Case, judged: &Judged) -> Option<&'a str> {
 }
 
 /// An error where the user's program cannot use the GPU, whatever that program is.
-fn severity(cpu_build: &Judged, builds: &[Judged]) -> Severity {
+fn severity(case: &Case, cpu_build: &Judged, builds: &[Judged]) -> Severity {
     let has_gpu_code = |other: &&Judged| {
         other.shares_target_with(cpu_build)
             && other.build.backend == Backend::Cuda
@@ -91,8 +92,13 @@ fn severity(cpu_build: &Judged, builds: &[Judged]) -> Severity {
         (Some(own), Some(theirs)) => own.only_feeds(theirs) && other.shares_target_with(cpu_build),
         _ => false,
     };
-    let has_alternative =
-        builds.iter().any(is_fed) || others.iter().any(|other| other.is_framework() || !other.is_helper());
+    // TensorFlow may bring JAX along. But a project that names JAX computes with it, and only reads data with TensorFlow.
+    let names_it = |answer: &Answer| answer.environment.get(Known::Jax).is_some_and(|jax| jax.is_direct);
+    let is_for_jax = cpu_build.is(Framework::Jax) && case.answer_of(cpu_build.target).is_some_and(names_it);
+    let can_stand_in = |other: &&Judged| {
+        (other.is_framework() || !other.is_helper()) && !(is_for_jax && other.is(Framework::TensorFlow))
+    };
+    let has_alternative = builds.iter().any(is_fed) || others.iter().any(can_stand_in);
     match cpu_build.target.chosen {
         // The text may describe another environment than the one that failed.
         Chosen::Pasted => Severity::Warning,

@@ -129,6 +129,28 @@ pub fn numpy(case: &Case) -> Vec<Finding> {
     case.answers.iter().filter_map(of_answer).collect()
 }
 
+/// For `requirement-unmet`: a package that will not use the torch that it is installed with.
+pub fn refused_torch(case: &Case) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for answer in &case.answers {
+        let Some(torch) = answer.environment.get(Known::Torch) else { continue };
+        for entry in &answer.environment.entries {
+            if let (Contents::Row(build), Some(version)) = (&entry.contents, &torch.version)
+                && let Some(oldest) = add_ons::oldest_torch_for(build)
+                && version::release_of(version) < oldest
+            {
+                let finding = Finding::error(format!("{} does not use {}", entry.title(), torch.title()))
+                    .certainty(Certainty::Likely)
+                    .you_may_see("Disabling PyTorch because PyTorch >= … is required")
+                    .evidence("It needs", format!("torch {}.{} or newer", oldest.0, oldest.1), "")
+                    .evidence("Or else", format!("pin a {} of that torch's time", entry.name), "");
+                findings.push(about(case, answer, entry.path(), entry.wanted, finding));
+            }
+        }
+    }
+    findings
+}
+
 /// For `package-cuda-mismatch`: torchvision and torchaudio refuse to load beside a torch for another major CUDA,
 /// or an older one.
 pub fn companions(case: &Case) -> Vec<Finding> {

@@ -52,8 +52,9 @@ fn use_pci_order(case: &Case) -> Fix {
                 Some("the two orders then agree".to_owned())
             }
             Some(view) if view.has_devices() && case.devices.visible().count() > 0 => {
-                let selected =
-                    case.devices.iter().filter(|device| view.devices.iter().any(|it| it.uuid.get() == device.uuid()));
+                let selected = case.devices.iter().filter(|device| {
+                    device.uuid().is_some() && view.devices.iter().any(|it| it.uuid.get() == device.uuid())
+                });
                 Some(format!("CUDA then uses {}", naming::gpus(&selected.collect::<Vec<_>>())))
             }
             _ => case.tried(&Change::PciOrder),

@@ -75,7 +75,8 @@ pub fn install_driver(host: &Host) -> Fix {
     // Ubuntu's tool chooses by the card; elsewhere the usual package has dropped the older ones.
     let newest = host.nvidia_pci().filter_map(|gpu| Generation::of_device(gpu.device?)).max();
     let last_branch = newest.and_then(Generation::last_branch);
-    if host.distribution == Some(Distribution::Debian) && newest.is_some_and(|it| it.first_branch() > NEWEST_IN_DEBIAN)
+    if hosts_distribution(host) == Some(Distribution::Debian)
+        && newest.is_some_and(|it| it.first_branch() > NEWEST_IN_DEBIAN)
     {
         return Fix::by_admin(format!(
             "Debian's own driver, {NEWEST_IN_DEBIAN} at best, is older than this GPU. Install nvidia-open from NVIDIA's CUDA repository for Debian, then reboot."

@@ -56,6 +56,9 @@ fn absorb(cause: &mut Reported, failure: Reported) {
     if cause.build.is_none() && !cause.summary.contains(':') {
         cause.finding.gist = Some(format!("{}: {}", failure.summary, cause.summary));
     }
+    if cause.build.is_none() {
+        cause.finding.evidence.extend(failure.evidence.iter().cloned());
+    }
     cause.finding = cause.finding.clone().evidence("Effect", &failure.summary, "");
     cause.explains.push(failure.check);
 }

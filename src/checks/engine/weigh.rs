@@ -9,7 +9,7 @@ use crate::checks::{Case, Certainty, CheckId, Detector, Finding, Fix, InPaste, R
 use crate::collections::distinct;
 use crate::facts::{Chosen, Log, Sighting};
 use crate::question::Command;
-use crate::symptoms::{self, Interpretation};
+use crate::symptoms::{self, Interpretation, MessageKind};
 
 /// Returns the symptoms, the one that began it first. Findings that they confirm become errors, and come first.
 pub fn weigh(case: &Case, log: &Log, findings: &mut Vec<Reported>, checks: &mut [CheckStatus]) -> Vec<Symptom> {
@@ -108,7 +108,7 @@ fn read_paste(
     findings: &mut Vec<Reported>,
 ) -> Vec<(CheckId, CauseStatus)> {
     // Beside an error from nvidia-smi, its table is of another time or place.
-    let is_stale = log.sightings.iter().any(|sighting| sighting.kind.contains("nvml"));
+    let is_stale = log.sightings.iter().filter_map(|it| MessageKind::by_id(&it.kind)).any(|kind| kind.is_without_nvml);
     if case.facts.nvml.is_some() || is_stale {
         return Vec::new();
     }

@@ -1,6 +1,8 @@
 //! Declared needs that are not met. Many do no harm, so the binaries have the last word.
 
 use super::{Environment, plan, with_requirements};
+use crate::checks::beside;
+use crate::checks::builds::together;
 use crate::checks::install::{Commands, Install};
 use crate::checks::view::Judged;
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
@@ -14,7 +16,7 @@ use crate::text::english;
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "A package's declared need of another is not met.",
-    found_when: "Warning: a GPU package lacks a framework or GPU package that it requires, or has one of another series; or a package needs another torch or Triton than is there, though no installer enforces that. Note for NVIDIA's wheels, for patch releases, and for an add-on that links to a newer framework than it declares",
+    found_when: "Warning: a GPU package lacks a framework or GPU package that it requires, or has one of another series; or a package needs another torch or Triton than is there, though no installer enforces that. Error if a project would get a transformers that turns its torch off. Note for NVIDIA's wheels, for patch releases, and for an add-on that links to a newer framework than it declares",
     advice: "Install the package again, by name and version, so that the installer restores what it requires.",
     examines: &[Source::Targets],
     restated_by: &[],
@@ -22,7 +24,7 @@ pub const CHECK: Check = Check {
     also_judges: &[],
     notes: Notes::Listed,
     as_cause: AsCause::USUAL,
-    detector: Detector::Facts(run),
+    detector: Detector::Facts(|case| beside(run(case), together::refused_torch(case))),
 };
 
 const MOST_SHOWN: usize = 4;

@@ -33,7 +33,7 @@ pub fn fix(case: &Case, target: &Target, build: Option<&Build>, group: &[&Breaka
         );
     }
     let judged = build.map(|build| Judged::new(target, build));
-    if let Some(fix) = judged.as_ref().and_then(|judged| for_damaged_wheel(judged, first)) {
+    if let Some(fix) = judged.as_ref().and_then(|judged| for_faulty_wheel(judged, first)) {
         return fix;
     }
     if let Some(judged) = judged.as_ref().filter(|it| group.iter().any(|breakage| is_own_file(it, breakage))) {
@@ -71,16 +71,23 @@ fn from_toolkit(group: &[&Breakage]) -> Option<Fix> {
     )))
 }
 
-/// For a file of one of NVIDIA's wheels that cannot be loaded.
-fn for_damaged_wheel(judged: &Judged, breakage: &Breakage) -> Option<Fix> {
-    let (Lack::Unloadable { .. }, Some(path)) = (&breakage.lack, &breakage.path) else { return None };
+/// For a file of one of NVIDIA's wheels that cannot be loaded, or is of another release than the one that is required.
+fn for_faulty_wheel(judged: &Judged, breakage: &Breakage) -> Option<Fix> {
     let folder = sonames::folder_of(&breakage.soname, judged.build.cuda?.major)?;
-    let owner = judged.target.package(&name_in(&wheel_for(judged, &breakage.soname)?))?;
-    if !Path::new(path).parent()?.ends_with(folder) {
+    let wanted = wheel_for(judged, &breakage.soname)?;
+    let owner = judged.target.package(&name_in(&wanted))?;
+    if breakage.lack == Lack::File || !Path::new(breakage.path.as_ref()?).parent()?.ends_with(folder) {
         return None;
     }
-    let commands = Commands(Some(judged.target.python.as_ref()?)).install(&Install::again([owner.pinned()]));
-    Some(Fix::by_user(format!("It is a file of {}. Install that again:", owner.name)).run_all(commands))
+    let commands = Commands(Some(judged.target.python.as_ref()?));
+    if let Lack::Unloadable { .. } = breakage.lack {
+        let fix = Fix::by_user(format!("It is a file of {}. Install that again:", owner.name));
+        return Some(fix.run_all(commands.install(&Install::again([owner.pinned()]))));
+    }
+    let mut needs = judged.parts().filter_map(|part| part.requirement_on(&owner.name));
+    let unmet = needs.find(|need| !need.admits(&owner.version))?;
+    let fix = Fix::by_user(format!("Install the {} that {} requires:", owner.name, judged.name()));
+    Some(fix.run_all(commands.install(&Install::of([unmet.text()]))))
 }
 
 fn is_own_file(judged: &Judged, breakage: &Breakage) -> bool {

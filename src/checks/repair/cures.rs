@@ -1,6 +1,6 @@
 //! What to try for each fault: the printed fix first, then what helps where no table knows.
 
-use super::{FaultKey, Look, imports, is_fault};
+use super::{FaultKey, Look, imports, is_fault, path_of};
 use crate::checks::builds::reinstall;
 use crate::checks::install::{Install, Step};
 use crate::checks::view::Judged;
@@ -87,14 +87,17 @@ fn printed(_: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
 }
 
 fn guessed(case: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
-    let Some(path) = fault.build.as_deref() else { return Vec::new() };
-    let failed =
-        case.import_of(path).filter(|run| run.stop.is_some() && (fault.is_from_trial || fault.is_from_message));
+    let Some(path) = path_of(case, fault) else { return Vec::new() };
+    let failed = case.import_of(path).filter(|run| run.stop.is_some() && fault.severity == Severity::Error);
     let mut cures = failed.map(|run| imports::by_installing(target, run)).unwrap_or_default();
     if let Some(build) = target.builds.iter().find(|build| build.path == path) {
         cures.extend(for_build(case, &Judged::new(target, build), fault));
     }
-    cures.extend(failed.into_iter().flat_map(|run| imports::by_other_releases(target, run)));
+    if let Some(run) = failed
+        && (fault.is_from_trial || fault.is_from_message)
+    {
+        cures.extend(imports::by_other_releases(target, run));
+    }
     cures
 }
 

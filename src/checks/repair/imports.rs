@@ -87,7 +87,15 @@ pub fn by_other_releases(target: &Target, run: &ImportRun) -> Vec<Cure> {
         let mut pins = needs.filter(|need| !need.is_optional && need.specifier.starts_with("=="));
         is_held(&suspect.name) || pins.any(|need| is_held(&need.name))
     };
+    // JAX and jaxlib, for one, are a single framework, and are released together.
     let mut cures = Vec::new();
+    let build = target.builds.iter().find(|build| build.path == run.build_path);
+    if let Some((build, name)) = build.and_then(|build| Some((build, build.distribution.as_ref()?)))
+        && let Some(version) = &build.version
+        && target.package(name).is_some_and(|it| Release::leading(&it.version) != Release::leading(version))
+    {
+        cures.push(Cure::Steps(vec![Step::Install(Install::of([format!("{name}=={version}")]))]));
+    }
     for (position, suspect) in suspects.iter().enumerate().filter(|(_, suspect)| !is_tied(suspect)) {
         if let Some(name) = &suspect.conda_name {
             // conda's solver takes the newest that fits the rest.

@@ -38,12 +38,22 @@ impl<'a> Look<'a> {
 
     pub fn key(&self, fault: &Reported) -> FaultKey {
         let mut packages = self.target().into_iter().flat_map(Target::importable);
-        let package = packages.find(|(_, path)| Some(path.as_str()) == fault.build.as_deref());
+        let package = packages.find(|(_, path)| Some(path.as_str()) == path_of(&self.case, fault));
         FaultKey { check: fault.check, package: package.map(|(name, _)| name.to_string()) }
     }
 
     pub fn worst(&self, key: &FaultKey) -> Option<Severity> {
         self.faults.iter().filter(|fault| self.key(fault) == *key).map(|fault| fault.severity).min()
+    }
+}
+
+/// What it is about. A cause that only a message names is about the import that printed that.
+fn path_of<'a>(case: &Case<'a>, fault: &'a Reported) -> Option<&'a str> {
+    match &fault.build {
+        None if fault.explains.contains(&CheckId::ImportFailed) => {
+            Some(&case.facts.imports.as_ref()?.iter().find(|run| run.has_failed())?.build_path)
+        }
+        path => path.as_deref(),
     }
 }
 

@@ -136,18 +136,14 @@ fn troubled(loaded: &[Stressed]) -> Vec<Finding> {
         if let Some(Halt::Unstarted(trouble)) = &gpu.run.halt {
             all.push((gpu, None, trouble));
         }
-        let mut codes = Vec::new();
+        let mut by_code: Vec<(i32, &Trouble)> = Vec::new();
         for (result, end) in gpu.ends().filter(|(_, end)| uncorrectable(end).is_none()) {
             let TestEnd::Trouble(trouble) = end else { continue };
             // A fault in a kernel spoils the context, and each later test fails with the same code in its first call.
             let code = if let Trouble::Error { gap, .. } = trouble { gap.code() } else { None };
-            let is_repeat = code.is_some() && codes.contains(&code);
-            let trouble = match all.last() {
-                Some(&(.., earlier)) if is_repeat => earlier,
-                _ => trouble,
-            };
-            all.push((gpu, Some(result.test), trouble));
-            codes.push(code);
+            let first = by_code.iter().find(|(own, _)| Some(*own) == code).map_or(trouble, |(_, first)| *first);
+            all.push((gpu, Some(result.test), first));
+            by_code.extend(code.map(|code| (code, first)));
         }
     }
     let finding = |(trouble, same): (&Trouble, Vec<(Stressed, Option<StressTest>, _)>)| {

@@ -105,7 +105,7 @@ fn limit(files: &Files, process: &str, name: &str) -> Result<Limit, Gap> {
     let mut values =
         row.split_whitespace().map(|it| if it == "unlimited" { Some(None) } else { it.parse().ok().map(Some) });
     let (soft, hard) =
-        values.next().flatten().zip(values.next().flatten()).ok_or_else(|| not_understood("/proc/self/limits"))?;
+        values.next().flatten().zip(values.next().flatten()).ok_or_else(|| not_understood("the process's limits"))?;
     Ok(Limit { soft, hard })
 }
 

@@ -7,7 +7,7 @@ use libloading::Library;
 
 use crate::cuda::NvencVersion;
 use crate::facts::{Gap, StepKind, Video};
-use crate::probe::cuda::Cuda;
+use crate::probe::cuda::{Context, Cuda};
 use crate::probe::library::{self, function};
 use crate::probe::worker::Channel;
 
@@ -107,6 +107,5 @@ fn open_session(
         checked(OPEN, open(&raw mut parameters, &raw mut session))?;
         destroy(session);
     }
-    // SAFETY: it was retained above.
-    unsafe { cuda.cuDevicePrimaryCtxRelease_v2(gpu) }
+    Context::undo_retain(cuda, gpu)
 }

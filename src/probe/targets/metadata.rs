@@ -90,7 +90,9 @@ fn applied(parsed: &Parsed, environment: &MarkerEnvironment, extras: &[ExtraName
         return None;
     }
     let specifier = version::specifiers_of(parsed).to_string().replace(' ', "");
-    let own_extra = Vec::from_iter(parsed.name.as_ref().parse::<ExtraName>().ok());
+    // `spacy[cuda12x]` stands for `cupy-cuda12x`.
+    let name = parsed.name.as_ref();
+    let own_extra = Vec::from_iter(name.strip_prefix("cupy-").unwrap_or(name).parse::<ExtraName>().ok());
     let is_named_by_extra = is_optional && parsed.marker.evaluate(environment, &own_extra);
     Some(Requirement { name: parsed.name.as_ref().into(), specifier: specifier.into(), is_optional, is_named_by_extra })
 }

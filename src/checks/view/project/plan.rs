@@ -117,6 +117,15 @@ fn limit_on_torchaudio(picks: &[Pick]) -> Option<Need> {
     })
 }
 
+/// What keeps torch new enough for the picked packages that refuse an older one, where their metadata does not.
+fn floor_under_torch(picks: &[Pick]) -> Option<Need> {
+    let builds = || picks.iter().filter_map(|pick| Some(pick.choice.candidate()?.build));
+    let oldest = builds().filter_map(add_ons::oldest_torch_for).max()?;
+    let torch = builds().find(|build| build.name == Known::Torch.name() && build.release() < oldest)?;
+    let specifiers = format!(">={oldest}").parse().ok()?;
+    Some(Need { name: torch.name.to_owned(), extras: Vec::new(), specifiers, role: Role::Constraint, origin: None })
+}
+
 impl Search<'_> {
     /// What the project asks for, whatever the index. With a `major`, JAX and CuPy are asked for in that CUDA.
     fn needs(&self, system: System, major: Option<u32>) -> Vec<Need> {
@@ -144,6 +153,9 @@ impl Search<'_> {
             }
         }
         let is_aside = |family: Known| {
+            if self.is_for_jax_without_cuda() {
+                return family == Known::Tensorflow;
+            }
             frameworks.iter().any(|it| it.family == family && it.is_for_cpu())
                 && frameworks.iter().any(|it| it.family != family && (!it.is_for_cpu() || family.only_feeds(it.family)))
         };
@@ -162,6 +174,14 @@ impl Search<'_> {
             }
         }
         needs
+    }
+
+    /// The project names JAX, which has no CUDA, and any other framework only reads its data.
+    fn is_for_jax_without_cuda(&self) -> bool {
+        let frameworks = builds::frameworks(&self.answer.environment);
+        frameworks.iter().any(|it| it.family == Known::Jax && it.is_for_cpu())
+            && self.answer.environment.get(Known::Jax).is_some_and(|jax| jax.is_direct)
+            && frameworks.iter().all(|it| it.family == Known::Jax || it.family.only_feeds(Known::Jax))
     }
 
     fn admits(&self, candidate: &Candidate) -> bool {
@@ -206,9 +226,11 @@ impl Search<'_> {
             resolve::resolve_within_table(problem).ok()
         };
         let mut picks = resolved(&needs)?;
-        if let Some(limit) = limit_on_torchaudio(&picks) {
-            needs.push(limit);
-            picks = resolved(&needs)?;
+        for unstated in [floor_under_torch, limit_on_torchaudio] {
+            if let Some(limit) = unstated(&picks) {
+                needs.push(limit);
+                picks = resolved(&needs)?;
+            }
         }
         let is_vital = |pick: &&Pick| {
             Known::named(&pick.name).is_some_and(|it| it.family().is_framework() || it.is_torch_companion())
@@ -233,7 +255,7 @@ impl Search<'_> {
         let is_bare_jax =
             frameworks.iter().all(|it| matches!(it.family, Known::Jax | Known::Tensorflow) && it.is_for_cpu());
         let mut variants = Vec::new();
-        if !own.iter().any(is_by_major) || !is_bare_jax {
+        if !own.iter().any(is_by_major) || !(is_bare_jax || self.is_for_jax_without_cuda()) {
             variants.push(own.clone());
         }
         if own.iter().any(is_by_major) {

@@ -7,7 +7,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::files::{not_read, tidied};
 use super::readme::Readme;
 use super::{Files, Filling, Kind, conda, requirement};
-use crate::facts::project::{NotRead, OtherFile};
+use crate::facts::project::{Install, Manager, NotRead, OtherFile, PythonOrigin};
 use crate::facts::{FilePath, Project};
 use crate::packaging::known::Known;
 use crate::packaging::published;
@@ -123,6 +123,13 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         }
     };
     project.unread.extend(readme.add_ons());
+    // A lock, an image or conda's file makes its own environment.
+    let is_installed_into_any = |install: &Install| install.tool == Manager::Pip;
+    if project.pythons.iter().all(|it| it.origin == PythonOrigin::Supported)
+        && project.installs.iter().all(is_installed_into_any)
+    {
+        project.pythons.extend(readme.python());
+    }
     project.by_hand = readme.pinned_frameworks();
     let has_own = found.iter().any(|it| !it.is_aside);
     let seen = found.iter().filter(|it| !(it.is_aside && has_own));

@@ -3,8 +3,8 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::files::{not_read, tidied};
-use super::{File, Files, requirement};
-use crate::facts::project::{Form, NotRead, Wanted};
+use super::{File, Files, python, requirement};
+use crate::facts::project::{Form, NotRead, PythonAsked, PythonOrigin, Wanted};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::version::name_in;
 
@@ -44,6 +44,16 @@ impl Readme {
             );
         }
         paths.into_iter().take(MOST_NAMED).filter(|path| files.exists(path)).collect()
+    }
+
+    /// That of the first environment that it has its reader make.
+    pub fn python(&self) -> Option<PythonAsked> {
+        let commands = self.commands(&["conda create ", "mamba create ", "uv venv "]);
+        commands.into_iter().find_map(|(file, line, words)| {
+            let by_option = words.windows(2).find(|pair| pair[0] == "--python").map(|pair| pair[1]);
+            let version = by_option.or_else(|| words.iter().find_map(|word| word.strip_prefix("python=")))?;
+            python::release(version.trim_start_matches('='), file.line(line), PythonOrigin::Environment)
+        })
     }
 
     /// Research code often leaves torch open in its list, and pins it here.

@@ -269,6 +269,7 @@ fn a_dockerfiles_command_is_read_or_harmless_or_unread() {
         ("RUN curl https://example.org/a.sh | sh", "?Dockerfile-gpu:2"),
         ("RUN curl -LsSf https://astral.sh/uv/install.sh | sh", ""),
         ("RUN bash -c 'pip install torch'", "torch"),
+        ("RUN bash --norc -c 'pip install torch'", "torch"),
         ("RUN bash -e <<END\npip install torch\nEND\nRUN pip install jax", "torch jax"),
         ("RUN cat > a <<END\nFROM b \\\nEND\nRUN pip install jax", "jax"),
         ("RUN echo \"a <<b c\"\nRUN pip install jax", "jax"),

@@ -199,7 +199,8 @@ impl<'a> Shell<'a> {
             }
             "cp" | "mv" => self.stage.edited.extend(arguments.last().cloned()),
             "sh" | "bash" | "zsh" | "source" | "." => {
-                match arguments.iter().position(|it| it.starts_with('-') && it.ends_with('c')) {
+                match arguments.iter().position(|it| it.starts_with('-') && !it.starts_with("--") && it.ends_with('c'))
+                {
                     Some(at) => self.script(arguments.get(at + 1).map_or("", String::as_str)),
                     None => self.other_script(&format!("{} {}", self.previous_if_piped(first), arguments.join(" "))),
                 }
