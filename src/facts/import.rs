@@ -110,6 +110,8 @@ pub struct Stop {
 pub struct Blame {
     /// From the package that lacked something, through those that asked for it.
     pub suspects: Vec<Suspect>,
+    /// The first suspect and those that own the same files, as OpenCV's variants do. Empty if there are none.
+    pub overlapping: Vec<Suspect>,
     /// Requirements that the error, or the package that raised it, names for what is absent.
     pub wanted: Vec<Message>,
 }

@@ -184,5 +184,10 @@ impl Nouns {
 
 /// Of two readings of one message, the one that names more.
 pub fn fuller(one: Nouns, other: Nouns) -> Nouns {
-    if one.memory.is_none() && other.count() > one.count() { other } else { one }
+    // A name that a wrapped line has cut is the shorter.
+    let fullness = |it: &Nouns| {
+        let names = [it.symbol.as_deref(), it.library.as_deref(), it.file_path.as_deref(), it.package.as_deref()];
+        (it.count(), names.into_iter().flatten().map(str::len).sum::<usize>())
+    };
+    if one.memory.is_none() && fullness(&other) > fullness(&one) { other } else { one }
 }

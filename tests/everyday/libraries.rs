@@ -407,7 +407,7 @@ fn a_wheel_of_nvidias_that_is_older_than_its_pin_is_put_back() {
         ("nvidia/cuda_runtime/lib/libcudart.so.12", format!("{PACKAGES}/torch/lib/libtorch_cuda.so"));
     let options =
         [&sandbox.text_path(&format!("{PACKAGES}/{runtime}")), "-Wl,-rpath,$ORIGIN/../../nvidia/cuda_runtime/lib"];
-    shared(&sandbox, &kernels, &NEEDS_ONE.replace("main", "call"), &options);
+    shared(&sandbox, &kernels, &NEEDS_BOTH.replace("main", "call"), &options);
     shared(&sandbox, &format!("{PACKAGES}/{runtime}"), OLD_RUNTIME, &[]);
     site.wheel("nvidia_cuda_runtime_cu12", "12.0.146", &[runtime], &[]);
     site.wheel("torch", "2.2.1", &["torch/lib/libtorch_cuda.so"], &["nvidia-cuda-runtime-cu12==12.1.105"]);

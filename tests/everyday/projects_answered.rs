@@ -196,7 +196,7 @@ fn doubt_reaches_as_far_as_what_it_could_change() {
         (&listed("torch\nnh3 @ git+https://example.org/fork.git"), RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
         (&listed("torchvision>=0.23\nour-own-tools"), RTX5090, "ok: torch 2.16.0 13.2 []"),
         (&listed("torchvision>=0.22\nour-own-tools"), RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
-        (&listed("vllm<=0.6.3\nour-own-tools"), H100, "ok: vllm 0.6.3 12.4, torch 2.4.0 12.1 []"),
+        (&listed("vllm<=0.8.4\nour-own-tools"), H100, "ok: vllm 0.8.4 12.4, torch 2.6.0 12.4 []"),
         (&listed("torch\ntorchdata==0.6.1\nnumpy<2\nour-own-tools"), V100, "ok: torch 2.0.1 11.7 []"),
         (&listed("our-own-tools"), V100, "incomplete:  [release-unknown]"),
         (&listed("torch==2.6.0\n-r https://example.org/more.txt"), V100, "incomplete: torch 2.6.0 12.4 [release-unknown]"),
@@ -257,7 +257,7 @@ fn a_folder_is_judged_by_the_file_that_its_readme_installs_and_never_passes_unre
         (&[("README.md", "pip install torch==2.4.0\npip install torch==2.8.0"), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.16.0 13.2 []"),
         (&[("README.md", "conda create -n x python=3.9 -y"), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.8.0 12.8 []"),
         (&[("requirements.txt", "torch==2.4.1\ntransformers")], H100, "error: torch 2.4.1 12.1 [requirement-unmet]"),
-        (&[("requirements.txt", "jax==0.6.2\ntensorflow==2.19.0")], H100, "error: tensorflow 2.19.0 12.5, jax 0.6.2 - [cpu-only-build]"),
+        (&[("requirements.txt", "jax==0.6.2\ntensorflow==2.19.0")], H100, "error: jax 0.6.2 -, tensorflow 2.19.0 12.5 [cpu-only-build]"),
         (&[("model/train.py", "import os\nfrom torch.nn import Linear")], V100, "incomplete:  [release-unknown]"),
         (&[("tool.py", "import os\n# import torch")], V100, "ok:  []"),
     ]);

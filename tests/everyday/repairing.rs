@@ -249,6 +249,28 @@ fn a_package_that_has_outgrown_its_user_is_taken_back_and_the_next_error_is_foll
 }
 
 #[test]
+fn the_users_package_is_not_taken_back_to_a_release_of_long_ago() {
+    let workshop = Workshop::new("env");
+    workshop.publish("painter", "8.3", "2024-01-01", &["torch"], &[("painter/__init__.py", b"1 / 0".to_vec())]);
+    workshop.publish("painter", "0.1", "2020-01-01", &["torch"], &[("painter/__init__.py", Vec::new())]);
+    workshop.install("painter");
+    let repair = changing_nothing(&workshop, "--yes").1;
+    assert!(repair["attempts"].to_string().contains("painter would go back from release 8 to 0"), "{repair}");
+}
+
+#[test]
+fn packages_that_share_their_files_are_brought_to_one_release() {
+    let workshop = with_painter("from hub import fetch");
+    let module = |code: &str| [("hub/__init__.py", format!("{code}\n#{}", "-".repeat(1000)).into_bytes())];
+    workshop.publish("hub", "3.0", "2025-01-01", &[], &module("fetch = 1"));
+    workshop.publish("hub-headless", "3.0", "2025-01-01", &[], &module("fetch = 1"));
+    workshop.publish("hub-headless", "2.0", "2024-01-01", &[], &module(""));
+    workshop.install("painter hub");
+    workshop.install("hub-headless==2.0");
+    assert_eq!(workshop.repair("--yes").1["changes"][1], json!({"name": "hub-headless", "from": "2.0", "to": "3.0"}));
+}
+
+#[test]
 fn a_framework_whose_parts_refuse_each_other_is_brought_to_one_release() {
     let workshop = Workshop::new("env");
     let refusal = "raise RuntimeError('jaxlib version 0.4.33 is newer than and incompatible with jax version 0.4.28.')";

@@ -254,14 +254,14 @@ fn a_process_is_judged_by_its_own_environment_and_libraries() {
 #[test]
 fn a_signal_to_the_whole_group_arrives_once() {
     let sandbox = machine("no-gpu", &[]);
-    let script = "trap \"echo got\" USR1; trap \"exit\" USR2; echo ready; while :; do /bin/sleep 0.02; done";
+    let script = "trap \"echo got\" USR1; trap \"exit\" TERM; echo ready; while :; do /bin/sleep 0.02; done";
     let mut command = sandbox.gpucheck(&format!("run -o report -- /bin/sh -c '{script}'"));
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().unwrap();
     first_line(&mut child);
     kill_process_group(Pid::from_child(&child), Signal::USR1).unwrap();
     assert_eq!(first_line(&mut child), "got");
     // Signals are dealt with in order, so a second USR1 would come before this one.
-    kill_process(Pid::from_child(&child), Signal::USR2).unwrap();
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
     assert_eq!(child.wait_with_output().unwrap().stdout, b"");
 }
 

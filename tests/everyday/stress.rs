@@ -150,14 +150,14 @@ fn a_reading_that_fails_is_a_gap_and_no_gpu_is_loaded_blind() {
 #[test]
 fn healthy_machines_with_noisy_timings_stay_clean() {
     let machines = [
-        ("hgx-h100", ""),
+        ("hgx-h100", "buses = [1, 2, 3, 4]"),
         ("hgx-h100", TWO),
         ("hgx-h100", THREE),
         ("four-l40s", "peer_access = true\nall.lanes = [16, 16]\nall.virtualisation = 0"),
         ("rtx-4090", "all.lanes = [8, 16]"),
     ];
     side_by_side(0..25, |seed| {
-        let (name, changes) = machines[seed % machines.len()];
+        let (name, changes) = if seed == 0 { ("hgx-h100", "") } else { machines[seed % machines.len()] };
         let outcome =
             stress(&machine(name, &[changes, &format!("all.load.noise = {seed}")]), "--memory 64K --timeout 900");
         assert_eq!(problems(&outcome), NONE, "seed {seed}: {}", outcome.report()["findings"]);
@@ -281,7 +281,7 @@ fn a_narrow_link_is_named() {
 #[test]
 fn a_gpu_whose_peer_copies_are_slow_is_named_and_not_its_peers() {
     let sandbox = hgx(&["buses = [1, 2, 3, 4]", "gpu.2.nvlinks = [12, 18]"]);
-    let outcome = stress(&sandbox, "--only peers");
+    let outcome = stress(&sandbox, "--only peers --memory 64K");
     assert_eq!(problems(&outcome), ["warning link-slow gpu2", "warning nvlink-down gpu2"]);
     assert!(evidence(&outcome, "link-slow").contains("GPU 2 has 12 NVLinks up, and others have 18"));
 }

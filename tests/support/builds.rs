@@ -5,6 +5,7 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use super::fatbin::fatbin;
 use super::{Sandbox, run, write};
@@ -67,7 +68,10 @@ impl Site {
 
     /// A virtual environment with a real interpreter.
     pub fn runnable(sandbox: &Sandbox, name: &str) -> Self {
-        run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(sandbox.path(name)));
+        // `python3` may be a version manager's script, which takes longer than the rest.
+        static PYTHON: LazyLock<String> =
+            LazyLock::new(|| run(Command::new("python3").args(["-c", "import sys; print(sys.executable, end='')"])));
+        run(Command::new(&*PYTHON).args(["-m", "venv", "--without-pip"]).arg(sandbox.path(name)));
         let version = sandbox.path(name).join("lib").read_dir().unwrap().next().unwrap().unwrap();
         Self(version.path().join("site-packages"))
     }

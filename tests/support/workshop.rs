@@ -124,7 +124,7 @@ impl Workshop {
         ];
         let mut members = Vec::from_iter(files.iter().map(|(name, bytes)| (name.to_string(), bytes.clone())));
         members.extend(about.map(|(name, text)| (format!("{stem}.dist-info/{name}"), text.into_bytes())));
-        let record: String = members.iter().map(|(name, _)| format!("{name},,\n")).collect();
+        let record: String = members.iter().map(|(name, bytes)| format!("{name},,{}\n", bytes.len())).collect();
         members.last_mut().unwrap().1 = record.into_bytes();
         zip(&path, &Vec::from_iter(members.iter().map(|(name, bytes)| (name.as_str(), bytes.clone()))));
         let wheel = (day.to_owned(), fs::read(path).unwrap());

@@ -2,7 +2,6 @@
 
 use super::{advice, read};
 use crate::checks::view::Judged;
-use crate::checks::view::project::Answer;
 use crate::checks::{
     AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, RuledOutBy, Severity, Source, not_applicable,
 };
@@ -92,9 +91,9 @@ fn severity(case: &Case, cpu_build: &Judged, builds: &[Judged]) -> Severity {
         (Some(own), Some(theirs)) => own.only_feeds(theirs) && other.shares_target_with(cpu_build),
         _ => false,
     };
-    // TensorFlow may bring JAX along. But a project that names JAX computes with it, and only reads data with TensorFlow.
-    let names_it = |answer: &Answer| answer.environment.get(Known::Jax).is_some_and(|jax| jax.is_direct);
-    let is_for_jax = cpu_build.is(Framework::Jax) && case.answer_of(cpu_build.target).is_some_and(names_it);
+    // A project for JAX only reads its data with TensorFlow.
+    let is_for_jax =
+        cpu_build.is(Framework::Jax) && case.answer_of(cpu_build.target).is_some_and(|it| it.environment.is_for_jax());
     let can_stand_in = |other: &&Judged| {
         (other.is_framework() || !other.is_helper()) && !(is_for_jax && other.is(Framework::TensorFlow))
     };

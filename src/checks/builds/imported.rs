@@ -141,7 +141,8 @@ fn failure(case: &Case, name: &str, run: &ImportRun) -> Option<Finding> {
         let finding = Finding::error(format!("{name} fails while {stage}")).on(&devices);
         let finding =
             finding.evidence("Error", &stop.message, "").evidence_of("During", stop.during.map(Work::noun), "");
-        let finding = finding.evidence_of("Involves", involved(run), "");
+        let overlapping = run.blame.overlapping.iter().map(|it| format!("{} {}", it.name, it.version));
+        let finding = finding.evidence_of("Involves", involved(run), "").evidence_list("Share files", overlapping, "");
         return Some(if run.finished { finding } else { finding.evidence_of("It printed", printed, "") });
     }
     if let Some(DeviceChoice::Other(device)) = &run.choice {

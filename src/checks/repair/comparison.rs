@@ -2,7 +2,8 @@
 
 use super::{FaultKey, Look};
 use crate::checks::{CheckId, Reported};
-use crate::facts::{Backend, ImportRun};
+use crate::cuda::Release;
+use crate::facts::{Backend, ImportRun, Target};
 
 pub enum Shortfall {
     /// With what is said of it now.
@@ -54,6 +55,15 @@ pub fn shortfall(before: &Look, after: &Look, aim: &FaultKey) -> Option<Shortfal
                 return Some(Shortfall::Harm(format!("{} would be built without CUDA", build.name)));
             }
             _ => {}
+        }
+    }
+    // An installer goes back as far as it must, and a release of long ago may import and be another program.
+    for (name, _) in old.importable() {
+        let major = |target: &Target| Some(Release::leading(&target.package(name)?.version)?.0);
+        if let (Some(was), Some(now)) = (major(old), major(new))
+            && was.saturating_sub(now) > 1
+        {
+            return Some(Shortfall::Harm(format!("{name} would go back from release {was} to {now}")));
         }
     }
     if let Some(fault) = after.faults.iter().find(|fault| after.key(fault) == *aim) {

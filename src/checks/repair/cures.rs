@@ -88,16 +88,14 @@ fn printed(_: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
 
 fn guessed(case: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
     let Some(path) = path_of(case, fault) else { return Vec::new() };
-    let failed = case.import_of(path).filter(|run| run.stop.is_some() && fault.severity == Severity::Error);
+    // Where reading has named the cause, the failed import only restates it.
+    let is_open = fault.is_from_trial || fault.is_from_message || fault.explains.contains(&CheckId::RequirementUnmet);
+    let failed = if is_open { case.import_of(path).filter(|run| run.stop.is_some()) } else { None };
     let mut cures = failed.map(|run| imports::by_installing(target, run)).unwrap_or_default();
     if let Some(build) = target.builds.iter().find(|build| build.path == path) {
         cures.extend(for_build(case, &Judged::new(target, build), fault));
     }
-    if let Some(run) = failed
-        && (fault.is_from_trial || fault.is_from_message)
-    {
-        cures.extend(imports::by_other_releases(target, run));
-    }
+    cures.extend(failed.into_iter().flat_map(|run| imports::by_other_releases(target, run)));
     cures
 }
 

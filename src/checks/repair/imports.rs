@@ -4,6 +4,7 @@ use super::cures::{Cure, Search, install, pins_of_frameworks};
 use crate::checks::install::{Install, Step};
 use crate::cuda::Release;
 use crate::facts::{ImportRun, Suspect, Target};
+use crate::packaging::version::Version;
 
 /// Modules that packages import without requiring them, and what brings each.
 const OFTEN_UNDECLARED: &[(&str, &str)] = &[
@@ -54,6 +55,12 @@ fn again(suspect: &Suspect) -> Option<Step> {
 pub fn by_installing(target: &Target, run: &ImportRun) -> Vec<Cure> {
     let damaged = run.blame.suspects.iter().filter(|suspect| suspect.has_lost_code);
     let mut cures = Vec::from_iter(damaged.filter_map(again).map(|step| Cure::Steps(vec![step])));
+    let overlapping = &run.blame.overlapping;
+    if let Some(newest) = overlapping.iter().filter_map(|it| it.version.parse::<Version>().ok()).max() {
+        // Of one release, they write the same files.
+        let install = Install::again(overlapping.iter().map(|it| format!("{}=={newest}", it.name)));
+        cures.push(Cure::Steps(vec![Step::Install(install)]));
+    }
 
     let name = target.importable().find(|(_, path)| **path == run.build_path).map(|(name, _)| name);
     let build = target.builds.iter().find(|build| build.path == run.build_path);

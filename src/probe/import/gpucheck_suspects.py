@@ -33,6 +33,10 @@ class Package:
         path = module.replace(".", "/")
         return f"\n{path}/" in self.record or f"\n{path}." in self.record
 
+    def top_files(self) -> set[str]:
+        """Many packages share an empty `__init__.py` on purpose, so only a file with some code in it counts."""
+        return set(re.findall(r"\n(\w+/__init__\.py),[^,\n]*,\d{4}", self.record))
+
     def has_lost_code(self) -> bool:
         paths = [line.rsplit(",", 2)[0] for line in self.record.splitlines()]
         code = [path for path in paths if path.endswith((".py", ".so")) and not path.startswith("..")]
@@ -74,11 +78,12 @@ def module_that_lacks(error: BaseException) -> str | None:
 
 
 def owner(module: str, packages: list[Package]) -> Package | None:
-    """A module that is gone belongs to the one package that has the folder above it."""
+    """A module that is gone belongs to the package that has the folder above it."""
     while module:
         owners = [package for package in packages if package.has_module(module)]
         if owners:
-            return owners[0] if len(owners) == 1 else None
+            # Several may own a folder that only gathers them, such as `google`.
+            return owners[0] if len(owners) == 1 or owners[0].top_files() & owners[1].top_files() else None
         module = module.rpartition(".")[0]
     return None
 
@@ -98,6 +103,9 @@ def of(error: BaseException) -> dict[str, Any]:
     ranked = [owner(lacking, packages), *named[:2], *callers]
     suspects = list({package.name: package for package in ranked if package}.values())
 
+    own_files = suspects[0].top_files() if suspects else set()
+    overlapping = [package for package in packages if package.top_files() & own_files]
+
     wanted = ADVICE.findall(text)
     # A requirement that only an extra brings may be needed all the same.
     for requirement in (line for caller in callers[:1] for line in caller.distribution.requires or []):
@@ -105,5 +113,6 @@ def of(error: BaseException) -> dict[str, Any]:
             wanted.append(requirement.partition(";")[0].replace(" ", ""))
     return {
         "suspects": [package.described() for package in suspects[:MOST_SUSPECTS]],
+        "overlapping": [package.described() for package in overlapping] if len(overlapping) > 1 else [],
         "wanted": list(dict.fromkeys(wanted))[:MOST_WANTED],
     }

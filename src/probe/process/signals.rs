@@ -10,6 +10,7 @@
 
 use std::ffi::c_int;
 use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -86,8 +87,10 @@ pub fn witness() {
             .is_none_or(|signal| parent.write_all(&[signal]).and_then(|()| parent.flush()).is_ok())
         {}
     });
-    if let Ok(command) = std::io::read_to_string(std::io::stdin()).unwrap_or_default().parse() {
-        Family::of(command).send(libc::SIGKILL);
+    let mut input = Vec::new();
+    let _ = std::io::stdin().read_to_end(&mut input);
+    if let Some(&command) = input.last_chunk() {
+        Family::of(u32::from_ne_bytes(command)).send(libc::SIGKILL);
     }
 }
 
@@ -124,11 +127,17 @@ impl Forwarding {
         Self { held, mask_before, witness: witness.spawn().ok(), passed_on: None }
     }
 
-    /// For the command to call before `exec`, so that it starts as it would have without us.
+    /// For the command to call before `exec`, so that it starts as it would have without us. It gives the witness its
+    /// id itself, since we might be killed first.
     pub fn restorer(&self) -> impl Fn() + Copy + use<> {
         let mask = self.mask_before;
-        // SAFETY: the set is live, and ignoring a signal installs no handler.
+        let witness = self.witness.as_ref().and_then(|witness| witness.stdin.as_ref()).map(AsRawFd::as_raw_fd);
+        // SAFETY: the set and the id are live, and ignoring a signal installs no handler.
         move || unsafe {
+            if let Some(witness) = witness {
+                let id = libc::getpid().to_ne_bytes();
+                libc::write(witness, id.as_ptr().cast(), id.len());
+            }
             libc::pthread_sigmask(libc::SIG_SETMASK, &raw const mask, std::ptr::null_mut());
             if SIGPIPE_WAS_IGNORED.load(Ordering::Relaxed) {
                 libc::signal(libc::SIGPIPE, libc::SIG_IGN);
@@ -138,9 +147,6 @@ impl Forwarding {
 
     /// Passes signals on to the command until `is_over`.
     pub fn relay(&mut self, command: i32, is_over: impl Fn() -> bool) {
-        if let Some(input) = self.witness.as_mut().and_then(|witness| witness.stdin.as_mut()) {
-            let _ = input.write_all(command.to_string().as_bytes());
-        }
         let start = Instant::now();
         let mut witnessed: Vec<(u8, Instant)> = Vec::new();
         while !is_over() {

@@ -114,6 +114,15 @@ impl<'a> Environment<'a> {
         environment
     }
 
+    /// It names JAX, and not merely because its TensorFlow requires that, as 2.12 does.
+    pub fn is_for_jax(&self) -> bool {
+        let brings_it = |entry: &Entry| match entry.contents {
+            Contents::Row(build) => !build.requirements_on(Known::Jax.name()).is_empty(),
+            _ => false,
+        };
+        self.get(Known::Jax).is_some_and(|jax| jax.is_direct) && !self.get(Known::Tensorflow).is_some_and(brings_it)
+    }
+
     pub fn get(&self, package: Known) -> Option<&Entry<'a>> {
         self.entries.iter().find(|entry| entry.name == package.name())
     }

@@ -180,7 +180,7 @@ impl Search<'_> {
     fn is_for_jax_without_cuda(&self) -> bool {
         let frameworks = builds::frameworks(&self.answer.environment);
         frameworks.iter().any(|it| it.family == Known::Jax && it.is_for_cpu())
-            && self.answer.environment.get(Known::Jax).is_some_and(|jax| jax.is_direct)
+            && self.answer.environment.is_for_jax()
             && frameworks.iter().all(|it| it.family == Known::Jax || it.family.only_feeds(Known::Jax))
     }
 
