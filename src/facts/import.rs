@@ -112,7 +112,7 @@ pub struct Blame {
     pub suspects: Vec<Suspect>,
     /// The first suspect and those that own the same files, as OpenCV's variants do. Empty if there are none.
     pub overlapping: Vec<Suspect>,
-    /// Requirements that the error, or the package that raised it, names for what is absent.
+    /// Requirements of theirs, often of an extra, that the error names.
     pub wanted: Vec<Message>,
 }
 

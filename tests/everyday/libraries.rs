@@ -413,6 +413,15 @@ fn a_wheel_of_nvidias_that_is_older_than_its_pin_is_put_back() {
     site.wheel("torch", "2.2.1", &["torch/lib/libtorch_cuda.so"], &["nvidia-cuda-runtime-cu12==12.1.105"]);
     let command = sandbox.json("doctor").commands("library-missing");
     assert_eq!(command, "/.venv/bin/python -m pip install nvidia-cuda-runtime-cu12==12.1.105");
+
+    // What another package can do without is not the cause of that error too.
+    site.module("sound/_C.so", &["sm_80"], &[], &[]).module("sound/_video.so", &[], &["libavutil.so.99"], &[]);
+    site.wheel("sound", "1.0", &["sound/_C.so", "sound/_video.so"], &["torch"]);
+    let doctor = sandbox.json("doctor");
+    assert!(doctor.findings().contains(&"note library-missing".to_owned()), "{:?}", doctor.findings());
+    let error = doctor.finding("library-missing")["symptom"].as_str().unwrap().to_owned();
+    let explained = sandbox.json(&format!("explain --target .venv 'ImportError: {error}'")).findings();
+    assert_eq!(explained.iter().filter(|it| it.starts_with("error")).count(), 1, "{explained:?}");
 }
 
 #[test]

@@ -236,7 +236,10 @@ fn a_starved_job_shows_its_gpu_and_its_slow_function() {
     let processes = vec![process(52, "other", json!("awaiting-batch"), "train", json!({})), worker(131), worker(231)];
     let gpus =
         json!({"gpus": [{"index": 0, "utilisation_percent": [0, 0, 95, 0, 0, 0, 60, 0, 0, 0, 99, 20], "users": [52]}]});
-    assert_snapshot!(replayed(processes, gpus, "").screen());
+    assert_snapshot!(replayed(processes.clone(), gpus, "").screen());
+    let sleeper =
+        process(131, "timer", json!("loading-batch"), "retry", json!({"parent": 52, "is_loader_worker": true}));
+    assert!(replayed(vec![processes[0].clone(), sleeper], json!({}), "").stdout.contains("its workers sleep"));
 }
 
 #[test]

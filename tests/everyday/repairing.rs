@@ -232,14 +232,21 @@ fn with_painter(source: &str) -> Workshop {
         &[("hub/__init__.py", b"from hub.old import fetch".to_vec()), ("hub/old.py", b"fetch = 1".to_vec())],
     );
     workshop.publish("hub", "2.0", "2025-01-01", &[], &[("hub/__init__.py", Vec::new())]);
-    workshop.publish("painter", "1.0", "2023-02-01", &["torch", "hub"], &[("painter/__init__.py", source.into())]);
+    workshop.publish(
+        "painter",
+        "1.0",
+        "2023-02-01",
+        &["torch", "hub", "paint-brush; extra == 'all'"],
+        &[("painter/__init__.py", source.into())],
+    );
     workshop
 }
 
 #[test]
 fn a_package_that_has_outgrown_its_user_is_taken_back_and_the_next_error_is_followed() {
-    let asks = "try: import brush\nexcept ImportError: raise ValueError('Please run `pip install -U paint-brush`.')";
+    let asks = "try: import brush\nexcept ImportError: raise ValueError('Run pip install from the top, or `pip install -U paint-brush`.')";
     let workshop = with_painter(&format!("from hub import fetch\n{asks}"));
+    workshop.publish("from", "1.0", "2023-01-01", &[], &[("brush.py", Vec::new())]);
     workshop.publish("paint-brush", "1.0", "2023-01-01", &[], &[("brush.py", Vec::new())]);
     workshop.install("painter hub");
     let changes =
@@ -250,12 +257,14 @@ fn a_package_that_has_outgrown_its_user_is_taken_back_and_the_next_error_is_foll
 
 #[test]
 fn the_users_package_is_not_taken_back_to_a_release_of_long_ago() {
-    let workshop = Workshop::new("env");
-    workshop.publish("painter", "8.3", "2024-01-01", &["torch"], &[("painter/__init__.py", b"1 / 0".to_vec())]);
-    workshop.publish("painter", "0.1", "2020-01-01", &["torch"], &[("painter/__init__.py", Vec::new())]);
-    workshop.install("painter");
-    let repair = changing_nothing(&workshop, "--yes").1;
-    assert!(repair["attempts"].to_string().contains("painter would go back from release 8 to 0"), "{repair}");
+    for version in ["8.3", "0.31"] {
+        let workshop = Workshop::new("env");
+        workshop.publish("painter", version, "2024-01-01", &["torch"], &[("painter/__init__.py", b"1 / 0".to_vec())]);
+        workshop.publish("painter", "0.1", "2020-01-01", &["torch"], &[("painter/__init__.py", Vec::new())]);
+        workshop.install("painter");
+        let attempts = changing_nothing(&workshop, "--yes").1["attempts"].to_string();
+        assert!(attempts.contains(&format!("painter would go back from {version} to 0.1")), "{attempts}");
+    }
 }
 
 #[test]

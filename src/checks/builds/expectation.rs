@@ -37,7 +37,7 @@ fn run(case: &Case) -> Outcome {
     let reason = if case.hardware.gpus.is_empty() {
         "there is no GPU to judge against; name one with --assume-gpu".to_owned()
     } else if let Some(target) = targets.iter().find(|target| target.unread.iter().any(|it| it.is_unknown_release)) {
-        format!("{} asks for a build that is not known", target.path)
+        format!("{} may install a build that is not known", target.path)
     } else if let Some(target) = targets.iter().find(|target| !target.complete || !target.unread.is_empty()) {
         format!("{} could not be read in full", target.path)
     } else if case.answers.iter().any(|answer| answer.environment.clash.is_some()) {

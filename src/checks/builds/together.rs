@@ -143,7 +143,11 @@ pub fn refused_torch(case: &Case) -> Vec<Finding> {
                     .certainty(Certainty::Likely)
                     .you_may_see("Disabling PyTorch because PyTorch >= … is required")
                     .evidence("It needs", format!("torch {}.{} or newer", oldest.0, oldest.1), "")
-                    .evidence("Or else", format!("pin a {} of that torch's time", entry.name), "");
+                    .evidence(
+                        "Or else",
+                        format!("pin a {} that was published while that torch was current", entry.name),
+                        "",
+                    );
                 findings.push(about(case, answer, entry.path(), entry.wanted, finding));
             }
         }

@@ -133,8 +133,17 @@ fn read_paste(
     settled
 }
 
-/// A note or warning that is a symptom's confirmed first cause is an error.
+/// A note or warning that is a symptom's confirmed first cause is an error, unless an error of its check explains that already.
 fn promote(symptoms: &[Symptom], findings: &mut [Reported]) {
+    let is_explained = |symptom: &&Symptom| {
+        let mut errors =
+            findings.iter().filter(|finding| finding.severity == Severity::Error && !finding.is_from_message);
+        errors.any(|error| {
+            symptom.likeliest().is_some_and(|cause| cause.check == error.check)
+                && error.symptom.as_deref().is_some_and(|seen| symptom.text.contains(seen))
+        })
+    };
+    let open = Vec::from_iter(symptoms.iter().filter(|symptom| !is_explained(symptom)));
     for reported in findings.iter_mut().filter(|finding| finding.severity != Severity::Error) {
         let is_led_by_it = |symptom: &&Symptom| {
             let is_it = |cause: &Cause| cause.check == reported.check && cause.status == CauseStatus::Confirmed;
@@ -142,7 +151,7 @@ fn promote(symptoms: &[Symptom], findings: &mut [Reported]) {
                 && symptom.likeliest().is_some_and(is_it)
                 && !is_of_other_thing(reported, &symptom.nouns)
         };
-        if let Some(symptom) = symptoms.iter().find(is_led_by_it) {
+        if let Some(symptom) = open.iter().copied().find(is_led_by_it) {
             let finding = &mut reported.finding;
             *finding = finding.clone().certainty(Certainty::Likely).evidence("Explains", &symptom.text, "");
             (finding.severity, finding.gist, finding.symptom) = (Severity::Error, None, None);

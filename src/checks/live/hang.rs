@@ -185,7 +185,7 @@ fn missing(crew: &Crew, waiting: &[Member], others: &[Member], nccl: &[NcclRank]
     let (what, advice) = match waiting[0].usual_stack().map(|stack| &stack.doing) {
         Some(Doing::Rendezvous) => (
             "never started",
-            "Start as many ranks as WORLD_SIZE says, on every node, or lower it. Under Slurm, the launcher must run through srun.",
+            "Start as many ranks as WORLD_SIZE says, on every node, or lower it. Under Slurm, the launcher must run through srun. If it is running, it may have another MASTER_PORT, which `gpucheck job` without --pid shows.",
         ),
         Some(_) => (
             agree(&absent, "has gone", "have gone"),

@@ -51,6 +51,8 @@ pub fn input_starved(crew: &Crew) -> Option<Finding> {
             "Ask for more processors and raise num_workers"
         };
         ("its workers are busy computing", format!("{more}, or make that function cheaper."))
+    } else if function.is_some() && mean(ThreadState::Timer) >= 0.5 {
+        ("its workers sleep", "Look for a sleep or a retry in that function, or raise num_workers.".to_owned())
     } else if function.is_some() || mean(ThreadState::Storage) >= 0.3 {
         (
             "its workers wait for storage or the network",

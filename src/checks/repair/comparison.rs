@@ -3,7 +3,7 @@
 use super::{FaultKey, Look};
 use crate::checks::{CheckId, Reported};
 use crate::cuda::Release;
-use crate::facts::{Backend, ImportRun, Target};
+use crate::facts::{Backend, ImportRun, Installed};
 
 pub enum Shortfall {
     /// With what is said of it now.
@@ -39,6 +39,13 @@ fn failed_alike(before: &Look, after: &Look, key: &FaultKey) -> bool {
     key.check == CheckId::ImportFailed && error(before).is_some() && error(before) == error(after)
 }
 
+/// More than a major release back, or over half of the way in a package that has stayed at 0. A build is excused the
+/// latter, since its framework or the driver may dictate its release.
+fn is_long_before(now: &Installed, was: &Installed) -> bool {
+    let (Some(new), Some(old)) = (Release::leading(&now.version), Release::leading(&was.version)) else { return false };
+    old.0.saturating_sub(new.0) > 1 || (was.main_module.is_some() && old.0 == 0 && new.0 == 0 && new.1 < old.1 / 2)
+}
+
 /// `None` if the fault `aim` is gone and none is new.
 pub fn shortfall(before: &Look, after: &Look, aim: &FaultKey) -> Option<Shortfall> {
     let (Some(old), Some(new)) = (before.target(), after.target().filter(|it| it.complete && it.refusal.is_none()))
@@ -59,11 +66,10 @@ pub fn shortfall(before: &Look, after: &Look, aim: &FaultKey) -> Option<Shortfal
     }
     // An installer goes back as far as it must, and a release of long ago may import and be another program.
     for (name, _) in old.importable() {
-        let major = |target: &Target| Some(Release::leading(&target.package(name)?.version)?.0);
-        if let (Some(was), Some(now)) = (major(old), major(new))
-            && was.saturating_sub(now) > 1
+        if let (Some(was), Some(now)) = (old.package(name), new.package(name))
+            && is_long_before(now, was)
         {
-            return Some(Shortfall::Harm(format!("{name} would go back from release {was} to {now}")));
+            return Some(Shortfall::Harm(format!("{name} would go back from {} to {}", was.version, now.version)));
         }
     }
     if let Some(fault) = after.faults.iter().find(|fault| after.key(fault) == *aim) {

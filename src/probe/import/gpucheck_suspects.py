@@ -1,4 +1,4 @@
-"""Which installed packages a failed import runs through, and what it says to install."""
+"""Which installed packages a failed import runs through, and which of their requirements it lacks."""
 
 from __future__ import annotations
 
@@ -12,10 +12,7 @@ from typing import Any
 
 MOST_SUSPECTS = 5
 MOST_WANTED = 2
-# `pip install -U "accelerate>=0.26"`, but not a path, an address or another option.
-ADVICE = re.compile(
-    r"""pip install (?:-U |--upgrade )?["'`]?([A-Za-z][\w.-]*\w(?:\[[\w,-]+\])?(?:[<>=!~]=?[\w.*]*[\w*],?)*)(?![\w+:/-])"""
-)
+ADVICE = re.compile(r"""pip install (?:-U |--upgrade )?["'`]?([\w.-]*\w)""")
 INSTALLERS = ("pip", "uv", "conda")
 
 
@@ -106,11 +103,11 @@ def of(error: BaseException) -> dict[str, Any]:
     own_files = suspects[0].top_files() if suspects else set()
     overlapping = [package for package in packages if package.top_files() & own_files]
 
-    wanted = ADVICE.findall(text)
-    # A requirement that only an extra brings may be needed all the same.
-    for requirement in (line for caller in callers[:1] for line in caller.distribution.requires or []):
-        if normalised(re.split(r"[^\w.-]", requirement)[0]) == normalised(lacking.partition(".")[0]):
-            wanted.append(requirement.partition(";")[0].replace(" ", ""))
+    # A requirement that only an extra brings may be needed all the same. Nothing else is taken from the error's
+    # words, since anyone may publish a package under one of those.
+    asked = {normalised(name) for name in [lacking.partition(".")[0], *ADVICE.findall(text)]}
+    declared = [line.partition(";")[0].replace(" ", "") for it in callers for line in it.distribution.requires or []]
+    wanted = [line for line in declared if "@" not in line and normalised(re.split(r"[^\w.-]", line)[0]) in asked]
     return {
         "suspects": [package.described() for package in suspects[:MOST_SUSPECTS]],
         "overlapping": [package.described() for package in overlapping] if len(overlapping) > 1 else [],

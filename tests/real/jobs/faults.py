@@ -1,6 +1,7 @@
 """A small torch job on the CPU, with the fault that its argument names. It prints `ready` once the fault has set in."""
 
 import os
+import select
 import signal
 import socketserver
 import sys
@@ -12,6 +13,7 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader, Dataset
 from torch.utils.file_baton import FileBaton
 
+NEVER_READY, _ = os.pipe()
 FAULT = sys.argv[1]
 RANK = int(os.environ.get("RANK", "0"))
 HELD = threading.Lock()
@@ -37,7 +39,7 @@ def augment():
 
 
 def read_from_storage():
-    time.sleep(0.2)
+    select.select([NEVER_READY], [], [], 0.2)
 
 
 def preprocess():
