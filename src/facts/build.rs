@@ -176,6 +176,9 @@ pub struct Build {
     pub numpy_1_use: Option<NumpyUse>,
     /// It is only asked for, and all that is said of it comes from tables.
     pub listing: Option<Listing>,
+    /// The other packages of its list that go with this release. Only a report of 0.1, which has no project, has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listed_with: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]

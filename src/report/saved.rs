@@ -88,6 +88,8 @@ fn parse_for(source: impl Read, command: Command) -> Result<Saved> {
     if let Some(log) = report.pointer_mut("/facts/log") {
         migrate_failure(log);
     }
+    let targets = report.pointer_mut("/facts/targets").and_then(Value::as_array_mut).into_iter().flatten();
+    targets.filter_map(|target| target.get_mut("builds")?.as_array_mut()).flatten().for_each(migrate_listing);
     let names_command = report["question"]["command"].is_string();
     let mut saved: Saved = serde_json::from_value(report).context("its facts are incomplete or damaged")?;
     if !names_command {
@@ -107,6 +109,15 @@ fn migrate_failure(log: &mut Value) {
         let text = Sighting::UNKNOWN;
         log["failure"] = json!({ "line": line, "times": 1, "text": text, "phrase": text, "nouns": { "rank": rank } });
         log["failure_leads"] = true.into();
+    }
+}
+
+/// Release 0.1 kept two lists of the packages that go with a listed build.
+fn migrate_listing(build: &mut Value) {
+    let lists = [&build["listed_companions"], &build["listed_followers"]];
+    let names = Vec::from_iter(lists.into_iter().filter_map(Value::as_array).flatten().cloned());
+    if !names.is_empty() {
+        build["listed_with"] = names.into();
     }
 }
 

@@ -154,6 +154,29 @@ fn every_report_of_format_1_opens_whole() {
     }
 }
 
+/// These hold what release 0.1 added to the format.
+#[test]
+fn every_report_of_release_0_1_opens_whole_or_is_migrated() {
+    let sandbox = machine("no-gpu", &[]);
+    let open = |name: &str| {
+        let path = format!("{FIXTURES}/release-0.1/{name}.json");
+        let migrated = Regex::new(r#","(listed_\w+|looks_like_failure)":(\[[^\]]*\]|true|false)"#).unwrap();
+        let saved: Value =
+            serde_json::from_str(&migrated.replace_all(&fs::read_to_string(&path).unwrap(), "")).unwrap();
+        let opened = sandbox.json(&format!("{} --from '{path}'", name.split('-').next().unwrap()));
+        for section in ["facts", "question", "verdict", "devices", "stress"] {
+            assert_contains(&opened.report()[section], &saved[section], &format!("{name}: {section}"));
+        }
+        opened
+    };
+    assert_eq!(open("stress").findings(), crate::NONE);
+    assert_eq!(open("doctor-script").findings(), ["error job-ranks-exceed-gpus"]);
+    assert_eq!(open("compat-dockerfile").findings(), ["warning driver-too-old"]);
+    assert_eq!(open("explain-unknown").findings(), ["warning symptom-unexplained"]);
+    let advice = open("compat-requirements").advice("arch-unsupported");
+    assert!(advice.starts_with("Its lines for torchvision and nvidia-"), "{advice}");
+}
+
 #[test]
 fn reports_of_format_1_can_be_compared_summarised_and_redacted() {
     let sandbox = machine("no-gpu", &[]);

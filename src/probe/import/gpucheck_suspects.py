@@ -12,7 +12,6 @@ from typing import Any
 
 MOST_SUSPECTS = 5
 MOST_WANTED = 2
-ADVICE = re.compile(r"""pip install (?:-U |--upgrade )?["'`]?([\w.-]*\w)""")
 INSTALLERS = ("pip", "uv", "conda")
 
 
@@ -105,7 +104,8 @@ def of(error: BaseException) -> dict[str, Any]:
 
     # A requirement that only an extra brings may be needed all the same. Nothing else is taken from the error's
     # words, since anyone may publish a package under one of those.
-    asked = {normalised(name) for name in [lacking.partition(".")[0], *ADVICE.findall(text)]}
+    advised = re.findall(r"[\w.-]*\w", text.partition("pip install ")[2])
+    asked = {normalised(name) for name in [lacking.partition(".")[0], *advised]}
     declared = [line.partition(";")[0].replace(" ", "") for it in callers for line in it.distribution.requires or []]
     wanted = [line for line in declared if "@" not in line and normalised(re.split(r"[^\w.-]", line)[0]) in asked]
     return {

@@ -18,9 +18,13 @@ pub fn replacement(case: &Case, judged: &Judged) -> Fix {
         return other_base(case, judged);
     }
     let Some(answer) = case.answer_of(judged.target) else {
-        return Fix::by_user(
-            "This report does not hold the project's requirements. Where its files are, ask what to install:",
-        )
+        let others = match &judged.build.listed_with[..] {
+            [] => String::new(),
+            names => format!("Its lines for {} must change too. ", english::list(names)),
+        };
+        return Fix::by_user(format!(
+            "{others}This report does not hold the project's requirements. Where its files are, ask what to install:"
+        ))
         .run(format!("gpucheck recommend {}", quoted(&judged.target.path)));
     };
     let worst = capabilities(case, true).into_iter().map(|gpu| judged.fit(gpu, &case.hardware)).max();
