@@ -17,7 +17,7 @@ fn a_healthy_gh200_gb10_and_orin_get_no_warning() {
             assert_eq!(outcome.devices("id"), "gpu0", "{command} on {name}");
         }
         assert_eq!(sandbox.json("doctor").devices("smoke"), "passed", "{name}");
-        assert_eq!(results(&stress(&sandbox, "")), "passed", "{name}");
+        assert_eq!(results(&stress(&sandbox, "--timeout 900")), "passed", "{name}");
     });
 }
 
