@@ -27,7 +27,7 @@ jobs:
       - id: generate
         continue-on-error: true
         run: >-
-          python tools/published --conda --gpucheck target/release/gpucheck
+          python tools/published --conda --survey --gpucheck target/release/gpucheck
           --torch-index https://download.pytorch.org/whl
       # The snapshots hold the table's date and its newest releases, so they show what users will be told.
       - id: test

@@ -15,7 +15,7 @@ use super::{ExitStatus, assume, output, progress, rounds};
 use crate::check_id::CheckId;
 use crate::checks::repair::{Look, cures};
 use crate::checks::{Conclusion, Verdict};
-use crate::facts::{Facts, Keeper};
+use crate::facts::{Facts, Installed, Keeper};
 use crate::probe::{self, Import, Plan, cancel, keeper, trust};
 use crate::question::{Command, Question};
 use crate::repair::{self, Change, Obstacle, Original, Outcome, Record, Rehearsal, Telling, Workspace};
@@ -66,6 +66,7 @@ pub struct Fix {
 pub struct LookAt {
     target: OsString,
     question: String,
+    tried_before: String,
     sysroot: PathBuf,
 }
 
@@ -73,7 +74,8 @@ impl LookAt {
     pub(super) fn run(self) -> Result<ExitStatus> {
         let question: Question = serde_json::from_str(&self.question)?;
         let plan = Plan { targets: vec![self.target], import: Import::Asked, ..Plan::new(&question, self.sysroot) };
-        output::print(io::stdout(), &serde_json::to_string(&rounds::gather(&plan, None, &|_| {})?)?)?;
+        let facts = probe::of_changed_copy(&plan, &serde_json::from_str::<Vec<Installed>>(&self.tried_before)?)?;
+        output::print(io::stdout(), &serde_json::to_string(&facts)?)?;
         Ok(ExitStatus::Clean)
     }
 }
@@ -128,9 +130,17 @@ impl Fix {
         progress::while_running(|progress| rounds::gather(&plan, None, progress))
     }
 
-    fn judge(&self, question: &Question, prefix: &Path, variables: &[(OsString, OsString)]) -> Result<Facts> {
+    fn judge(
+        &self,
+        question: &Question,
+        before: &Facts,
+        prefix: &Path,
+        variables: &[(OsString, OsString)],
+    ) -> Result<Facts> {
+        let installed = before.targets.iter().flatten().flat_map(|target| &target.installed);
+        let tried = serde_json::to_string(&Vec::from_iter(installed.filter(|it| it.main_module.is_some())))?;
         let mut command = trust::own_program();
-        command.args(["look-at", "--"]).arg(prefix).arg(serde_json::to_string(question)?).arg(&self.sysroot);
+        command.args(["look-at", "--"]).arg(prefix).arg(serde_json::to_string(question)?).arg(tried).arg(&self.sysroot);
         // It ends the import that it has started only if it is not killed outright.
         let printed = repair::run(command.envs(variables.iter().cloned()), &std::env::temp_dir(), None, Signal::TERM)?;
         if !printed.status.success() {
@@ -150,7 +160,12 @@ impl Fix {
         let facts = if is_own {
             progress::while_running(|progress| {
                 progress("the environment to be imported and judged");
-                self.judge(question, python.interpreter_path.as_ref().unwrap_or(&python.prefix_path).as_ref(), &[])
+                self.judge(
+                    question,
+                    &read,
+                    python.interpreter_path.as_ref().unwrap_or(&python.prefix_path).as_ref(),
+                    &[],
+                )
             })?
         } else {
             read
@@ -172,7 +187,7 @@ impl Fix {
         }
         let rehearsed = progress::while_telling(|waiting, suspended| {
             let telling = Telling { waiting, say: &|line| suspended(&|| self.say(line)) };
-            let judge = &|prefix: &Path, variables: &[_]| self.judge(question, prefix, variables);
+            let judge = &|prefix: &Path, variables: &[_]| self.judge(question, &facts, prefix, variables);
             Rehearsal { environment, workspace: &workspace, question, judge, telling, deadline }.run(facts.clone())
         });
         let record = Record { attempts: rehearsed.attempts, is_cut_short: rehearsed.is_cut_short, ..record };

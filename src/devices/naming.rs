@@ -46,3 +46,12 @@ pub fn whereabouts(device: &Device) -> String {
     let uuid = device.uuid_name().map(|uuid| format!(", {}", &uuid[..12])).unwrap_or_default();
     format!("{name}{address}{uuid}")
 }
+
+/// As `nvidia-smi -i` takes them. An address or a UUID still names the same card after a reboot.
+pub fn for_nvidia_smi(devices: &[&Device]) -> String {
+    let id = |device: &&Device| {
+        let address = device.pci().map(|address| address.to_string());
+        address.or_else(|| device.uuid_name()).or_else(|| Some(device.nvml_index()?.to_string()))
+    };
+    devices.iter().filter_map(id).collect::<Vec<_>>().join(",")
+}

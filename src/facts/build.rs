@@ -48,6 +48,20 @@ impl Target {
         self.builds.iter().map(|build| (&build.name, &build.path)).chain(dependents)
     }
 
+    /// Gives a package that is still there the main module that it had, unless it is imported anyway.
+    pub fn keep_importable(&mut self, earlier: &Installed) {
+        let Some((_, version)) = self.packages.iter().flatten().find(|(name, _)| *name == earlier.name) else { return };
+        if self.importable().any(|(name, _)| *name == earlier.name) {
+            return;
+        }
+        match self.installed.iter_mut().find(|it| it.name == earlier.name) {
+            Some(package) => package.main_module.clone_from(&earlier.main_module),
+            None => {
+                self.installed.push(Installed { version: version.clone(), requirements: Vec::new(), ..earlier.clone() })
+            }
+        }
+    }
+
     pub fn framework(&self, framework: Framework) -> Option<&Build> {
         self.builds.iter().find(|build| build.kind == BuildKind::Framework(framework))
     }

@@ -22,7 +22,7 @@ pub struct Installed {
     pub is_helper: bool,
     /// It has Triton kernels of its own, which are compiled as it runs.
     pub runs_triton: bool,
-    /// Given where it has no GPU code, but is built on a framework and is probably what the user came for.
+    /// Given where it has no GPU code, and is either probably what the user came for or in doubt.
     pub main_module: Option<MainModule>,
 }
 
@@ -31,6 +31,12 @@ pub struct Installed {
 pub struct MainModule {
     pub name: Name,
     pub path: FilePath,
+    /// It, or a package that it needs, requires another release of something than is installed.
+    #[serde(default)]
+    pub is_in_doubt: bool,
+    /// It is imported only for that doubt, and a program may use the GPU without it.
+    #[serde(default)]
+    pub is_bystander: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

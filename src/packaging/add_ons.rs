@@ -1,14 +1,10 @@
 //! Which release of a package goes with which torch.
 
 use super::known::Known;
-use super::published::{self, Build, statements};
-use super::version::{self, Version};
+use super::published::{self, Build, is_stated, statements};
+use super::version::{self, Version, VersionSpecifiers};
 use super::{Origin, Platform};
 use crate::cuda::Release;
-
-fn is_stated(key: &'static str, name: &str) -> bool {
-    statements(key).any(|(_, names)| names.contains(name))
-}
 
 /// It is mostly Python and Triton, and goes on without its compiled kernels (torchao/__init__.py).
 pub fn has_optional_kernels(name: &str) -> bool {
@@ -53,18 +49,37 @@ fn releases(name: &str) -> impl Iterator<Item = (Release, &'static str)> {
     })
 }
 
-/// transformers turns torch off if that is older than its extra `torch` asks for, though no installer holds it to that.
+/// From 4.52 on, transformers turns off a torch that is older than its extra `torch` asks for, or fails on it. No
+/// installer holds it to that.
 pub fn oldest_torch_for(build: &Build) -> Option<Release> {
-    if build.name != "transformers" {
+    if build.name != "transformers" || build.release() < Release(4, 52, 0) {
         return None;
     }
     let needs = build.requirements_on(Known::Torch.name());
     needs.iter().filter_map(|need| version::lower_bound(&version::specifiers_of(need))).min()
 }
 
+/// What a build needs of torch, and does not say.
+pub fn unstated_need(build: &Build) -> Option<VersionSpecifiers> {
+    if let Some(series) = torch_of_ended(build.name, &build.version) {
+        return format!("=={}.{}.*", series.0, series.1).parse().ok();
+    }
+    format!(">={}", oldest_torch_for(build)?).parse().ok()
+}
+
 /// The series of torch that a release of a package that does not pin it is for.
 pub fn torch_of(name: &str, version: &str) -> Option<Release> {
     releases(name).find(|(_, release)| *release == version).map(|(torch, _)| torch)
+}
+
+/// The same for a package that has ended, and so will never have a release for a later torch.
+pub fn torch_of_ended(name: &str, version: &Version) -> Option<Release> {
+    if !has_ended(name) {
+        return None;
+    }
+    let is_it =
+        |release: &str| format!("=={release}").parse::<VersionSpecifiers>().is_ok_and(|it| it.contains(version));
+    releases(name).find(|(_, release)| is_it(release)).map(|(torch, _)| torch)
 }
 
 pub fn release_for(name: &str, torch: Release) -> Match {

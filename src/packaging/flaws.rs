@@ -24,6 +24,12 @@ pub fn is_for_numpy_1(name: &str, release: Release) -> bool {
     release < first
 }
 
+/// The builds of torch on its own conda channel admit any MKL, and fail to import with this one or a later one
+/// (pytorch/pytorch#123097).
+pub fn mkl_without(torch: Release) -> Option<&'static str> {
+    if (Release(1, 8, 0)..Release(2, 3, 0)).contains(&torch) { Some("2024.1") } else { None }
+}
+
 /// As `Known::oldest_gpu`, for what a line asks for. FlashAttention 1 still ran on Turing.
 pub fn oldest_gpu(package: Known, specifiers: &VersionSpecifiers) -> Option<Capability> {
     let is_first = package == Known::FlashAttn && version::are_disjoint(specifiers, &">=2".parse().ok()?);

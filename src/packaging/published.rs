@@ -24,8 +24,9 @@ pub enum Knowledge {
     Brings(Words),
     /// It brings no framework, and needs no GPU.
     Harmless,
-    /// Without extras it brings no framework, and so pins none. It may have GPU code of its own.
-    Frameworkless,
+    /// Without extras, its newest release brings only these of the table's packages, NumPy aside, and holds none of
+    /// them back. It may have GPU code of its own.
+    Surveyed(Words),
     Unknown,
 }
 
@@ -86,9 +87,11 @@ pub struct Pythons(u64);
 pub fn lookup(name: &str) -> Knowledge {
     static KNOWN: LazyLock<HashMap<&str, Knowledge>> = LazyLock::new(|| {
         let mut known = HashMap::new();
-        for (key, knowledge) in [("frameworkless", Knowledge::Frameworkless), ("harmless", Knowledge::Harmless)] {
-            known.extend(statements(key).flat_map(|(_, names)| names.iter()).map(|name| (name, knowledge)));
+        for (brought, names) in statements("surveyed") {
+            known.extend(names.iter().map(|name| (name, Knowledge::Surveyed(Words(brought)))));
         }
+        known
+            .extend(statements("harmless").flat_map(|(_, names)| names.iter()).map(|name| (name, Knowledge::Harmless)));
         for (brought, names) in statements("brings") {
             known.extend(names.iter().map(|name| (name, Knowledge::Brings(Words(brought)))));
         }
@@ -104,8 +107,13 @@ pub fn brings_a_framework(name: &str) -> bool {
         |line: &str| !line.contains(';') && Known::named(&version::name_in(line)).is_some_and(Known::is_framework);
     match package(name).and_then(|package| package.builds.last()) {
         Some(newest) => newest.requirement_lines().any(is_framework),
-        None => matches!(lookup(name), Knowledge::Brings(_)),
+        None => lookup(name).brought().any(is_framework),
     }
+}
+
+/// Whether a list in the table's header has this name.
+pub fn is_stated(key: &'static str, name: &str) -> bool {
+    statements(key).any(|(_, names)| names.contains(name))
 }
 
 pub fn package(name: &str) -> Option<&'static Package> {
@@ -195,6 +203,16 @@ fn row(name: &'static str, line: &'static str) -> Option<Vec<Build>> {
     Some(builds)
 }
 
+impl Knowledge {
+    /// What a package whose releases are not listed is known to require of the table's.
+    pub fn brought(self) -> impl Iterator<Item = &'static str> {
+        match self {
+            Self::Brings(names) | Self::Surveyed(names) => names.iter(),
+            Self::Listed | Self::Harmless | Self::Unknown => Words("").iter(),
+        }
+    }
+}
+
 impl Package {
     pub fn newest(&self) -> Option<&Version> {
         self.builds.last().map(|build| &build.version)
@@ -252,7 +270,7 @@ fn fatbins(group: &str) -> Fatbins {
 
 impl Words {
     pub fn iter(self) -> impl Iterator<Item = &'static str> {
-        self.0.split(' ').filter(|word| !["-", "?"].contains(word))
+        self.0.split(' ').filter(|word| !["", "-", "?"].contains(word))
     }
 
     pub fn contains(self, word: &str) -> bool {

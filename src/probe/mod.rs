@@ -165,6 +165,16 @@ pub fn is_own_python(plan: &Plan, facts: &Facts) -> bool {
     }
 }
 
+/// What was imported only for a doubt is imported again, though the change may have lifted that.
+pub fn of_changed_copy(plan: &Plan, tried_before: &[crate::facts::Installed]) -> Result<Facts> {
+    let began = Instant::now();
+    let mut facts = of_machine(plan, &|_| {})?;
+    for target in facts.targets.iter_mut().flatten() {
+        tried_before.iter().for_each(|earlier| target.keep_importable(earlier));
+    }
+    Ok(with_imports(plan, facts, None, began, &|_| {}))
+}
+
 /// Adds what each Python target does when it is imported and asked to compute. The diagnosis `began` with the reading.
 pub fn with_imports(
     plan: &Plan,

@@ -2,7 +2,7 @@
 
 use super::catalogue::KINDS;
 use super::kind::MessageKind;
-use super::patterns::{capture, is_match};
+use super::patterns::{capture, group, is_match};
 use super::phrases::{Phrases, Role, Sign};
 use super::tracebacks::has_exception;
 
@@ -68,12 +68,12 @@ fn by_code(line: &str, lower: &str) -> Option<Message> {
         return None;
     }
     let names_call = is_match!(line, r"(?:^|[^A-Za-z])cu(?:da)?(?:Init|[A-Z][a-z]+[A-Z]|Malloc|Mem|Free)");
-    let direct = capture!(
+    let direct = group!(
         lower,
         r#"(?:cuda[ _]?(?:runtime |driver )?(?:api ?)?(?:error|failure)(?:_t| driver)?|cuda(?:rt)? init failure|\(error-code|cuinit(?: ?\([^)1-9]{0,40}\))?)(?:[ :=(\['"_#]+(?:returned|returns|failed|with|error|err|code|status|result))*[ :=(\['"_#]+([0-9]{1,3})\.?[^0-9a-z.%]"#
     );
     let in_sentence = || {
-        let code = capture!(
+        let code = group!(
             lower,
             r#"[^a-z]cu[a-z][^\n]{0,80}?(?:fail(?:ed|ure)[^\n]{0,40}?(?:error|err|code|status|result)|returned|failed|error code)[ :=(\['#"]+([0-9]{1,3})\.?[^0-9a-z.%]"#
         )?;
@@ -84,11 +84,12 @@ fn by_code(line: &str, lower: &str) -> Option<Message> {
         if is_cudas && !is_others { Some(code) } else { None }
     };
     // As hashcat prints it: `cuDriverGetVersion(): 34`.
-    let after_call = || capture!(line, r"(?:^|[^A-Za-z])cu[A-Z][A-Za-z]+\(\): ([0-9]{2,3})$");
-    let code = direct.or_else(in_sentence).or_else(after_call)?;
-    // A time stamp may hold the same digits. Both lines have each byte at the same place.
-    let start = if direct.or_else(in_sentence).is_some() { lower.as_ptr() } else { line.as_ptr() };
-    let at = code.as_ptr().addr() - start.addr();
+    let after_call = || group!(line, r"(?:^|[^A-Za-z])cu[A-Z][A-Za-z]+\(\): ([0-9]{2,3})$");
+    // `lower` begins with a line break, and so has each byte one place later.
+    let (code, at) = match direct.or_else(in_sentence) {
+        Some(found) => (found.as_str(), found.start()),
+        None => after_call().map(|found| (found.as_str(), found.start() + 1))?,
+    };
     if is_mere_mention(&lower[..at], "") {
         return None;
     }

@@ -1,12 +1,19 @@
 //! Patterns that are written where they are used, and compiled when they are first needed.
 
-/// The first group that matches.
-macro_rules! capture {
+/// The first group that matches, with its place.
+macro_rules! group {
     ($line:expr, $pattern:literal) => {{
         static PATTERN: std::sync::LazyLock<regex::Regex> =
             std::sync::LazyLock::new(|| $crate::text::pattern($pattern));
-        PATTERN.captures($line).and_then(|found| found.iter().skip(1).flatten().next()).map(|group| group.as_str())
+        PATTERN.captures($line).and_then(|found| found.iter().skip(1).flatten().next())
     }};
+}
+
+/// The text of that group.
+macro_rules! capture {
+    ($line:expr, $pattern:literal) => {
+        $crate::symptoms::patterns::group!($line, $pattern).map(|group| group.as_str())
+    };
 }
 
 macro_rules! is_match {
@@ -17,4 +24,4 @@ macro_rules! is_match {
     }};
 }
 
-pub(super) use {capture, is_match};
+pub(super) use {capture, group, is_match};

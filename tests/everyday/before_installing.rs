@@ -35,7 +35,9 @@ fn a_requirement_is_judged_by_its_name() {
         ("torch==2.11", 1, "torch 2.11.0 13.0"),
         ("'torch<2.6'", 0, "torch 2.5.1 12.4"),
         ("torch", 1, "torch 2.16.0 13.2"),
-        ("torchvision==0.17.1", 0, "torch 2.2.1 12.1"),
+        // It brings NumPy 2.
+        ("torchvision==0.17.1", 1, "torch 2.2.1 12.1"),
+        ("torchvision==0.18.1", 0, "torch 2.3.1 12.1"),
         ("torch==2.7.1+cpu", 1, "torch 2.7.1 -"),
         ("'jax[cuda12]<0.6'", 1, "jax 0.5.3 12.3"),
         ("tensorflow==2.15.0.post1", 0, "tensorflow 2.15.0.post1 12.2"),

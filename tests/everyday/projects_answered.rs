@@ -54,6 +54,66 @@ fn check(rows: &[(Files, &str, &str)]) {
     assert!(wrong.is_empty(), "{wrong}");
 }
 
+#[test]
+fn a_package_outside_the_table_is_known_by_the_survey() {
+    check(&[
+        (&listed("torch\ngemmi\nmashumaro"), RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (&listed("torch\nnobody-published-this"), RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
+        (&listed("pytorch-tabnet"), V100, "error: torch 2.16.0 13.2 [arch-unsupported]"),
+    ]);
+}
+
+#[test]
+fn whether_an_old_torch_gets_numpy_2_depends_on_the_rest() {
+    check(&[
+        (&listed("torch==2.1.2\nnumpy\ntqdm==4.64.0"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\npandas==2.2.2"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\nnumpy\nscipy==1.11.4"), H100, "ok: torch 2.1.2 12.1 []"),
+        (&listed("torch==2.1.2\nnumpy\ngradio==4.19.2"), H100, "incomplete: torch 2.1.2 12.1 [numpy-mismatch]"),
+    ]);
+}
+
+#[test]
+fn an_add_on_that_has_ended_needs_its_own_torch() {
+    check(&[
+        (&listed("torch\ntorchtext"), RTX5090, "error: torch 2.16.0 13.2 [package-cuda-mismatch]"),
+        (&listed("torch\ntorchtext==0.6.0"), RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (&listed("torch==2.3.1\ntorchtext"), H100, "ok: torch 2.3.1 12.1 []"),
+    ]);
+    let plan = compat(&listed("torch\ntorchtext"), H100).stdout;
+    assert!(plan.contains("torch==2.3.1"), "{plan}");
+}
+
+#[test]
+fn a_tensorflow_without_cudas_libraries_gets_a_warning() {
+    check(&[
+        (&listed("tensorflow==2.18.0"), H100, "warning: tensorflow 2.18.0 12.5 [requirement-unmet]"),
+        (&listed("tensorflow[and-cuda]==2.18.0"), H100, "ok: tensorflow 2.18.0 12.5 []"),
+    ]);
+}
+
+#[test]
+fn a_readme_that_installs_the_project_itself_means_its_manifest() {
+    let manifest = ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['torch>=2.4']");
+    let files = |readme| [manifest, ("requirements.txt", "torch==2.4.1"), ("README.md", readme)];
+    check(&[
+        (&files("pip install -e ."), RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (
+            &files("pip install -e .\npip install -r requirements.txt"),
+            RTX5090,
+            "error: torch 2.4.1 12.1 [arch-unsupported]",
+        ),
+    ]);
+}
+
+#[test]
+fn an_old_torch_from_its_conda_channel_should_hold_mkl_back() {
+    let file = "channels: [pytorch, nvidia]\ndependencies:\n- pytorch=2.0.1\n- pytorch-cuda=11.8\n";
+    let findings = |text: &str| compat(&[("environment.yml", text)], H100).findings();
+    assert_eq!(findings(file), ["note requirement-unmet"]);
+    assert_eq!(findings(&format!("{file}- mkl=2024.0")), NONE);
+}
+
 fn listed(text: &str) -> [(&str, &str); 1] {
     [("requirements.txt", text)]
 }
@@ -124,7 +184,7 @@ fn the_torch_that_is_judged_is_the_one_that_would_be_installed() {
         (&listed("--pre --extra-index-url WHL/cu126\ntorch==2.11.0"), V100, "ok: torch 2.11.0 12.6 []"),
         (&listed("--extra-index-url WHL/cu113\ntorch==1.11.0\nnumpy<2"), "--assume-gpu a100", "ok: torch 1.11.0 11.3 []"),
         (&listed("torch\nxformers==0.0.28.post3"), V100, "ok: torch 2.5.1 12.4 []"),
-        (&listed("torchtext==0.17.1\nnumpy<2"), V100, "ok: torch 2.2.2 12.1 []"),
+        (&listed("torchtext==0.17.1\nnumpy<2"), V100, "ok: torch 2.2.1 12.1 []"),
         (&listed("tensorflow==2.13.0\ntorch"), V100, "ok: tensorflow 2.13.0 11.8, torch 2.1.2 12.1 []"),
     ]);
 }
@@ -136,8 +196,8 @@ fn the_set_is_judged_together() {
     check(&[
         (&listed("torch==2.6.0\nflash-attn==2.7.4.post1"), V100, "error: torch 2.6.0 12.4 [arch-unsupported]"),
         (&listed("torch==2.6.0\nflash-attn==2.7.4.post1"), H100, "ok: torch 2.6.0 12.4 []"),
-        (&listed("torch==2.1.2\nnumpy==2.2.0"), H100, "warning: torch 2.1.2 12.1 [numpy-mismatch]"),
-        (&listed("torch==2.1.2\nnumpy"), H100, "warning: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\nnumpy==2.2.0"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\nnumpy"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
         (&listed("onnxruntime-gpu==1.17.1\nnumpy==2.2.0"), V100, "error: onnxruntime 1.17.1 11.8 [numpy-mismatch]"),
         (&listed("torch==2.7.1\ntorchvision==0.16.2"), H100, "error:  [requirements-conflict]"),
         (&[("requirements.txt", "torch==1.13.1"), (".python-version", "3.13")], V100, "error:  [requirements-conflict]"),
@@ -184,7 +244,7 @@ fn doubt_reaches_as_far_as_what_it_could_change() {
     check(&[
         (&listed(&format!("{ort}\ntorch==2.11.0\ncupy-cuda12x==13.3.0")), V100, "error: torch 2.11.0 13.0, cupy 13.3.0 12.5 [arch-unsupported]"),
         (&listed(&format!("{ort}\ntorch==2.6.0\nonnxruntime-gpu")), V100, "incomplete: torch 2.6.0 12.4 [release-unknown]"),
-        (&listed("-f WHL/torch_stable.html\ntensorflow==2.18.0"), V100, "ok: tensorflow 2.18.0 12.5 []"),
+        (&listed("-f WHL/torch_stable.html\ntensorflow[and-cuda]==2.18.0"), V100, "ok: tensorflow 2.18.0 12.5 []"),
         (&listed(&nexus("torch==2.7.1")), RTX5090, "incomplete:  [release-unknown]"),
         (&listed(&nexus("torch==2.4.1")), RTX5090, "error: torch 2.4.1 12.1 [arch-unsupported release-unknown]"),
         (&[("pyproject.toml", poetry)], RTX5090, "ok: torch 2.7.1 12.8 []"),
@@ -277,7 +337,7 @@ fn a_jax_that_only_came_along_in_a_lock_is_not_judged() {
         let manifest = format!("[tool.poetry.dependencies]\ntensorflow = '2.12.1'\n{lines}");
         compat(&[("pyproject.toml", &manifest), ("poetry.lock", lock)], V100)
     };
-    assert_eq!(brief(&with("")), "ok: tensorflow 2.12.1 11.8 []");
+    assert_eq!(brief(&with("")), "warning: tensorflow 2.12.1 11.8 [requirement-unmet]");
     let asked = with("jax = '*'");
     assert_eq!(brief(&asked), "warning: tensorflow 2.12.1 11.8, jax 0.4.13 - [cpu-only-build]");
     assert!(asked.report()["builds"][1]["path"].as_str().unwrap().ends_with("poetry.lock:8"), "{}", asked.stdout);
@@ -381,6 +441,7 @@ fn the_plan_changes_few_pins_and_cures() {
         ),
         ("cupy-cuda13x==13.6.0", H100, "cupy-cuda12x==13.6.0"),
         ("torch==2.1.2\nnumpy", H100, "numpy<2"),
+        ("torch==2.4.1\ntransformers", H100, "transformers==5.14.1"),
         ("torch==1.1.0\nnumpy==1.17.1", H100, "--extra-index-url WHL/cu118\ntorch==2.0.1+cu118\nnumpy==1.17.5"),
     ] {
         let sandbox = project(&listed(list));

@@ -221,6 +221,20 @@ fn a_requirement_that_is_too_old_is_met_again() {
     assert_eq!(workshop.repair("--yes").1["changes"], json!([{"name": "lead", "from": "1.0", "to": "2.0"}]));
 }
 
+#[test]
+fn a_package_that_was_imported_only_for_a_doubt_is_imported_once_that_is_lifted() {
+    let workshop = Workshop::new("env");
+    workshop.publish("numpy", "1.26.4", "2020-01-01", &[], &[("numpy/__init__.py", Vec::new())]);
+    workshop.publish("lead", "1.0", "2020-01-01", &[], &[("lead.py", Vec::new())]);
+    workshop.publish("lead", "2.0", "2021-01-01", &[], &[("lead.py", b"shield = 1".to_vec())]);
+    let files = [("board/__init__.py", b"from lead import shield".to_vec())];
+    workshop.publish("board", "1.0", "2021-01-01", &["numpy", "lead>=2"], &files);
+    workshop.install("board numpy");
+    workshop.install("lead==1.0");
+    assert_eq!(workshop.repair("--yes").1["changes"], json!([{"name": "lead", "from": "1.0", "to": "2.0"}]));
+    assert!(workshop.imports("board"));
+}
+
 /// `painter` is all Python, and is built on torch and on `hub`, whose release 2.0 has dropped what it uses.
 fn with_painter(source: &str) -> Workshop {
     let workshop = Workshop::new("env");

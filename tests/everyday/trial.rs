@@ -397,6 +397,7 @@ fn a_package_that_is_built_on_a_framework_is_imported() {
         ("upscaler", "upscaler", "torch>=1.7"),
         ("open_speech", "speech", "torch"),
         ("voices.audio", "voices/audio", "torch"),
+        ("lightning", "lightning", "torch (>=1.9.*)"),
         ("painter", "painter", "torch>=1.4; extra == 'torch'"),
     ] {
         let (sandbox, site) = with_torch("");
@@ -421,6 +422,8 @@ fn what_the_user_did_not_come_for_is_not_imported() {
     add_pure(&site, "metrics", "metrics", &["torch"], OUTDATED);
     add_pure(&site, "trainer", "trainer", &["torch", "metrics"], "");
     assert_eq!(sandbox.json("doctor").findings(), NONE);
+    add_pure(&site, "trainer", "trainer", &["metrics"], "import metrics");
+    assert_eq!(summary(&sandbox.json("doctor")), "trainer 1.0 fails while being imported.");
 
     for number in 1..=5 {
         add_pure(&site, &format!("other{number}"), &format!("other{number}"), &["torch"], "");
@@ -431,6 +434,25 @@ fn what_the_user_did_not_come_for_is_not_imported() {
     let outcome = sandbox.json("doctor");
     assert!(outcome.status == 0 && summary(&outcome).ends_with("; other1 and 6 more were not imported."));
     assert_eq!(sandbox.json("doctor --import").findings(), ["error import-failed"]);
+    add_pure(&site, "metrics", "metrics", &["torch", "unrelated>=2"], OUTDATED);
+    assert_eq!(summary(&sandbox.json("doctor")), "trainer 1.0 fails while being imported.");
+}
+
+#[test]
+fn a_package_on_numpy_is_imported_if_it_lacks_what_it_requires() {
+    let (sandbox, site) = with_torch("");
+    add_pure(&site, "numpy", "numpy", &[], "");
+    add_pure(&site, "codec", "codec", &[], "");
+    add_pure(&site, "uploader", "uploader", &["codec>=2"], "from codec import newer");
+    add_pure(&site, "exporter", "exporter", &["numpy", "codec"], "from codec import newer");
+    assert_eq!(sandbox.json("doctor").findings(), NONE);
+    add_pure(&site, "exporter", "exporter", &["numpy", "codec>=2"], "import codec");
+    assert_eq!(sandbox.json("doctor").findings(), NONE);
+
+    add_pure(&site, "exporter", "exporter", &["numpy", "codec>=2"], "from codec import newer");
+    let outcome = sandbox.json("doctor");
+    assert_eq!(outcome.findings(), ["warning import-failed"]);
+    assert!(outcome.status == 0 && summary(&outcome).contains("exporter 1.0 fails"), "{}", summary(&outcome));
 }
 
 #[test]

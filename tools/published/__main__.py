@@ -10,17 +10,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pip._internal.exceptions import NetworkConnectionError
 
 import conda
 import matrix
+import survey
 import table
 from index import Index
 from releases import Package, Reader
 from table import Row
 
 HERE = Path(__file__).resolve().parent
+Rows = dict[str, list[Row]]
 COMPANIONS = ("torchvision", "torchaudio")
 
 
@@ -32,6 +35,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--gpucheck", help="the binary that reads libraries; without it, none is read")
     parser.add_argument("--torch-index", metavar="URL", help="read PyTorch's index in place of its release matrix")
     parser.add_argument("--conda", action="store_true", help="ask micromamba for conda-forge's builds")
+    parser.add_argument("--survey", type=Path, nargs="*", metavar="NAMES", help="survey again, these files' names too")
     parser.add_argument("--jobs", type=int, default=6, help="how many releases are read at once")
     return parser.parse_args()
 
@@ -55,6 +59,23 @@ def of_torch_index(reader: Reader, url: str, package: Package, folders: set[str]
             continue
         found += reader.rows(package, folder, [it for it in files if it.version >= Version(package.since)], old)
     return found
+
+
+def surveyed(reader: Reader, before: str, more: list[Path] | None, stated: dict[str, Any], rows: Rows) -> list[str]:
+    """The header's lines on the packages that are not listed. Without `more`, they stay as they are."""
+    lines = [line for line in before.splitlines() if line.startswith(survey.KEYS)]
+    if more is None:
+        return lines
+    words = [line.partition(":")[2] for line in lines] + [path.read_text() for path in more]
+    harmless = set(stated["harmless"].split())
+    vouched = harmless | set(" ".join(stated["brings"].values()).split())
+    # SciPy and the like are listed only for what they ask of NumPy.
+    is_decisive = {name: name == survey.NUMPY or name not in harmless for name in rows}
+    newest = {name: max(Version(it.version) for it in own) for name, own in rows.items() if own and is_decisive[name]}
+    names = {str(canonicalize_name(name)) for name in " ".join(words).split()}.union(vouched).difference(rows)
+    found = survey.Survey(reader.index, reader.pool, newest)
+    found.read(names, harmless)
+    return list(found.statements(names, vouched))
 
 
 def main() -> int:
@@ -106,6 +127,7 @@ def main() -> int:
         f"newest-python: {max((it.replace('-', ' ').split()[-1] for it in built), key=Version, default='3.0')}",
         f"listed: {' '.join(package.name for package in listed)}",
         *statements(stated),
+        *surveyed(reader, before, options.survey, stated, rows),
         "",
     ]
     for package in listed:

@@ -3,17 +3,20 @@
 import io
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import IO, Any, cast
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 from pip._internal.commands.index import IndexCommand
+from pip._internal.exceptions import NetworkConnectionError
 from pip._internal.index.collector import _get_simple_response, _make_index_content, parse_links
 from pip._internal.models.link import Link
 
 from table import MINORS, NONE
 
+LARGEST_SMALL_FILE = 4 << 20
 OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 
 
@@ -39,20 +42,43 @@ class Index:
 
     def files(self, name: str, url: str | None = None) -> list[File]:
         """Of final releases only."""
+        return [file for file in self.all_files(name, url) if not file.version.is_prerelease]
+
+    def all_files(self, name: str, url: str | None = None) -> list[File]:
         response = _get_simple_response(f"{(url or self.url).rstrip('/')}/{name}/", self.session)
         links = parse_links(_make_index_content(response, cache_link_parsing=False))
-        return [file for link in links for file in described(link) if not file.version.is_prerelease]
+        return [file for link in links for file in described(link)]
+
+    def all_files_if_any(self, name: str) -> list[File]:
+        try:
+            return self.all_files(name)
+        except NetworkConnectionError as error:
+            if error.response is None or error.response.status_code not in (403, 404):
+                raise
+            return []
+
+    def small_file(self, url: str) -> bytes:
+        with self.session.get(url, stream=True) as response:
+            response.raise_for_status()
+            if int(response.headers.get("Content-Length", 0)) > LARGEST_SMALL_FILE:
+                raise OSError(f"{url.rpartition('/')[2]} is too large")
+            return bytes(response.content)
 
     def open(self, file: File) -> IO[bytes]:
         return cast(IO[bytes], Ranges(self, file.url))
 
 
-def described(link: Link) -> list[File]:
+@cache
+def minors_in(requires_python: str) -> frozenset[int]:
     try:
-        allowed = SpecifierSet(link.requires_python or "")
+        allowed = SpecifierSet(requires_python)
     except InvalidSpecifier:
         allowed = SpecifierSet()
-    minors = frozenset(minor for minor in MINORS if f"3.{minor}.99" in allowed)
+    return frozenset(minor for minor in MINORS if f"3.{minor}.99" in allowed)
+
+
+def described(link: Link) -> list[File]:
+    minors = minors_in(link.requires_python or "")
     url = link.url_without_fragment
     try:
         if not link.is_wheel:
@@ -68,6 +94,7 @@ def described(link: Link) -> list[File]:
     ]
 
 
+@cache
 def platform_of(tag: str) -> tuple[str, str] | None:
     """With the oldest glibc."""
     if tag in ("any", "win_amd64"):

@@ -27,6 +27,7 @@ class Package:
     code_in: str | None = None
     libraries: list[str] = field(default_factory=list)
     also: list[str] = field(default_factory=list)
+    extras: list[str] | None = None
     requires: list[str] | None = None
 
 
@@ -92,7 +93,7 @@ class Reader:
                     cuda = wheel.stated_cuda(archive, package.cuda_in)
                     code = NONE if cuda == NONE else wheel.stated_code(archive, package.code_in or "")
                     known = replace(known, cuda=cuda, code=code)
-            extras, requirements = wheel.declared(metadata[key], platform, self.matters)
+            extras, requirements = wheel.declared(metadata[key], platform, self.matters, package.extras)
             known = replace(known, extras=extras, requirements=requirements)
         if measure and self.gpucheck and known.code == NOT_READ:
             print(f"reading the libraries of {package.name} {file.version} for {platform}", file=sys.stderr)

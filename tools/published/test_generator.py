@@ -32,6 +32,12 @@ class Server(ThreadingHTTPServer):
         self.wheels[path] = contents.getvalue()
         return path
 
+    def publish_pure(self, name: str, version: str, *, needs: list[str]) -> None:
+        contents = io.BytesIO()
+        with zipfile.ZipFile(contents, "w") as wheel:
+            wheel.writestr("it.dist-info/METADATA", "".join(f"Requires-Dist: {it}\n" for it in needs))
+        self.wheels[f"/simple/{name}/{name.replace('-', '_')}-{version}-py3-none-any.whl"] = contents.getvalue()
+
 
 class Handler(BaseHTTPRequestHandler):
     server: Server
@@ -99,34 +105,25 @@ class Generator(unittest.TestCase):
         self.assertEqual(status, 1)
         self.assertIn("| binary | ? | ? | ? | ?\n", table)
 
-
-class Locks(unittest.TestCase):
-    def test_only_a_package_whose_every_requirement_was_seen_is_vouched_for(self) -> None:
-        needs = {
-            "plain": "[{ name = 'leaf' }]",
-            "leaf": "[]\noptional-dependencies.ml = [{ name = 'torch' }]",
-            "through-extra": "[{ name = 'leaf', extra = ['ml'] }]",
-            "through-git": "[{ name = 'elsewhere' }]",
-            "claimed": "[{ name = 'through-extra' }]",
+    def test_the_survey_vouches_only_for_what_it_read_to_the_end(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        releases = {
+            "leaf 1": ['torch; extra == "ml"'],
+            "plain 1": ["leaf", 'torch<2; os_name == "nt"'],
+            "through-extra 1": ["leaf[ml]"],
+            "lost 1": ["absent"],
+            "pinning 1": ["torch==2.0"],
+            "reformed 1": ["torch<2"],
+            "reformed 2": ["torch>=2"],
+            "nostalgic 1": ["reformed<2"],
         }
-        entry = (
-            "[[package]]\nname = '{}'\nversion = '1'\nsource.registry = 'https://pypi.org/simple'\ndependencies = {}\n"
-        )
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        (folder / "uv.lock").write_text("".join(entry.format(*it) for it in needs.items()))
-        (folder / "stated.toml").write_text("harmless = 'claimed'\nframeworkless = 'earlier'\n[brings]")
-        command = [
-            sys.executable,
-            "-B",
-            str(Path(__file__).with_name("locks.py")),
-            "--stated",
-            "stated.toml",
-            "uv.lock",
-        ]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60, check=False)
-        self.assertEqual(
-            (done.returncode, done.stdout, done.stderr), (1, "earlier leaf plain\n", "claimed brings torch\n")
-        )
+        for release, needs in releases.items():
+            self.server.publish_pure(*release.split(), needs=needs)
+        (self.folder / "names").write_text(" ".join(release.split()[0] for release in releases))
+        _, table = self.generate("--survey", str(self.folder / "names"))
+        lines = "once-held-back: reformed\nsurveyed: leaf plain\nsurveyed torch: reformed through-extra\n"
+        self.assertIn(lines, table)
+        self.assertIn(lines, self.generate()[1])
 
 
 if __name__ == "__main__":

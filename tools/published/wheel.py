@@ -38,10 +38,11 @@ def metadata(wheel: ZipFile) -> str:
     return text_of(wheel, min(paths, key=len))
 
 
-def declared(metadata: str, platform: str, matters: Callable[[str], bool]) -> tuple[str, str]:
-    """Its extras, and its requirements on this platform."""
+def declared(metadata: str, platform: str, matters: Callable[[str], bool], only: list[str] | None) -> tuple[str, str]:
+    """Its extras, and its requirements on this platform. Of the extras, `only` those, unless that is `None`."""
     headers = HeaderParser().parsestr(metadata.partition("\n\n")[0])
     extras = sorted({canonicalize_name(extra) for extra in headers.get_all("Provides-Extra", [])})
+    extras = [extra for extra in extras if only is None or extra in only]
     lines = []
     for line in headers.get_all("Requires-Dist", []):
         if not matters(canonicalize_name(re.split(r"[^\w.-]", line)[0])):
@@ -51,10 +52,14 @@ def declared(metadata: str, platform: str, matters: Callable[[str], bool]) -> tu
         except InvalidRequirement:
             return " ".join(extras) or NONE, NOT_READ
         marker = shortened(str(requirement.marker), platform) if requirement.marker else ""
-        if marker is not None:
-            requirement.name, requirement.marker = canonicalize_name(requirement.name), None
+        if marker is not None and (only is None or set(extras_in(marker)) <= set(only)):
+            requirement.name, requirement.marker = (canonicalize_name(requirement.name), None)
             lines.append(f"{requirement}{marker}")
     return " ".join(extras) or NONE, " & ".join(dict.fromkeys(lines)) or NONE
+
+
+def extras_in(marker: str) -> list[str]:
+    return re.findall(r'extra == "(.*?)"', marker)
 
 
 @cache
@@ -67,7 +72,7 @@ def shortened(text: str, platform: str) -> str | None:
         pythons = ({"python_version": f"3.{it}", "python_full_version": f"3.{it}.99"} for it in range(5, 25))
         return [marker.evaluate({**place, **python, "extra": extra}) for python in pythons]
 
-    by_extra = {extra: holds(extra) for extra in ["", *re.findall(r'extra == "(.*?)"', text)]}
+    by_extra = {extra: holds(extra) for extra in ["", *extras_in(text)]}
     possible = [extra for extra, answers in by_extra.items() if any(answers)]
     if not possible:
         return None

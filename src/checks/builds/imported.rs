@@ -14,7 +14,7 @@ use crate::text::shell::quoted;
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "The framework fails when it is imported or asked to compute.",
-    found_when: "Error: a framework, a GPU package or a package that is built on a framework fails to import; or one chooses another device than the GPU, counts other GPUs than the driver does, or fails or computes wrongly on one",
+    found_when: "Error: a framework, a GPU package or a package that is built on a framework fails to import; or one chooses another device than the GPU, counts other GPUs than the driver does, or fails or computes wrongly on one. Warning: a package on NumPy that lacks what it requires fails to import",
     advice: "Import the framework by hand, and give its error to `gpucheck explain`.",
     examines: &[Source::Targets],
     restated_by: &[],
@@ -32,6 +32,10 @@ fn run(case: &Case) -> Outcome {
         builds.iter().filter_map(|judged| finding(case, judged, case.import_of(&judged.build.path)?)).collect();
     let dependents = case.imported_dependents();
     findings.extend(dependents.iter().filter_map(|&(target, package, run)| of_dependent(case, target, package, run)));
+    // A bystander's failure is as a rule the same one, met further down.
+    if findings.iter().any(|it| it.severity == Severity::Error) {
+        findings.retain(|it| it.severity == Severity::Error || !it.is_from_trial);
+    }
     if !findings.is_empty() {
         return Ok(findings);
     }
@@ -111,7 +115,8 @@ fn finding(case: &Case, judged: &Judged, run: &ImportRun) -> Option<Finding> {
 
 fn of_dependent(case: &Case, target: &Target, package: &Installed, run: &ImportRun) -> Option<Finding> {
     let finding = failure(case, &format!("{} {}", package.name, package.version), run)?;
-    let finding = Finding { build: Some(run.build_path.to_string()), ..finding };
+    let severity = if package.main_module.as_ref()?.is_bystander { Severity::Warning } else { finding.severity };
+    let finding = Finding { build: Some(run.build_path.to_string()), severity, ..finding };
     Some(from_trial(finding, run).fix(by_hand(target, run, false)))
 }
 

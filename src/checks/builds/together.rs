@@ -1,14 +1,15 @@
 //! Faults in what a project asks for that no single framework's code shows.
 
 use super::advice;
-use crate::checks::view::project::{Answer, Contents, Entry, frameworks};
+use crate::checks::view::project::{Answer, Contents, Entry, frameworks, some_of};
 use crate::checks::view::{Gpu, Judged};
-use crate::checks::{Case, Certainty, Finding, Severity};
+use crate::checks::{Case, Certainty, Finding, Fix, Severity};
 use crate::cuda::releases;
 use crate::facts::NumpyUse;
 use crate::facts::project::{Form, Wanted};
 use crate::packaging::add_ons;
 use crate::packaging::known::Known;
+use crate::packaging::published::Build;
 use crate::packaging::{flaws, version};
 use crate::text::english;
 
@@ -107,30 +108,29 @@ pub fn numpy(case: &Case) -> Vec<Finding> {
             .map(|it| it.lead)
             .filter(is_affected)
             .min_by_key(|it| usage(it))?;
-        let (severity, message) = match usage(lead) {
-            NumpyUse::WithArrays => (Severity::Warning, "RuntimeError: Numpy is not available"),
-            NumpyUse::AtImport => {
-                (Severity::Error, "A module that was compiled using NumPy 1.x cannot be run in NumPy 2")
-            }
+        let message = match usage(lead) {
+            NumpyUse::WithArrays => "RuntimeError: Numpy is not available",
+            NumpyUse::AtImport => "A module that was compiled using NumPy 1.x cannot be run in NumPy 2",
         };
         let summary = format!("{} was built for NumPy 1, but would get NumPy {version}", lead.title());
         let needs_2 = numpy.open.iter().all(|it| it.build.release().0 >= 2);
-        let finding = if needs_2 {
-            Finding::new(severity, summary)
+        let holders = answer.environment.may_need_numpy_1();
+        // Such a torch still computes, but a project that has NumPy passes arrays to it.
+        let finding = if needs_2 || holders.is_empty() {
+            Finding::error(summary).certainty(if needs_2 { Certainty::Certain } else { Certainty::Likely })
         } else {
-            Finding::new(Severity::Warning, summary).certainty(Certainty::Likely).evidence(
-                "Unless",
-                "another package holds NumPy back",
-                "",
-            )
+            let names = Vec::from_iter(holders.iter().map(|it| it.name.to_string()));
+            let unless = format!("NumPy is held back by {}; `--resolve` asks your installer", some_of(&names));
+            let finding = Finding::new(Severity::Warning, summary).certainty(Certainty::Likely);
+            Finding { leaves_incomplete: true, ..finding.evidence("Unless", unless, "") }
         };
         Some(about(case, answer, lead.path(), numpy.wanted, finding.you_may_see(message)))
     };
     case.answers.iter().filter_map(of_answer).collect()
 }
 
-/// For `requirement-unmet`: a package that will not use the torch that it is installed with.
-pub fn refused_torch(case: &Case) -> Vec<Finding> {
+/// A package that will not use the torch that it is installed with.
+fn refused_torch(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
     for answer in &case.answers {
         let Some(torch) = answer.environment.get(Known::Torch) else { continue };
@@ -142,12 +142,7 @@ pub fn refused_torch(case: &Case) -> Vec<Finding> {
                 let finding = Finding::error(format!("{} does not use {}", entry.title(), torch.title()))
                     .certainty(Certainty::Likely)
                     .you_may_see("Disabling PyTorch because PyTorch >= … is required")
-                    .evidence("It needs", format!("torch {}.{} or newer", oldest.0, oldest.1), "")
-                    .evidence(
-                        "Or else",
-                        format!("pin a {} that was published while that torch was current", entry.name),
-                        "",
-                    );
+                    .evidence("It needs", format!("torch {}.{} or newer", oldest.0, oldest.1), "");
                 findings.push(about(case, answer, entry.path(), entry.wanted, finding));
             }
         }
@@ -155,12 +150,68 @@ pub fn refused_torch(case: &Case) -> Vec<Finding> {
     findings
 }
 
+/// For `requirement-unmet`: what a package needs, though no installer sees to it.
+pub fn unenforced(case: &Case) -> Vec<Finding> {
+    let of_answers = case.answers.iter().flat_map(|answer| [bare_tensorflow(answer), unbounded_mkl(answer)]);
+    refused_torch(case).into_iter().chain(of_answers.flatten()).collect()
+}
+
+/// TensorFlow's wheel has none of CUDA's libraries, and without them it goes on silently on the CPU.
+fn bare_tensorflow(answer: &Answer) -> Option<Finding> {
+    let environment = &answer.environment;
+    let [only] = &frameworks(environment)[..] else { return None };
+    let (entry, cuda) = (only.lead, only.code.cuda()?);
+    let is_of_cuda = |name: &str| name.starts_with("cuda") || name.contains("cudnn");
+    let brings_them = |line: &Wanted| is_of_cuda(&line.name) || line.extras.iter().any(|it| it == "and-cuda");
+    let has_libraries = answer.project.base.is_some()
+        || entry.is_from_conda()
+        || environment.entries.iter().any(|it| is_of_cuda(&it.name))
+        || environment.asked.iter().any(|(line, _)| brings_them(line));
+    // Whoever names a release on the command line asks about its code.
+    if only.family != Known::Tensorflow || has_libraries || entry.wanted.form == Form::CommandLine {
+        return None;
+    }
+    let has_extra =
+        |build: &Build| build.extras.contains("and-cuda") && !flaws::has_broken_extra(build.name, &build.version);
+    let advice = match entry.contents {
+        Contents::Row(build) if has_extra(build) => "Unless it has, ask for `tensorflow[and-cuda]`, which brings them.",
+        _ => "Unless it has, install them with conda or load their modules.",
+    };
+    let summary = format!("{} uses the GPU only if the system has CUDA {} and cuDNN", entry.title(), cuda.major);
+    let finding = Finding::new(Severity::Warning, summary).you_may_see("Cannot dlopen some GPU libraries");
+    Some(Finding { build: Some(entry.path()), ..finding.fix(Fix::by_user(advice)) })
+}
+
+/// Whether conda takes the newest MKL depends on the rest, NumPy's build above all.
+fn unbounded_mkl(answer: &Answer) -> Option<Finding> {
+    let torch = answer.environment.get(Known::Torch)?;
+    let first = flaws::mkl_without(version::release_of(torch.version.as_ref()?))?;
+    let too_new = format!(">={first}").parse().ok()?;
+    let holds_it_back = |line: &Wanted| {
+        line.name == "mkl" && line.specifier.parse().is_ok_and(|own| version::are_disjoint(&own, &too_new))
+    };
+    let is_of_its_channel = torch.is_from_conda() && matches!(torch.contents, Contents::LikeOthers(_));
+    if !is_of_its_channel || answer.environment.asked.iter().any(|(line, _)| holds_it_back(line)) {
+        return None;
+    }
+    let finding = Finding::new(Severity::Note, format!("{} does not import if conda takes a new MKL", torch.title()))
+        .you_may_see("undefined symbol: iJIT_NotifyEvent")
+        .fix(Fix::by_user(format!("If so, add `mkl<{first}` to the dependencies.")));
+    Some(Finding { build: Some(torch.path()), ..finding })
+}
+
 /// For `package-cuda-mismatch`: torchvision and torchaudio refuse to load beside a torch for another major CUDA,
-/// or an older one.
+/// or an older one. An add-on that has ended loads with one series only.
 pub fn companions(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
     for answer in &case.answers {
         let Some(torch) = answer.environment.get(Known::Torch) else { continue };
+        for (entry, own) in answer.environment.left_behind() {
+            let summary =
+                format!("{} is built for torch {}.{}, but would get {}", entry.title(), own.0, own.1, torch.title());
+            let finding = Finding::error(summary).certainty(Certainty::Likely).you_may_see("undefined symbol");
+            findings.push(about(case, answer, entry.path(), entry.wanted, finding));
+        }
         for entry in answer.environment.entries.iter().filter(|it| it.known().is_some_and(Known::is_torch_companion)) {
             let release = |it: &Entry| it.version.as_ref().map(version::release_of);
             let is_ahead = entry.known() == Some(Known::Torchaudio)

@@ -79,8 +79,6 @@ fn no_instances(case: &Case) -> Outcome {
             case.devices.iter().filter(|gpu| gpu.is_mig_parent()).find_map(|gpu| gpu.in_nvml?.instances.gap());
         return unlisted.map_or(PASSED, |gap| not_checked(format!("a GPU does not list its instances: {gap}")));
     }
-    let addresses: Vec<String> =
-        empty.iter().filter_map(|it| it.pci().map(|it| it.to_string()).or_else(|| it.uuid_name())).collect();
     let summary = format!(
         "{} {} in MIG mode with no instance, so CUDA cannot use {}",
         naming::gpus(&empty),
@@ -88,7 +86,7 @@ fn no_instances(case: &Case) -> Outcome {
         agree(&empty, "it", "them")
     );
     let fix = Fix::by_admin("Create instances, or turn MIG off while the GPU is idle:")
-        .run(format!("sudo nvidia-smi -i {} -mig 0", addresses.join(",")));
+        .run(format!("sudo nvidia-smi -i {} -mig 0", naming::for_nvidia_smi(&empty)));
     let symptom = if case.devices.visible().count() == 0 { "No CUDA GPUs are available" } else { "Invalid device id" };
     Ok(vec![Finding::new(case.severity_for(&empty, Severity::Error), summary).on(&empty).you_may_see(symptom).fix(fix)])
 }

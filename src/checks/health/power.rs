@@ -45,9 +45,8 @@ fn run(case: &Case) -> Outcome {
                 naming::gpus(devices),
                 agree(devices, "is", "are")
             );
-            let addresses: Vec<String> = devices.iter().filter_map(|device| Some(device.pci()?.to_string())).collect();
             let fix = Fix::by_admin("Unless that is deliberate, raise it. If it does not rise, the machine's management controller holds it down:")
-                .run(format!("sudo nvidia-smi -i {} -pl {default}", addresses.join(",")));
+                .run(format!("sudo nvidia-smi -i {} -pl {default}", naming::for_nvidia_smi(devices)));
             Finding::new(severity, summary).evidence("Effect", "lower clocks under load", "").fix(fix)
         },
     )

@@ -86,14 +86,13 @@ fn busy(case: &Case) -> Outcome {
     let finding = |((access, severity), members): ((Access, Severity), Vec<(Access, &Device)>)| {
         let devices: Vec<&Device> = members.into_iter().map(|(_, device)| device).collect();
         let (names, is) = (naming::gpus(&devices), agree(&devices, "is", "are"));
-        let addresses: Vec<String> = devices.iter().filter_map(|device| Some(device.pci()?.to_string())).collect();
         let finding = match access {
             Access::Prohibited => {
                 let fix = if devices.iter().any(|device| device.is_virtual()) {
                     Fix::by_provider("A guest cannot change the mode. Ask for a Q or C profile with computing allowed.")
                 } else {
                     Fix::by_admin("Allow computing:")
-                        .run(format!("sudo nvidia-smi -i {} -c DEFAULT", addresses.join(",")))
+                        .run(format!("sudo nvidia-smi -i {} -c DEFAULT", naming::for_nvidia_smi(&devices)))
                 };
                 Finding::new(severity, format!("{names} {is} closed to CUDA: the compute mode is Prohibited")).fix(fix)
             }

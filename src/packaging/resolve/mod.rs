@@ -67,6 +67,8 @@ pub struct Problem<'a> {
     pub order: Order<'a>,
     /// Nothing comes with what is listed.
     pub is_closed: bool,
+    /// What a package needs of torch counts even where it does not say so. No installer does this.
+    pub heeds_unstated: bool,
     /// Installed already, and kept wherever they satisfy. The version is `None` if it is not known.
     pub present: &'a BTreeMap<String, Option<Version>>,
     /// Builds that fail this are passed over.

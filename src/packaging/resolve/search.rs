@@ -1,9 +1,10 @@
 //! A depth-first search, which jumps back over the choices that had no part in a dead end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Pick, Problem, Role, candidates, pin_in};
+use crate::packaging::add_ons;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Build, Knowledge};
 use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpecifier, VersionSpecifiers};
@@ -36,6 +37,7 @@ struct Search<'a> {
     queue: Vec<String>,
     decided: Vec<Decided>,
     offered: BTreeMap<String, Rc<[Candidate]>>,
+    choices: HashMap<(String, VersionSpecifiers), Rc<[Choice]>>,
     required: BTreeMap<(*const Build, String), Rc<[Need]>>,
     first_conflict: Option<Conflict>,
     choices_left: u32,
@@ -51,6 +53,7 @@ pub(super) fn run(problem: Problem, may_leave_table: bool) -> Result<Vec<Pick>, 
         queue: Vec::new(),
         decided: Vec::new(),
         offered: BTreeMap::new(),
+        choices: HashMap::new(),
         required: BTreeMap::new(),
         first_conflict: None,
         choices_left: MOST_CHOICES,
@@ -103,9 +106,8 @@ impl Search<'_> {
     }
 
     fn add(&mut self, need: &Need, by: Option<(String, Option<version::Version>)>, root: usize) {
-        if !self.demands.contains_key(&need.name)
-            && matches!(published::lookup(&need.name), Knowledge::Listed | Knowledge::Brings(_))
-        {
+        let matters = |it: Knowledge| matches!(it, Knowledge::Listed) || it.brought().next().is_some();
+        if !self.demands.contains_key(&need.name) && matters(published::lookup(&need.name)) {
             self.queue.push(need.name.clone());
         }
         let demands = self.demands.entry(need.name.clone()).or_default();
@@ -139,7 +141,7 @@ impl Search<'_> {
             return Ok(());
         };
         let mut culprits = self.askers(&name);
-        for choice in self.choices(&name) {
+        for choice in self.choices(&name).iter().cloned() {
             self.decided.push(Decided { name: name.clone(), choice, expanded: Vec::new() });
             let Err(mut deeper) = self.solve() else { return Ok(()) };
             self.decided.pop();
@@ -240,8 +242,17 @@ impl Search<'_> {
         self.offered.entry(name.to_owned()).or_insert_with(|| candidates::of(problem, name).into()).clone()
     }
 
-    fn choices(&mut self, name: &str) -> Vec<Choice> {
-        let specifiers = joined(self.on(name));
+    /// Most releases of a package ask the same of another, so the same question comes up often.
+    fn choices(&mut self, name: &str) -> Rc<[Choice]> {
+        let key = (name.to_owned(), joined(self.on(name)));
+        if let Some(known) = self.choices.get(&key) {
+            return known.clone();
+        }
+        let choices = self.choices_within(name, key.1.clone());
+        self.choices.entry(key).or_insert(choices.into()).clone()
+    }
+
+    fn choices_within(&mut self, name: &str, specifiers: VersionSpecifiers) -> Vec<Choice> {
         let Some(package) = published::package(name) else {
             return if is_possible(&specifiers) { vec![Choice::Unlisted] } else { Vec::new() };
         };
@@ -293,7 +304,7 @@ impl Search<'_> {
         };
         match (choice, published::lookup(name)) {
             (Choice::Wheel(candidate) | Choice::Compiled(candidate), _) => self.declared(candidate.build, extra),
-            (Choice::Unlisted, Knowledge::Brings(names)) if extra.is_empty() => {
+            (Choice::Unlisted, Knowledge::Brings(names) | Knowledge::Surveyed(names)) if extra.is_empty() => {
                 names.iter().map(|name| any_release(name, Vec::new())).collect()
             }
             // Another release is taken to require the same packages, in releases that are not known.
@@ -314,16 +325,23 @@ impl Search<'_> {
         let mut needs = Vec::new();
         // Parsing is the slow part, and most lines are for other extras.
         for line in build.requirement_lines().filter(|line| line.contains("extra ==") != extra.is_empty()) {
-            let Ok(requirement) = version::requirement(line) else { continue };
+            let Some(requirement) = published::requirement(line) else { continue };
             if self.markers.as_ref().is_some_and(|markers| requirement.marker.evaluate(markers, &extras)) {
                 needs.push(Need {
                     name: requirement.name.to_string(),
                     extras: requirement.extras.iter().map(ToString::to_string).collect(),
-                    specifiers: version::specifiers_of(&requirement),
+                    specifiers: version::specifiers_of(requirement),
                     role: Role::Requirement,
                     origin: None,
                 });
             }
+        }
+        if self.problem.heeds_unstated
+            && extra.is_empty()
+            && let Some(specifiers) = add_ons::unstated_need(build)
+        {
+            let name = Known::Torch.name().to_owned();
+            needs.push(Need { name, extras: Vec::new(), specifiers, role: Role::Constraint, origin: None });
         }
         self.required.entry(key).or_insert(needs.into()).clone()
     }

@@ -13,13 +13,15 @@ const BUILT_ON_TRITON: &[&str] =
 /// These put off nearly all of their import until a name is used. Any program on torch uses this one, or one like it.
 const ENTRY_POINTS: &[(&str, &str)] = &[
     ("diffusers", "DiffusionPipeline.from_pretrained"),
+    ("tensorboard", "summary.Writer"),
     ("transformers", "PreTrainedModel.from_pretrained"),
     ("trl", "SFTTrainer"),
     ("vllm", "LLM"),
 ];
 
 /// An environment that was made for one program has a few packages that are built on its framework. One with more
-/// serves many programs, of which the user's is not known, and importing them all could take minutes.
+/// serves many programs, of which the user's is not known, and importing them all could take minutes. Then only
+/// those in doubt are.
 const MOST_DEPENDENTS_UNASKED: usize = 6;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -62,33 +64,52 @@ pub fn families(target: &Target, offered: &[u32], is_unasked: bool) -> Vec<Vec<E
         let head = heads.iter().find(|head| needs(target, build, head));
         head.map_or(&build.path, |head| &head.path).clone()
     };
-    let mut dependents: Vec<&Installed> = target.installed.iter().filter(|it| it.main_module.is_some()).collect();
-    if is_unasked && dependents.len() > MOST_DEPENDENTS_UNASKED {
-        dependents.clear();
-    }
+    let (mut dependents, bystanders) = without_gpu_code(target, is_unasked);
     let family = |(head, mut members): (_, Vec<(&Build, &str)>)| {
         members.sort_by_key(|(build, _)| build.path != head);
         let mut entries: Vec<Entry> =
             members.iter().map(|(build, module)| entry(target, build, module, offered, is_unasked)).collect();
-        let own = dependents.extract_if(.., |package| members.iter().any(|(build, _)| is_built_on(package, build)));
+        let own =
+            dependents.extract_if(.., |package| members.iter().any(|(build, _)| is_built_on(target, package, build)));
         entries.extend(own.filter_map(|package| entry_of_dependent(target, package, is_unasked)));
         entries
     };
-    grouped(members, |(build, _)| head_of(build)).into_iter().map(family).collect()
+    let alone =
+        bystanders.into_iter().filter_map(|package| Some(vec![entry_of_dependent(target, package, is_unasked)?]));
+    grouped(members, |(build, _)| head_of(build)).into_iter().map(family).chain(alone).collect()
+}
+
+/// Those on a framework, and the bystanders.
+fn without_gpu_code(target: &Target, is_unasked: bool) -> (Vec<&Installed>, Vec<&Installed>) {
+    let is = |package: &Installed, test: fn(&MainModule) -> bool| package.main_module.as_ref().is_some_and(test);
+    let all = target.installed.iter().filter(|it| it.main_module.is_some());
+    let (mut bystanders, mut dependents): (Vec<_>, Vec<_>) = all.partition(|it| is(it, |module| module.is_bystander));
+    if is_unasked && dependents.len() > MOST_DEPENDENTS_UNASKED {
+        dependents.retain(|it| is(it, |module| module.is_in_doubt));
+    }
+    if is_unasked {
+        dependents.truncate(MOST_DEPENDENTS_UNASKED);
+        bystanders.truncate(MOST_DEPENDENTS_UNASKED);
+    }
+    (dependents, bystanders)
 }
 
 fn is_framework(build: &Build) -> bool {
     matches!(build.kind, BuildKind::Framework(_))
 }
 
-fn is_built_on(package: &Installed, build: &Build) -> bool {
-    let names_it = |name: &Name| *name == build.name || Some(name) == build.distribution.as_ref();
-    is_framework(build) && package.requirements.iter().any(|need| names_it(&need.name))
+/// One that names no framework has it through another package, and goes with the first.
+fn is_built_on(target: &Target, package: &Installed, build: &Build) -> bool {
+    let is_named = |build: &Build| {
+        let names_it = |name: &Name| *name == build.name || Some(name) == build.distribution.as_ref();
+        is_framework(build) && package.requirements.iter().any(|need| names_it(&need.name))
+    };
+    is_named(build) || (is_framework(build) && !target.builds.iter().any(is_named))
 }
 
 /// It is only imported.
 fn entry_of_dependent(target: &Target, package: &Installed, is_unasked: bool) -> Option<Entry> {
-    let MainModule { name, path } = package.main_module.clone()?;
+    let MainModule { name, path, .. } = package.main_module.clone()?;
     let entry_point = entry_point(target, &name);
     let run = ImportRun { build_path: path, module: name, entry_point, is_unasked, ..Default::default() };
     Some(Entry { name: package.name.to_string(), run, ..Entry::default() })

@@ -1,4 +1,4 @@
-//! Packages that have no GPU code, and use the GPU through a framework. Only importing one shows whether it suits that.
+//! Packages that have no GPU code, and that a program uses with a framework. Only importing one shows whether it works.
 
 use std::collections::HashSet;
 
@@ -6,24 +6,39 @@ use super::inventory::Inventory;
 use super::site::{DistInfo, Site, paths_with};
 use super::{Reader, frameworks, text_of};
 use crate::facts::{Build, Installed, MainModule};
+use crate::packaging::known::Known;
 
-/// Gives a main module to those that the user came for: the ones that no build and none of the others needs.
+/// Gives a main module to those that the user came for: the ones on a framework that no build and none of the others
+/// needs. So too to any other on NumPy that lacks what it requires.
 pub fn mark(reader: &Reader, sites: &[Site], inventory: &mut Inventory, builds: &[Build]) {
     let built: Vec<&str> = builds.iter().filter_map(|build| build.distribution.as_deref()).collect();
-    let candidates = inventory.installed.iter().filter(|it| is_on_framework(it) && !built.contains(&it.name.as_str()));
-    let names: Vec<&str> = candidates.map(|it| it.name.as_str()).collect();
+    let direct = inventory.installed.iter().filter(|it| is_on_framework(it)).map(|it| it.name.as_str());
+    let mut on_framework = inventory.with_requirers(direct.collect());
+    on_framework.retain(|name| !built.contains(name) && !is_framework(name));
     let needed: HashSet<&str> =
-        names.iter().chain(&built).flat_map(|name| inventory.closure(name).into_iter().skip(1)).collect();
-    let outermost: Vec<String> = names.into_iter().filter(|name| !needed.contains(name)).map(str::to_owned).collect();
-    for package in inventory.installed.iter_mut().filter(|it| outermost.iter().any(|name| it.name == name.as_str())) {
-        let distribution = sites.iter().find_map(|site| site.distribution(|name| name == package.name));
-        package.main_module = distribution.and_then(|it| main_module(reader, &it));
+        on_framework.iter().chain(&built).flat_map(|name| inventory.closure(name).into_iter().skip(1)).collect();
+    let outermost = Vec::from_iter(on_framework.into_iter().filter(|name| !needed.contains(name)));
+    let unmet = inventory.with_unmet_needs();
+    let is_bystander = |name: &&&str| {
+        let is_imported = outermost.contains(name) || built.contains(name) || is_framework(name);
+        !is_imported && inventory.closure(name).contains(&Known::Numpy.name())
+    };
+    let marked = |name: &&str| {
+        let module = main_module(reader, &sites.iter().find_map(|site| site.distribution(|it| it == *name))?)?;
+        let is_in_doubt = inventory.closure(name).iter().any(|it| unmet.contains(it));
+        Some(((*name).to_owned(), MainModule { is_in_doubt, is_bystander: !outermost.contains(name), ..module }))
+    };
+    for (name, module) in Vec::from_iter(outermost.iter().chain(unmet.iter().filter(is_bystander)).filter_map(marked)) {
+        inventory.include(&name).main_module = Some(module);
     }
+}
+
+fn is_framework(name: &str) -> bool {
+    frameworks::readers().any(|kind| kind.owns(name))
 }
 
 /// An extra such as `diffusers[torch]` counts only for a package that was asked for, since many small ones have one too.
 fn is_on_framework(package: &Installed) -> bool {
-    let is_framework = |name: &str| frameworks::readers().any(|kind| kind.owns(name));
     let mut needs = package.requirements.iter().filter(|need| is_framework(&need.name));
     !is_framework(&package.name)
         && needs.any(|need| !need.is_optional || (need.is_named_by_extra && !package.is_required))
@@ -40,5 +55,6 @@ fn main_module(reader: &Reader, distribution: &DistInfo) -> Option<MainModule> {
         (Some(folder), _) | (None, &[folder]) => folder,
         _ => return None,
     };
-    Some(MainModule { name: folder.replace('/', ".").into(), path: text_of(&distribution.site.path.join(folder)) })
+    let (name, path) = (folder.replace('/', ".").into(), text_of(&distribution.site.path.join(folder)));
+    Some(MainModule { name, path, is_in_doubt: false, is_bystander: false })
 }

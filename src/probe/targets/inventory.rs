@@ -102,6 +102,38 @@ impl Inventory {
         self.installed.get(self.installed.binary_search_by(|it| it.name.as_str().cmp(name)).ok()?)
     }
 
+    /// These packages, and all that need one of them, however indirectly.
+    pub fn with_requirers<'a>(&'a self, mut names: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+        loop {
+            let others = self.declarations.keys().map(String::as_str).filter(|name| !names.contains(name));
+            let more = Vec::from_iter(others.filter(|name| self.needs_of(name).any(|needed| names.contains(needed))));
+            if more.is_empty() {
+                return names;
+            }
+            names.extend(more);
+        }
+    }
+
+    /// The package in `installed`, to which it is added if it bears on nothing else.
+    pub fn include(&mut self, name: &str) -> &mut Installed {
+        let place = self.installed.binary_search_by(|it| it.name.as_str().cmp(name)).unwrap_or_else(|place| {
+            let version = self.declarations.get(name).map_or("", |it| &it.version).into();
+            self.installed.insert(place, Installed { name: name.into(), version, ..Installed::default() });
+            place
+        });
+        &mut self.installed[place]
+    }
+
+    /// The packages that require another release of something than is installed.
+    pub fn with_unmet_needs(&self) -> BTreeSet<&str> {
+        let is_unmet = |need: &Requirement| {
+            let found = self.declarations.get(need.name.as_str());
+            !need.is_optional && !need.specifier.is_empty() && found.is_some_and(|it| !need.admits(&it.version))
+        };
+        let all = self.declarations.iter().filter(|(_, declared)| declared.requirements.iter().any(is_unmet));
+        all.map(|(name, _)| name.as_str()).collect()
+    }
+
     fn size_of(&self, name: &str) -> u64 {
         self.modules.get(name).into_iter().flatten().map(|module| module.size).sum()
     }

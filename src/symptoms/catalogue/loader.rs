@@ -46,6 +46,12 @@ pub const KINDS: &[MessageKind] = &[
         .suggests(&[LibraryMissing, PackageCudaMismatch])
         .guess("A DLL that the program needs is not installed, or its folder is not on PATH.")
         .advice("Install it, and put its folder on PATH."),
+    // pytorch/pytorch#123097
+    kind("mkl-too-new", "This torch calls a function that MKL dropped in 2024.1.")
+        .says("undefined symbol: ijit_")
+        .beside("libtorch")
+        .proves(&[RequirementUnmet])
+        .advice("Run `conda install 'mkl<2024.1'`, or install torch with pip."),
     kind("missing-symbol", "A library was loaded, but it is of a release that lacks something.")
         .says("undefined symbol|: symbol lookup error|not defined in file lib")
         .beside("libcu|libnv|nccl|torch|symbol: cu|symbol: __cu|symbol: nv|symbol: __nv|cuda|cudnn|cublas|\

@@ -235,6 +235,7 @@ pub fn install<'a>(environment: &mut Environment<'a>, install: &'a Install, line
         strategy: Strategy::BestMatch,
         order: Order::Highest,
         is_closed: install.is_closed,
+        heeds_unstated: false,
         present: &present,
         admits: &admits,
     };

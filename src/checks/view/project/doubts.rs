@@ -4,7 +4,7 @@
 
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
-use super::environment::{Environment, applying, need_of};
+use super::environment::{Environment, applying, is_bounded, need_of};
 use super::{Answer, Machine, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};
@@ -60,7 +60,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question) {
                 continue;
             }
             (Some(name), _) => {
-                if !matches!(published::lookup(name), Knowledge::Harmless) {
+                if !published::is_stated("harmless", name) {
                     strangers.push(name.to_owned());
                 }
                 continue;
@@ -151,7 +151,8 @@ fn of_readme(answer: &mut Answer) -> Option<(String, String)> {
 
 fn may_bring_a_framework(line: &Wanted) -> bool {
     let is_as_published = line.extras.is_empty() && line.source != Source::Repository;
-    !(is_as_published && matches!(published::lookup(&line.name), Knowledge::Frameworkless))
+    let may_be_older = is_bounded(line) && published::is_stated("once-held-back", &line.name);
+    !is_as_published || may_be_older || !matches!(published::lookup(&line.name), Knowledge::Surveyed(_))
 }
 
 /// It names PyTorch's index, and nothing that is known brings torch.

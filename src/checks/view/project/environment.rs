@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::entry::{Contents, Entry, contents};
 use super::{Machine, conda, indexes};
 use crate::collections::grouped;
-use crate::cuda::{Capability, CudaVersion, PythonVersion};
+use crate::cuda::{Capability, CudaVersion, PythonVersion, Release};
 use crate::facts::Project;
 use crate::facts::project::{self, Install, Manager, Part, Resolution, Source, Wanted};
 use crate::packaging::known::Known;
@@ -82,6 +82,11 @@ pub fn need_of(wanted: &Wanted) -> Need {
     }
 }
 
+/// Whether it may keep the installer from the newest release.
+pub fn is_bounded(wanted: &Wanted) -> bool {
+    !need_of(wanted).specifiers.contains(&Version::new([u64::from(u32::MAX)]))
+}
+
 pub fn is_required(wanted: &Wanted) -> bool {
     matches!(wanted.role, project::Role::Requirement | project::Role::Locked)
 }
@@ -144,12 +149,8 @@ impl<'a> Environment<'a> {
         }
     }
 
-    fn install(&mut self, install: &'a Install, mut wanted: Vec<&'a Wanted>, strategy: Strategy) {
-        let mut needs: Vec<Need> = wanted.iter().map(|it| need_of(it)).collect();
-        if let Some((line, need)) = series_of_add_on(&wanted, &needs) {
-            wanted.push(line);
-            needs.push(need);
-        }
+    fn install(&mut self, install: &'a Install, wanted: Vec<&'a Wanted>, strategy: Strategy) {
+        let needs: Vec<Need> = wanted.iter().map(|it| need_of(it)).collect();
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);
         let kept = self.entries.iter().filter(|entry| !is_replaced(entry));
         let present: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), labelled(entry))).collect();
@@ -164,6 +165,7 @@ impl<'a> Environment<'a> {
                 Resolution::LowestDirect => Order::LowestDirect,
             },
             is_closed: install.is_closed,
+            heeds_unstated: false,
             present: &present,
             admits: &|_| true,
         };
@@ -257,6 +259,36 @@ impl<'a> Environment<'a> {
         grouped(floors, |(it, _)| &it.name).into_iter().map(|(_, same)| same[0])
     }
 
+    /// The add-ons that have ended and were built for another torch than this one, each with its own.
+    pub fn left_behind(&self) -> Vec<(&Entry<'a>, Release)> {
+        let Some(torch) = self.get(Known::Torch).and_then(|it| it.version.as_ref()).map(version::release_of) else {
+            return Vec::new();
+        };
+        let published = self.entries.iter().filter(|it| matches!(it.contents, Contents::Row(_)) && !it.is_from_conda());
+        let built_for = published.filter_map(|it| Some((it, add_ons::torch_of_ended(&it.name, it.version.as_ref()?)?)));
+        built_for.filter(|(_, own)| (own.0, own.1) != (torch.0, torch.1)).collect()
+    }
+
+    /// The lines that may keep NumPy at 1, though the table does not show it.
+    pub fn may_need_numpy_1(&self) -> Vec<&'a Wanted> {
+        let may_need = |line: &&Wanted| {
+            let name = name_of(line);
+            match published::lookup(name) {
+                Knowledge::Unknown => !conda::is_plumbing(line) && !is_nvidias(name) && line.source != Source::Folder,
+                Knowledge::Listed => {
+                    let entry = self.entries.iter().find(|entry| entry.name == name);
+                    entry.is_some_and(|it| matches!(it.contents, Contents::Unknown(_))) && is_bounded(line)
+                }
+                _ => {
+                    published::is_stated("needs-numpy-1", name)
+                        || (is_bounded(line) && published::is_stated("once-needed-numpy-1", name))
+                }
+            }
+        };
+        let lines = self.asked.iter().filter(|(line, install)| is_required(line) && !install.is_closed);
+        lines.map(|(line, _)| *line).filter(may_need).collect()
+    }
+
     /// The packages that may have GPU code, and of which the table has no release, with the line of each.
     pub fn strangers(&self) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
         self.asked.iter().copied().filter(|(wanted, _)| {
@@ -264,7 +296,7 @@ impl<'a> Environment<'a> {
                 && wanted.source != Source::Folder
                 && !conda::is_plumbing(wanted)
                 && !is_nvidias(&wanted.name)
-                && matches!(published::lookup(name_of(wanted)), Knowledge::Unknown | Knowledge::Frameworkless)
+                && matches!(published::lookup(name_of(wanted)), Knowledge::Unknown | Knowledge::Surveyed(_))
         })
     }
 }
@@ -303,26 +335,4 @@ fn labelled(entry: &Entry) -> Option<Version> {
         }
         _ => Some(version),
     }
-}
-
-/// A pinned add-on that is built for one series of torch decides an unpinned torch.
-fn series_of_add_on<'a>(wanted: &[&'a Wanted], needs: &[Need]) -> Option<(&'a Wanted, Need)> {
-    let torch = Known::Torch.name();
-    if needs.iter().any(|need| need.name == torch && resolve::pin_in(&need.specifiers).is_some()) {
-        return None;
-    }
-    wanted.iter().zip(needs).find_map(|(line, need)| {
-        if !add_ons::has_ended(&need.name) {
-            return None;
-        }
-        let version = resolve::pin_in(&need.specifiers)?;
-        let own = version::release_of(version);
-        let series = add_ons::torch_of(&need.name, &version.to_string())
-            .or_else(|| add_ons::torch_of(&need.name, &format!("{}.{}.*", own.0, own.1)))?;
-        let specifiers = format!("=={}.{}.*", series.0, series.1).parse().ok()?;
-        Some((
-            *line,
-            Need { name: torch.to_owned(), extras: Vec::new(), specifiers, role: Role::Requirement, origin: None },
-        ))
-    })
 }

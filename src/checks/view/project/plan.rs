@@ -100,6 +100,12 @@ fn is_follower(name: &str) -> bool {
     is_nvidias(name) || name == "triton" || name == Known::Jaxlib.name() || name.starts_with("jax-cuda")
 }
 
+/// SciPy and the like have some release for every plan, and so matter only if they are pinned.
+fn is_of_table(need: &Need) -> bool {
+    let is_free = need.specifiers.is_empty() && published::is_stated("harmless", &need.name);
+    is_nvidias(&need.name) || (!is_free && published::package(&need.name).is_some())
+}
+
 /// What keeps it to a release that the picked torch can load, where its metadata does not.
 fn limit_on_torchaudio(picks: &[Pick]) -> Option<Need> {
     let release =
@@ -117,15 +123,6 @@ fn limit_on_torchaudio(picks: &[Pick]) -> Option<Need> {
     })
 }
 
-/// What keeps torch new enough for the picked packages that refuse an older one, where their metadata does not.
-fn floor_under_torch(picks: &[Pick]) -> Option<Need> {
-    let builds = || picks.iter().filter_map(|pick| Some(pick.choice.candidate()?.build));
-    let oldest = builds().filter_map(add_ons::oldest_torch_for).max()?;
-    let torch = builds().find(|build| build.name == Known::Torch.name() && build.release() < oldest)?;
-    let specifiers = format!(">={oldest}").parse().ok()?;
-    Some(Need { name: torch.name.to_owned(), extras: Vec::new(), specifiers, role: Role::Constraint, origin: None })
-}
-
 impl Search<'_> {
     /// What the project asks for, whatever the index. With a `major`, JAX and CuPy are asked for in that CUDA.
     fn needs(&self, system: System, major: Option<u32>) -> Vec<Need> {
@@ -137,7 +134,7 @@ impl Search<'_> {
             let own: Vec<Need> = lines.into_iter().filter(|it| it.source != Source::Folder).map(need_of).collect();
             // A later install has the last word on a package that it pins.
             needs.retain(|need| !own.iter().any(|it| it.name == need.name && !it.specifiers.is_empty()));
-            needs.extend(own.into_iter().filter(|it| is_nvidias(&it.name) || published::package(&it.name).is_some()));
+            needs.extend(own.into_iter().filter(is_of_table));
         }
         let frameworks = builds::frameworks(&self.answer.environment);
         for name in frameworks.iter().map(|it| &it.lead.name) {
@@ -152,8 +149,9 @@ impl Search<'_> {
                 });
             }
         }
+        let is_for_jax = self.is_for_jax_without_cuda();
         let is_aside = |family: Known| {
-            if self.is_for_jax_without_cuda() {
+            if is_for_jax {
                 return family == Known::Tensorflow;
             }
             frameworks.iter().any(|it| it.family == family && it.is_for_cpu())
@@ -189,6 +187,10 @@ impl Search<'_> {
         match Known::named(candidate.build.name) {
             Some(Known::Jax | Known::Jaxlib | Known::Onnxruntime) => true,
             Some(known) if known.family().is_framework() => machine.suits(candidate),
+            // Its releases from before it had compiled code suit any torch, and are another program.
+            _ if self.answer.environment.left_behind().iter().any(|(it, _)| it.name == candidate.build.name) => {
+                add_ons::unstated_need(candidate.build).is_some()
+            }
             _ => true,
         }
     }
@@ -220,20 +222,20 @@ impl Search<'_> {
                 strategy: Strategy::BestMatch,
                 order: Order::Near(&self.near),
                 is_closed: false,
+                heeds_unstated: true,
                 present: &BTreeMap::new(),
                 admits: &admits,
             };
             resolve::resolve_within_table(problem).ok()
         };
         let mut picks = resolved(&needs)?;
-        for unstated in [floor_under_torch, limit_on_torchaudio] {
-            if let Some(limit) = unstated(&picks) {
-                needs.push(limit);
-                picks = resolved(&needs)?;
-            }
+        if let Some(limit) = limit_on_torchaudio(&picks) {
+            needs.push(limit);
+            picks = resolved(&needs)?;
         }
         let is_vital = |pick: &&Pick| {
             Known::named(&pick.name).is_some_and(|it| it.family().is_framework() || it.is_torch_companion())
+                || add_ons::has_ended(&pick.name)
         };
         let has = |name: &str| picks.iter().any(|pick| pick.name.starts_with(name));
         let lacks_plugin =
@@ -337,6 +339,16 @@ impl Search<'_> {
                 solution.picks.iter().filter(|pick| Known::named(&pick.name).is_some_and(|it| it.family() == family));
             own.any(|pick| pick.choice.candidate().is_some_and(|it| !is_same(it)))
         };
+        let torch =
+            solution.picks.iter().find(|it| it.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
+        let refuses_torch = |name: &str| {
+            let now = environment.entries.iter().find(|entry| entry.name == name);
+            let need = now.and_then(|now| match now.contents {
+                Contents::Row(build) => add_ons::unstated_need(build),
+                _ => None,
+            });
+            need.zip(torch).is_some_and(|(need, torch)| !need.contains(&torch.version))
+        };
         let is_asked = |name: &str| environment.asked.iter().any(|(wanted, _)| environment::name_of(wanted) == name);
         let mut plan = Plan::default();
         let mut picks: Vec<&Pick> = solution.picks.iter().collect();
@@ -355,7 +367,7 @@ impl Search<'_> {
                     moves(Known::Torch) || (is_asked(&pick.name) && !is_same(candidate))
                 }
                 Some(known) if known.is_framework() => moves(known.family()),
-                _ => false,
+                _ => refuses_torch(&pick.name),
             };
             if !is_changed && !is_relaxed {
                 continue;

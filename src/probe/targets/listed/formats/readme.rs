@@ -43,7 +43,15 @@ impl Readme {
                 named.map(|pair| Path::new(pair[1])).filter(is_inside).map(|it| tidied(&file.folder().join(it))),
             );
         }
-        paths.into_iter().take(MOST_NAMED).filter(|path| files.exists(path)).collect()
+        let mut paths = Vec::from_iter(paths.into_iter().take(MOST_NAMED).filter(|path| files.exists(path)));
+        // Beside a list, the project itself is as a rule installed only so that it can be imported.
+        let is_itself = |word: &&str| *word == "." || word.starts_with(".[");
+        let commands = self.commands(&["pip install ", "pip3 install "]);
+        if let Some((file, ..)) = commands.iter().find(|(.., words)| paths.is_empty() && words.iter().any(is_itself)) {
+            let manifests = ["pyproject.toml", "setup.py"].map(|name| tidied(&file.folder().join(name)));
+            paths.extend(manifests.into_iter().find(|path| files.exists(path)));
+        }
+        paths
     }
 
     /// That of the first environment that it has its reader make.

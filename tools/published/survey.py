@@ -1,0 +1,186 @@
+"""Sorts the packages whose releases the table does not list by what they bring, after their own metadata."""
+
+import configparser
+import io
+import tarfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from email.parser import HeaderParser
+from zipfile import BadZipFile, ZipFile
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+import wheel
+from index import File, Index
+
+PLATFORM = "linux-x86_64"
+USUAL_PYTHON = {"python_version": "3.11", "python_full_version": "3.11.9"}
+NUMPY = "numpy"
+# How its lines in the table begin.
+KEYS = ("surveyed", "once-held-back", "needs-numpy-1", "once-needed-numpy-1")
+# Of a package that brings a framework, this many releases are read, evenly spread.
+SAMPLES = 8
+# How the names begin of frameworks that the table does not list, and of the wheels that frameworks pin.
+VARIANTS = ("tensorflow-cpu", "tensorflow-gpu", "tf-nightly", "onnxruntime-", "cupy", "cuda-", "nvidia-cu", "nvidia-n")
+# A package, one of its extras or the empty one, and whether an older release than its newest is asked for.
+Node = tuple[str, str, bool]
+
+
+@dataclass
+class Release:
+    is_pure: bool
+    # By extra. `None` if only a build would tell.
+    needs: dict[str, list[Requirement]] | None
+
+
+@dataclass
+class Reach:
+    """What a package requires of the table's, itself or through others."""
+
+    brought: set[str] = field(default_factory=set)
+    held_back: set[str] = field(default_factory=set)
+    unread: set[str] = field(default_factory=set)
+    is_known: bool = True
+
+    def add(self, name: str, need: Requirement, extra: str, newest: Version) -> None:
+        self.brought.add(name)
+        # An extra such as jax[cuda12] decides which build it is.
+        self.is_known &= not need.extras or name == "transformers"
+        # Many keep an old release for an old Python.
+        applies = not need.marker or need.marker.evaluate({**USUAL_PYTHON, "extra": extra})
+        if applies and is_held_back(need, newest):
+            self.held_back.add(name)
+
+
+def by_extra(lines: Iterable[str]) -> dict[str, list[Requirement]]:
+    needs = defaultdict(list)
+    for requirement in map(Requirement, lines):
+        left = wheel.shortened(str(requirement.marker), PLATFORM) if requirement.marker else ""
+        if left is not None:
+            for extra in wheel.extras_in(left) or [""]:
+                needs[str(canonicalize_name(extra))].append(requirement)
+    return dict(needs)
+
+
+def of_source(archive: bytes) -> list[str] | None:
+    """setuptools leaves its requirements in `requires.txt`, and no such file if there are none."""
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        folders = sorted((it for it in tar.getnames() if it.endswith(".egg-info")), key=len)
+        if not folders:
+            return None
+        path = f"{folders[0]}/requires.txt"
+        member = tar.extractfile(path) if path in tar.getnames() else None
+        text = member.read().decode() if member else ""
+    sections = configparser.ConfigParser(allow_no_value=True, delimiters=["\0"], strict=False, interpolation=None)
+    sections.read_string(f"[:]\n{text}")
+    lines = []
+    for section in sections.sections():
+        extra = section.partition(":")[0]
+        lines += [f'{line}; extra == "{extra}"' if extra else line for line in sections[section]]
+    return lines
+
+
+@dataclass
+class Survey:
+    index: Index
+    pool: Executor
+    # The newest release of each package that the table lists.
+    listed: dict[str, Version]
+    # One file for each release, oldest first.
+    files: dict[str, list[File]] = field(default_factory=dict)
+    # Newest first. Empty if the index has none.
+    releases: dict[str, list[Release]] = field(default_factory=dict)
+
+    def release(self, file: File) -> Release:
+        try:
+            if file.platform == "source":
+                lines = of_source(self.index.small_file(file.url))
+            else:
+                metadata = wheel.metadata(ZipFile(self.index.open(file)))
+                lines = HeaderParser().parsestr(metadata.partition("\n\n")[0]).get_all("Requires-Dist", [])
+            return Release(file.platform == "any", None if lines is None else by_extra(lines))
+        except (OSError, ValueError, BadZipFile, tarfile.TarError, configparser.Error):
+            return Release(False, None)
+
+    def read_newest(self, name: str) -> None:
+        preference = ["source", PLATFORM, "any"]
+        files = [it for it in self.index.all_files_if_any(name) if it.platform in preference and not it.is_yanked]
+        files = [it for it in files if not it.version.is_prerelease] or files
+        files.sort(key=lambda it: (it.version, preference.index(it.platform)))
+        self.files[name] = list({it.version: it for it in files}.values())
+        self.releases[name] = [self.release(file) for file in self.files[name][-1:]]
+
+    def read_older(self, name: str) -> None:
+        # The first third are mostly from before anyone used it.
+        files = self.files[name][len(self.files[name]) // 3 : -1]
+        self.releases[name] += map(self.release, files[:: -max(1, len(files) // (SAMPLES - 1))])
+
+    def reach(self, name: str, is_older: bool = False) -> Reach:
+        """Through the newest release of each package, or all that were read where an older one is asked for."""
+        found = Reach()
+        seen: set[Node] = {(name, "", is_older)}
+        pending = list(seen)
+        while pending:
+            package, extra, is_older = pending.pop()
+            if package not in self.releases:
+                found.unread.add(package)
+                continue
+            releases = self.releases[package]
+            found.is_known &= bool(releases) and releases[0].needs is not None and not package.startswith(VARIANTS)
+            for need in (it for own in releases[: None if is_older else 1] for it in (own.needs or {}).get(extra, [])):
+                needed = str(canonicalize_name(need.name))
+                if needed in self.listed:
+                    found.add(needed, need, extra, self.listed[needed])
+                    continue
+                is_older = any(it.version not in need.specifier for it in self.files.get(needed, [])[-1:])
+                nodes = {(needed, str(canonicalize_name(it)), is_older) for it in ["", *need.extras]} - seen
+                seen |= nodes
+                pending += nodes
+        return found
+
+    def read(self, names: set[str], popular: set[str]) -> None:
+        """Older releases are read of those that bring a framework, and of the popular ones that bring NumPy."""
+        unread = names - self.releases.keys()
+        while unread:
+            list(self.pool.map(self.read_newest, sorted(unread)))
+            needs = (it.needs or {} for name in unread for it in self.releases[name])
+            unread = {str(canonicalize_name(it.name)) for own in needs for it in own.get("", [])}
+            unread -= self.releases.keys() | self.listed.keys()
+            unread = unread or {it for name in names for it in self.reach(name).unread}
+        brought = {name: self.reach(name).brought for name in names}
+        list(
+            self.pool.map(
+                self.read_older, [it for it in names if brought[it] - ({NUMPY} if it not in popular else set())]
+            )
+        )
+
+    def statements(self, names: set[str], stated: set[str]) -> Iterator[str]:
+        """A package is left out, and so stays unknown, if its newest release holds back more than NumPy."""
+        lists = defaultdict(list)
+        for name in sorted(names):
+            newest, ever = self.reach(name), self.reach(name, is_older=True)
+            brought = newest.brought - {NUMPY}
+            # Compiled code would be for one release of its framework.
+            is_plain = newest.is_known and not newest.unread and (not brought or self.releases[name][0].is_pure)
+            if name not in stated:
+                if not is_plain or newest.held_back - {NUMPY}:
+                    continue
+                lists[" ".join(["surveyed", *sorted(brought)])].append(name)
+            if ever.held_back - {NUMPY}:
+                lists["once-held-back"].append(name)
+            if NUMPY in ever.held_back:
+                lists["needs-numpy-1" if NUMPY in newest.held_back else "once-needed-numpy-1"].append(name)
+        yield from (f"{key}: {' '.join(own)}" for key, own in sorted(lists.items()))
+
+
+def is_held_back(need: Requirement, newest: Version) -> bool:
+    """Of NumPy, only the step to 2 matters."""
+    if canonicalize_name(need.name) == NUMPY:
+        return not any(
+            f"2.{minor}.{patch}" in need.specifier for minor in range(newest.minor + 1) for patch in range(7)
+        )
+    return newest not in need.specifier
