@@ -34,7 +34,7 @@ pub struct MainModule {
     /// It, or a package that it needs, requires another release of something than is installed.
     #[serde(default)]
     pub is_in_doubt: bool,
-    /// It is imported only for that doubt, and a program may use the GPU without it.
+    /// A program may use the GPU without it.
     #[serde(default)]
     pub is_bystander: bool,
 }

@@ -63,6 +63,9 @@ pub fn tensorflow_cuda(name: &str, release: Release) -> Option<CudaVersion> {
     cudas(TENSORFLOW, release).pop()
 }
 
+/// The earlier ones were taken off PyPI for want of room, and are now only at `JAX_INDEX` and beside it.
+pub const FIRST_JAXLIB_ON_PYPI: Release = Release(0, 4, 13);
+
 pub const JAX_INDEX: &str = "https://storage.googleapis.com/jax-releases/jax_cuda_releases.html";
 
 /// Whether this extra asks for a jaxlib such as `0.4.25+cuda12.cudnn89`. Only `cuda12` was served by PyPI before 0.4.26.

@@ -113,7 +113,9 @@ pub fn brings_a_framework(name: &str) -> bool {
 
 /// Whether a list in the table's header has this name.
 pub fn is_stated(key: &'static str, name: &str) -> bool {
-    statements(key).any(|(_, names)| names.contains(name))
+    static SETS: Mutex<BTreeMap<&str, BTreeSet<&str>>> = Mutex::new(BTreeMap::new());
+    let names = || statements(key).flat_map(|(_, names)| names.iter()).collect();
+    SETS.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(names).contains(name)
 }
 
 pub fn package(name: &str) -> Option<&'static Package> {

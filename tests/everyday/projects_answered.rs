@@ -67,16 +67,21 @@ fn a_package_outside_the_table_is_known_by_the_survey() {
 fn whether_an_old_torch_gets_numpy_2_depends_on_the_rest() {
     check(&[
         (&listed("torch==2.1.2\nnumpy\ntqdm==4.64.0"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\nopencv-python"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
         (&listed("torch==2.1.2\npandas==2.2.2"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
         (&listed("torch==2.1.2\nnumpy\nscipy==1.11.4"), H100, "ok: torch 2.1.2 12.1 []"),
-        (&listed("torch==2.1.2\nnumpy\ngradio==4.19.2"), H100, "incomplete: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\nnumpy\ngradio==4.19.2"), H100, "ok: torch 2.1.2 12.1 []"),
+        (&listed("torch==2.1.2\nnumpy\nstreamlit==1.30.0"), H100, "incomplete: torch 2.1.2 12.1 [numpy-mismatch]"),
     ]);
 }
 
 #[test]
-fn an_add_on_that_has_ended_needs_its_own_torch() {
+fn an_add_on_may_need_a_torch_that_it_does_not_name() {
     check(&[
-        (&listed("torch\ntorchtext"), RTX5090, "error: torch 2.16.0 13.2 [package-cuda-mismatch]"),
+        (&listed("torch\nflash-attn==2.8.3"), RTX5090, "error: torch 2.16.0 13.2 [requirement-unmet]"),
+        (&listed("torch==2.1.2\nnumpy<2\noptimum==1.21.2"), H100, "incomplete: torch 2.1.2 12.1 [requirement-unmet]"),
+        (&listed("torch==2.13.0\nflash-attn==2.8.3"), RTX5090, "ok: torch 2.13.0 13.0 []"),
+        (&listed("torch\ntorchtext"), RTX5090, "error: torch 2.16.0 13.2 [requirement-unmet]"),
         (&listed("torch\ntorchtext==0.6.0"), RTX5090, "ok: torch 2.16.0 13.2 []"),
         (&listed("torch==2.3.1\ntorchtext"), H100, "ok: torch 2.3.1 12.1 []"),
     ]);
@@ -215,6 +220,7 @@ fn the_set_is_judged_together() {
         (&listed("jax[cuda12]==0.6.2\nnvidia-cudnn-cu12<9.11"), V100, "ok: jax 0.6.2 12.8 []"),
         (&listed("jax[cuda12]==0.4.33\nnvidia-cuda-nvcc-cu12<=12.2"), RTX5090, "error: jax 0.4.33 12.3 [bundled-compiler-too-old]"),
         (&listed("jax==0.6.2"), H100, "error: jax 0.6.2 - [cpu-only-build]"),
+        (&listed("jax==0.4.3\njaxlib==0.4.3"), H100, "error: jax 0.4.3 - [cpu-only-build requirements-conflict]"),
         (&listed("jax[cuda12_pip]==0.4.25"), H100, "error:  [requirements-conflict]"),
         (&[("environment.yml", replaced)], H100, "error: torch 2.6.0 12.4 [requirements-conflict]"),
         (&[("environment.yml", "channels: [pytorch, nvidia]\ndependencies: [pytorch, pytorch-cuda=11.7]")], H100, "error: torch 2.5.1 - [cpu-only-build]"),
@@ -441,6 +447,9 @@ fn the_plan_changes_few_pins_and_cures() {
         ),
         ("cupy-cuda13x==13.6.0", H100, "cupy-cuda12x==13.6.0"),
         ("torch==2.1.2\nnumpy", H100, "numpy<2"),
+        ("torch\nflash-attn==2.8.3", RTX5090, "torch==2.13.0"),
+        ("torch==2.2.2\nnumpy==2.1.0", H100, "numpy==1.26.4"),
+        ("torch==2.2.2\nnumpy<2\nbert-score", H100, "transformers==4.57.6"),
         ("torch==2.4.1\ntransformers", H100, "transformers==5.14.1"),
         ("torch==1.1.0\nnumpy==1.17.1", H100, "--extra-index-url WHL/cu118\ntorch==2.0.1+cu118\nnumpy==1.17.5"),
     ] {
@@ -516,7 +525,7 @@ fn with_uv(list: &str, script: &str) -> Sandbox {
 
 #[test]
 fn resolve_judges_what_the_installer_says_and_gives_it_nothing_to_build() {
-    let list = "torch\nour-own-tools\nflash-attn\nother @ git+https://example.org/other.git";
+    let list = "torch\nour-own-tools\ndeepspeed\nother @ git+https://example.org/other.git";
     let sandbox = with_uv(list, "echo torch==2.4.1; echo our-own-tools==1.0");
     assert_eq!(
         brief(&sandbox.json(&format!("compat app {RTX5090}"))),

@@ -418,12 +418,12 @@ fn a_package_that_is_built_on_a_framework_is_imported() {
 #[test]
 fn what_the_user_did_not_come_for_is_not_imported() {
     let (sandbox, site) = with_torch("");
-    add_pure(&site, "unrelated", "unrelated", &[], OUTDATED);
+    add_pure(&site, "unrelated", "unrelated", &[], "import removed_long_ago");
     add_pure(&site, "metrics", "metrics", &["torch"], OUTDATED);
     add_pure(&site, "trainer", "trainer", &["torch", "metrics"], "");
     assert_eq!(sandbox.json("doctor").findings(), NONE);
-    add_pure(&site, "trainer", "trainer", &["metrics"], "import metrics");
-    assert_eq!(summary(&sandbox.json("doctor")), "trainer 1.0 fails while being imported.");
+    add_pure(&site, "trainer", "trainer", &["metrics"], "");
+    assert_eq!(summary(&sandbox.json("doctor")), "metrics 1.0 fails while being imported.");
 
     for number in 1..=5 {
         add_pure(&site, &format!("other{number}"), &format!("other{number}"), &["torch"], "");
@@ -439,20 +439,42 @@ fn what_the_user_did_not_come_for_is_not_imported() {
 }
 
 #[test]
-fn a_package_on_numpy_is_imported_if_it_lacks_what_it_requires() {
+fn a_package_on_numpy_is_imported_if_it_was_asked_for_or_lacks_what_it_requires() {
     let (sandbox, site) = with_torch("");
     add_pure(&site, "numpy", "numpy", &[], "");
     add_pure(&site, "codec", "codec", &[], "");
-    add_pure(&site, "uploader", "uploader", &["codec>=2"], "from codec import newer");
+    add_pure(&site, "uploader", "uploader", &["codec>=2", "exporter"], "");
     add_pure(&site, "exporter", "exporter", &["numpy", "codec"], "from codec import newer");
     assert_eq!(sandbox.json("doctor").findings(), NONE);
-    add_pure(&site, "exporter", "exporter", &["numpy", "codec>=2"], "import codec");
+
+    for (needed, own) in [("exporter", "codec>=2"), ("codec", "codec")] {
+        add_pure(&site, "uploader", "uploader", &[needed], "");
+        add_pure(&site, "exporter", "exporter", &["numpy", own], "from codec import newer");
+        let outcome = sandbox.json("doctor");
+        assert_eq!(outcome.findings(), ["warning import-failed"]);
+        assert!(outcome.status == 0 && summary(&outcome).contains("exporter 1.0 fails"), "{}", summary(&outcome));
+    }
+}
+
+#[test]
+fn a_package_that_imports_a_framework_without_requiring_it_is_imported() {
+    let (sandbox, site) = with_torch("");
+    add_pure(&site, "openai_clip", "clip", &[], "import torch\nimport gone_from_setuptools");
+    assert_eq!(sandbox.json("doctor").findings(), ["warning import-failed"]);
+}
+
+#[test]
+fn the_parts_of_a_package_with_an_empty_top_are_imported() {
+    let (sandbox, site) = with_torch("");
+    add_pure(&site, "video", "video", &["torch"], "");
+    site.file("video/tests/__init__.py", OUTDATED).file("video/data/__init__.py", "import an_extra");
+    site.file("google/protobuf/__init__.py", "").file("video/cloud/__init__.py", "import google.cloud.storage");
     assert_eq!(sandbox.json("doctor").findings(), NONE);
 
-    add_pure(&site, "exporter", "exporter", &["numpy", "codec>=2"], "from codec import newer");
+    site.file("video/transforms/__init__.py", OUTDATED);
     let outcome = sandbox.json("doctor");
     assert_eq!(outcome.findings(), ["warning import-failed"]);
-    assert!(outcome.status == 0 && summary(&outcome).contains("exporter 1.0 fails"), "{}", summary(&outcome));
+    assert!(summary(&outcome).contains("part of video 1.0 fails while being imported"), "{}", summary(&outcome));
 }
 
 #[test]

@@ -74,7 +74,7 @@ def surveyed(reader: Reader, before: str, more: list[Path] | None, stated: dict[
     newest = {name: max(Version(it.version) for it in own) for name, own in rows.items() if own and is_decisive[name]}
     names = {str(canonicalize_name(name)) for name in " ".join(words).split()}.union(vouched).difference(rows)
     found = survey.Survey(reader.index, reader.pool, newest)
-    found.read(names, harmless)
+    found.read(names)
     return list(found.statements(names, vouched))
 
 

@@ -21,7 +21,7 @@ PLATFORM = "linux-x86_64"
 USUAL_PYTHON = {"python_version": "3.11", "python_full_version": "3.11.9"}
 NUMPY = "numpy"
 # How its lines in the table begin.
-KEYS = ("surveyed", "once-held-back", "needs-numpy-1", "once-needed-numpy-1")
+KEYS = ("surveyed", "once-held-back", "needs-numpy-1", "on-numpy")
 # Of a package that brings a framework, this many releases are read, evenly spread.
 SAMPLES = 8
 # How the names begin of frameworks that the table does not list, and of the wheels that frameworks pin.
@@ -142,8 +142,8 @@ class Survey:
                 pending += nodes
         return found
 
-    def read(self, names: set[str], popular: set[str]) -> None:
-        """Older releases are read of those that bring a framework, and of the popular ones that bring NumPy."""
+    def read(self, names: set[str]) -> None:
+        """Older releases are read only of those that bring more than NumPy."""
         unread = names - self.releases.keys()
         while unread:
             list(self.pool.map(self.read_newest, sorted(unread)))
@@ -151,12 +151,7 @@ class Survey:
             unread = {str(canonicalize_name(it.name)) for own in needs for it in own.get("", [])}
             unread -= self.releases.keys() | self.listed.keys()
             unread = unread or {it for name in names for it in self.reach(name).unread}
-        brought = {name: self.reach(name).brought for name in names}
-        list(
-            self.pool.map(
-                self.read_older, [it for it in names if brought[it] - ({NUMPY} if it not in popular else set())]
-            )
-        )
+        list(self.pool.map(self.read_older, [name for name in names if self.reach(name).brought - {NUMPY}]))
 
     def statements(self, names: set[str], stated: set[str]) -> Iterator[str]:
         """A package is left out, and so stays unknown, if its newest release holds back more than NumPy."""
@@ -172,8 +167,8 @@ class Survey:
                 lists[" ".join(["surveyed", *sorted(brought)])].append(name)
             if ever.held_back - {NUMPY}:
                 lists["once-held-back"].append(name)
-            if NUMPY in ever.held_back:
-                lists["needs-numpy-1" if NUMPY in newest.held_back else "once-needed-numpy-1"].append(name)
+            if NUMPY in newest.brought:
+                lists["needs-numpy-1" if NUMPY in newest.held_back else "on-numpy"].append(name)
         yield from (f"{key}: {' '.join(own)}" for key, own in sorted(lists.items()))
 
 

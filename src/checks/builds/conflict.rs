@@ -4,6 +4,7 @@ use super::advice;
 use crate::checks::view::project::{Answer, Clash, ClashKind, PythonChoice};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Source, not_applicable};
 use crate::facts::project::Form;
+use crate::packaging::known::Known;
 use crate::packaging::older;
 use crate::packaging::resolve::{Demand, Obstacle};
 use crate::question::Topic;
@@ -53,9 +54,13 @@ fn of_clash(answer: &Answer, clash: &Clash) -> Finding {
     let asked = demands().next().map_or_else(|| name.clone(), |demand| format!("{name}{}", demand.specifiers));
     let finding = match clash.conflict.obstacle {
         _ if clash.kind == ClashKind::OwnIndexMissing => {
-            Finding::error(format!("{asked} needs a CUDA jaxlib that PyPI does not have"))
-                .you_may_see("No matching distribution found for jaxlib")
-                .evidence("Unless", format!("a line of its own, or the command, has `-f {}`", older::JAX_INDEX), "")
+            let is_jaxlib = name == Known::Jaxlib.name();
+            let lack = if is_jaxlib { "is no longer on PyPI" } else { "needs a CUDA jaxlib that PyPI does not have" };
+            Finding::error(format!("{asked} {lack}")).you_may_see("No matching distribution found for jaxlib").evidence(
+                "Unless",
+                format!("a line of its own, or the command, has `-f {}`", older::JAX_INDEX),
+                "",
+            )
         }
         _ if clash.kind == ClashKind::Replacement => {
             Finding::error(format!("a later install replaces the {name} that torchvision is built on"))

@@ -14,7 +14,7 @@ use crate::text::shell::quoted;
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "The framework fails when it is imported or asked to compute.",
-    found_when: "Error: a framework, a GPU package or a package that is built on a framework fails to import; or one chooses another device than the GPU, counts other GPUs than the driver does, or fails or computes wrongly on one. Warning: a package on NumPy that lacks what it requires fails to import",
+    found_when: "Error: a framework, a GPU package or a package that is built on a framework fails to import; or one chooses another device than the GPU, counts other GPUs than the driver does, or fails or computes wrongly on one. Warning: another package on NumPy fails to import, or only a part of a package does",
     advice: "Import the framework by hand, and give its error to `gpucheck explain`.",
     examines: &[Source::Targets],
     restated_by: &[],
@@ -114,8 +114,12 @@ fn finding(case: &Case, judged: &Judged, run: &ImportRun) -> Option<Finding> {
 }
 
 fn of_dependent(case: &Case, target: &Target, package: &Installed, run: &ImportRun) -> Option<Finding> {
-    let finding = failure(case, &format!("{} {}", package.name, package.version), run)?;
-    let severity = if package.main_module.as_ref()?.is_bystander { Severity::Warning } else { finding.severity };
+    // The program may use only its other parts.
+    let part = if run.imported { "part of " } else { "" };
+    let name = format!("{part}{} {}", package.name, package.version);
+    let finding = failure(case, &name, &ImportRun { imported: false, ..run.clone() })?;
+    let severity =
+        if package.main_module.as_ref()?.is_bystander || run.imported { Severity::Warning } else { finding.severity };
     let finding = Finding { build: Some(run.build_path.to_string()), severity, ..finding };
     Some(from_trial(finding, run).fix(by_hand(target, run, false)))
 }

@@ -7,7 +7,7 @@ use crate::checks::{Case, Certainty, Finding, Fix, Severity};
 use crate::cuda::releases;
 use crate::facts::NumpyUse;
 use crate::facts::project::{Form, Wanted};
-use crate::packaging::add_ons;
+use crate::packaging::add_ons::{self, Unstated};
 use crate::packaging::known::Known;
 use crate::packaging::published::Build;
 use crate::packaging::{flaws, version};
@@ -90,6 +90,17 @@ pub fn old_compilers(case: &Case) -> Vec<Finding> {
     case.answers.iter().filter_map(of_answer).collect()
 }
 
+/// An error that comes of taking the newest release of `held`, unless something unread may prevent that.
+fn unless_held_back(answer: &Answer, held: &Entry, summary: String) -> Finding {
+    let holders = Vec::from_iter(answer.environment.may_hold_back(held).iter().map(|it| it.name.to_string()));
+    if holders.is_empty() || held.is_pinned {
+        return Finding::error(summary).certainty(Certainty::Likely);
+    }
+    let unless = format!("{} is held back by {}; `--resolve` asks your installer", held.name, some_of(&holders));
+    let finding = Finding::new(Severity::Warning, summary).certainty(Certainty::Likely);
+    Finding { leaves_incomplete: true, ..finding.evidence("Unless", unless, "") }
+}
+
 /// For `numpy-mismatch`.
 pub fn numpy(case: &Case) -> Vec<Finding> {
     let of_answer = |answer: &Answer| {
@@ -114,46 +125,45 @@ pub fn numpy(case: &Case) -> Vec<Finding> {
         };
         let summary = format!("{} was built for NumPy 1, but would get NumPy {version}", lead.title());
         let needs_2 = numpy.open.iter().all(|it| it.build.release().0 >= 2);
-        let holders = answer.environment.may_need_numpy_1();
         // Such a torch still computes, but a project that has NumPy passes arrays to it.
-        let finding = if needs_2 || holders.is_empty() {
-            Finding::error(summary).certainty(if needs_2 { Certainty::Certain } else { Certainty::Likely })
-        } else {
-            let names = Vec::from_iter(holders.iter().map(|it| it.name.to_string()));
-            let unless = format!("NumPy is held back by {}; `--resolve` asks your installer", some_of(&names));
-            let finding = Finding::new(Severity::Warning, summary).certainty(Certainty::Likely);
-            Finding { leaves_incomplete: true, ..finding.evidence("Unless", unless, "") }
-        };
+        let finding = if needs_2 { Finding::error(summary) } else { unless_held_back(answer, numpy, summary) };
         Some(about(case, answer, lead.path(), numpy.wanted, finding.you_may_see(message)))
     };
     case.answers.iter().filter_map(of_answer).collect()
 }
 
-/// A package that will not use the torch that it is installed with.
-fn refused_torch(case: &Case) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for answer in &case.answers {
-        let Some(torch) = answer.environment.get(Known::Torch) else { continue };
-        for entry in &answer.environment.entries {
-            if let (Contents::Row(build), Some(version)) = (&entry.contents, &torch.version)
-                && let Some(oldest) = add_ons::oldest_torch_for(build)
-                && version::release_of(version) < oldest
-            {
-                let finding = Finding::error(format!("{} does not use {}", entry.title(), torch.title()))
-                    .certainty(Certainty::Likely)
-                    .you_may_see("Disabling PyTorch because PyTorch >= … is required")
-                    .evidence("It needs", format!("torch {}.{} or newer", oldest.0, oldest.1), "");
-                findings.push(about(case, answer, entry.path(), entry.wanted, finding));
-            }
-        }
-    }
-    findings
+/// The packages that do not work with the torch that they are installed with.
+fn wrong_torch(case: &Case, answer: &Answer) -> Vec<Finding> {
+    let Some(torch) = answer.environment.get(Known::Torch).map(Entry::title) else { return Vec::new() };
+    let finding = |(entry, need): (&Entry, Unstated)| {
+        let (fails, message, needed) = match need {
+            Unstated::AtLeast(it) => (
+                "does not use",
+                "Disabling PyTorch because PyTorch >= … is required",
+                format!("{}.{} or newer", it.0, it.1),
+            ),
+            Unstated::Series(it) => ("does not load with", "undefined symbol", format!("{}.{}", it.0, it.1)),
+            Unstated::Before(it) => (
+                "does not compile with",
+                "C++20 or later compatible compiler is required",
+                format!("from before {}.{}", it.0, it.1),
+            ),
+        };
+        let summary = format!("{} {fails} {torch}", entry.title());
+        let finding = match need {
+            Unstated::AtLeast(_) => unless_held_back(answer, entry, summary),
+            Unstated::Series(_) | Unstated::Before(_) => Finding::error(summary).certainty(Certainty::Likely),
+        };
+        let finding = finding.you_may_see(message).evidence("It needs", format!("torch {needed}"), "");
+        about(case, answer, entry.path(), entry.wanted, finding)
+    };
+    answer.environment.with_wrong_torch().into_iter().map(finding).collect()
 }
 
 /// For `requirement-unmet`: what a package needs, though no installer sees to it.
 pub fn unenforced(case: &Case) -> Vec<Finding> {
     let of_answers = case.answers.iter().flat_map(|answer| [bare_tensorflow(answer), unbounded_mkl(answer)]);
-    refused_torch(case).into_iter().chain(of_answers.flatten()).collect()
+    case.answers.iter().flat_map(|answer| wrong_torch(case, answer)).chain(of_answers.flatten()).collect()
 }
 
 /// TensorFlow's wheel has none of CUDA's libraries, and without them it goes on silently on the CPU.
@@ -201,17 +211,11 @@ fn unbounded_mkl(answer: &Answer) -> Option<Finding> {
 }
 
 /// For `package-cuda-mismatch`: torchvision and torchaudio refuse to load beside a torch for another major CUDA,
-/// or an older one. An add-on that has ended loads with one series only.
+/// or an older one.
 pub fn companions(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
     for answer in &case.answers {
         let Some(torch) = answer.environment.get(Known::Torch) else { continue };
-        for (entry, own) in answer.environment.left_behind() {
-            let summary =
-                format!("{} is built for torch {}.{}, but would get {}", entry.title(), own.0, own.1, torch.title());
-            let finding = Finding::error(summary).certainty(Certainty::Likely).you_may_see("undefined symbol");
-            findings.push(about(case, answer, entry.path(), entry.wanted, finding));
-        }
         for entry in answer.environment.entries.iter().filter(|it| it.known().is_some_and(Known::is_torch_companion)) {
             let release = |it: &Entry| it.version.as_ref().map(version::release_of);
             let is_ahead = entry.known() == Some(Known::Torchaudio)

@@ -67,7 +67,7 @@ pub struct Problem<'a> {
     pub order: Order<'a>,
     /// Nothing comes with what is listed.
     pub is_closed: bool,
-    /// What a package needs of torch counts even where it does not say so. No installer does this.
+    /// What a package needs of torch or NumPy counts even where it does not say so. No installer does this.
     pub heeds_unstated: bool,
     /// Installed already, and kept wherever they satisfy. The version is `None` if it is not known.
     pub present: &'a BTreeMap<String, Option<Version>>,
@@ -141,6 +141,17 @@ pub enum Obstacle {
     Python(Pythons),
     Glibc(Release),
     NotAdmitted,
+}
+
+impl Need {
+    pub fn any(name: &str) -> Self {
+        let specifiers = VersionSpecifiers::empty();
+        Self { name: name.to_owned(), extras: Vec::new(), specifiers, role: Role::Requirement, origin: None }
+    }
+
+    pub fn constraint(name: &str, specifiers: VersionSpecifiers) -> Self {
+        Self { specifiers, role: Role::Constraint, ..Self::any(name) }
+    }
 }
 
 impl Choice {

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Pick, Problem, Role, candidates, pin_in};
-use crate::packaging::add_ons;
+use crate::packaging::add_ons::Unstated;
+use crate::packaging::flaws;
 use crate::packaging::known::Known;
-use crate::packaging::published::{self, Build, Knowledge};
+use crate::packaging::published::{self, Build, GpuCode, Knowledge};
 use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpecifier, VersionSpecifiers};
 
 /// Real projects take a few hundred choices at most.
@@ -295,13 +296,7 @@ impl Search<'_> {
     }
 
     fn requirements(&mut self, name: &str, choice: &Choice, extra: &str) -> Rc<[Need]> {
-        let any_release = |name: &str, extras: Vec<String>| Need {
-            name: name.to_owned(),
-            extras,
-            specifiers: VersionSpecifiers::empty(),
-            role: Role::Requirement,
-            origin: None,
-        };
+        let any_release = |name: &str, extras: Vec<String>| Need { extras, ..Need::any(name) };
         match (choice, published::lookup(name)) {
             (Choice::Wheel(candidate) | Choice::Compiled(candidate), _) => self.declared(candidate.build, extra),
             (Choice::Unlisted, Knowledge::Brings(names) | Knowledge::Surveyed(names)) if extra.is_empty() => {
@@ -336,12 +331,12 @@ impl Search<'_> {
                 });
             }
         }
-        if self.problem.heeds_unstated
-            && extra.is_empty()
-            && let Some(specifiers) = add_ons::unstated_need(build)
-        {
-            let name = Known::Torch.name().to_owned();
-            needs.push(Need { name, extras: Vec::new(), specifiers, role: Role::Constraint, origin: None });
+        if self.problem.heeds_unstated && extra.is_empty() {
+            needs.extend(Unstated::of(build).map(|it| Need::constraint(Known::Torch.name(), it.specifiers())));
+            if flaws::is_for_numpy_1(build.name, build.release()) && build.code() != GpuCode::None {
+                let below_2 = VersionSpecifier::less_than_version(version::Version::new([2]));
+                needs.push(Need::constraint(Known::Numpy.name(), below_2.into()));
+            }
         }
         self.required.entry(key).or_insert(needs.into()).clone()
     }

@@ -138,7 +138,7 @@ impl Observer<'_> {
                 "entry_point": entry.run.entry_point,
                 "after": if entry.follows_torch { Some("torch") } else { None },
                 "offered": entry.run.offered.len(),
-                "uses_triton": entry.uses_triton,
+                "uses_triton": entry.uses_triton, "is_explored": entry.is_explored,
             })
         };
         let order = json!({

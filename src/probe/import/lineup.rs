@@ -32,6 +32,8 @@ pub struct Entry {
     /// It expects to find torch's libraries loaded.
     pub follows_torch: bool,
     pub uses_triton: bool,
+    /// If its top loads none of its parts, they are imported too.
+    pub is_explored: bool,
     /// The names of its files with GPU code.
     pub code_files: Vec<String>,
     /// The name of each file in which reading found a need unmet, and the library in question.
@@ -64,41 +66,35 @@ pub fn families(target: &Target, offered: &[u32], is_unasked: bool) -> Vec<Vec<E
         let head = heads.iter().find(|head| needs(target, build, head));
         head.map_or(&build.path, |head| &head.path).clone()
     };
-    let (mut dependents, bystanders) = without_gpu_code(target, is_unasked);
+    let mut dependents = without_gpu_code(target, false, is_unasked);
+    dependents.extend(without_gpu_code(target, true, is_unasked));
     let family = |(head, mut members): (_, Vec<(&Build, &str)>)| {
         members.sort_by_key(|(build, _)| build.path != head);
         let mut entries: Vec<Entry> =
             members.iter().map(|(build, module)| entry(target, build, module, offered, is_unasked)).collect();
-        let own =
-            dependents.extract_if(.., |package| members.iter().any(|(build, _)| is_built_on(target, package, build)));
+        let own = dependents.extract_if(.., |it| members.iter().any(|(build, _)| is_built_on(target, it, build)));
         entries.extend(own.filter_map(|package| entry_of_dependent(target, package, is_unasked)));
         entries
     };
-    let alone =
-        bystanders.into_iter().filter_map(|package| Some(vec![entry_of_dependent(target, package, is_unasked)?]));
-    grouped(members, |(build, _)| head_of(build)).into_iter().map(family).chain(alone).collect()
+    grouped(members, |(build, _)| head_of(build)).into_iter().map(family).collect()
 }
 
-/// Those on a framework, and the bystanders.
-fn without_gpu_code(target: &Target, is_unasked: bool) -> (Vec<&Installed>, Vec<&Installed>) {
-    let is = |package: &Installed, test: fn(&MainModule) -> bool| package.main_module.as_ref().is_some_and(test);
-    let all = target.installed.iter().filter(|it| it.main_module.is_some());
-    let (mut bystanders, mut dependents): (Vec<_>, Vec<_>) = all.partition(|it| is(it, |module| module.is_bystander));
-    if is_unasked && dependents.len() > MOST_DEPENDENTS_UNASKED {
-        dependents.retain(|it| is(it, |module| module.is_in_doubt));
+/// The bystanders, or else those that are built on a framework.
+fn without_gpu_code(target: &Target, are_bystanders: bool, is_unasked: bool) -> Vec<&Installed> {
+    let all = target.installed.iter().filter_map(|it| Some((it, it.main_module.as_ref()?)));
+    let mut chosen = Vec::from_iter(all.filter(|(_, module)| module.is_bystander == are_bystanders));
+    if is_unasked && chosen.len() > MOST_DEPENDENTS_UNASKED {
+        chosen.retain(|(_, module)| module.is_in_doubt);
+        chosen.truncate(MOST_DEPENDENTS_UNASKED);
     }
-    if is_unasked {
-        dependents.truncate(MOST_DEPENDENTS_UNASKED);
-        bystanders.truncate(MOST_DEPENDENTS_UNASKED);
-    }
-    (dependents, bystanders)
+    chosen.into_iter().map(|(package, _)| package).collect()
 }
 
 fn is_framework(build: &Build) -> bool {
     matches!(build.kind, BuildKind::Framework(_))
 }
 
-/// One that names no framework has it through another package, and goes with the first.
+/// One that names no framework goes with the first.
 fn is_built_on(target: &Target, package: &Installed, build: &Build) -> bool {
     let is_named = |build: &Build| {
         let names_it = |name: &Name| *name == build.name || Some(name) == build.distribution.as_ref();
@@ -112,7 +108,7 @@ fn entry_of_dependent(target: &Target, package: &Installed, is_unasked: bool) ->
     let MainModule { name, path, .. } = package.main_module.clone()?;
     let entry_point = entry_point(target, &name);
     let run = ImportRun { build_path: path, module: name, entry_point, is_unasked, ..Default::default() };
-    Some(Entry { name: package.name.to_string(), run, ..Entry::default() })
+    Some(Entry { name: package.name.to_string(), run, is_explored: true, ..Entry::default() })
 }
 
 fn entry_point(target: &Target, module: &str) -> Option<Name> {
@@ -184,6 +180,7 @@ fn entry(target: &Target, build: &Build, module: &str, offered: &[u32], is_unask
         },
         follows_torch: follows_torch(target, build),
         uses_triton: build.kind == BuildKind::Framework(Framework::Torch) && BUILT_ON_TRITON.iter().any(is_installed),
+        is_explored: false,
         code_files: build.files.iter().map(|file| file_name(&file.path).to_owned()).collect(),
         open_needs: own_breakages.map(|it| (file_name(&it.needed_by_path).to_owned(), it.soname.to_string())).collect(),
     }

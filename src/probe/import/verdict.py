@@ -11,9 +11,10 @@ import importlib
 import json
 import math
 import os
+import pkgutil
 import sys
 import traceback
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpucheck_exercises import EXERCISES, ChoseOtherDeviceError, Exercise, Setting, load_entry_point
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
         # How many devices the driver offers it. With none, it is only imported.
         offered: int
         uses_triton: bool
+        is_explored: bool
 
     class Order(TypedDict):
         # A folder that is removed afterwards.
@@ -45,6 +47,8 @@ LONGEST_MESSAGE = 400
 CROWDED = ("out of memory", "out_of_memory", "alloc_failed", "resource_exhausted", "failed to allocate")
 TAKEN = ("busy or unavailable", "device_unavailable")
 REFUSED_BY_MOUNT = ("failed to map segment", "Permission denied", "Operation not permitted", "Read-only file system")
+MOST_PARTS = 12
+NOT_FOR_USERS = ("_", "test", "example", "demo", "script", "tool", "bin", "cli", "doc", "bench", "contrib")
 # Whatever a package prints must not be taken for an answer.
 ANSWERS = os.fdopen(os.dup(1), "w")
 
@@ -132,6 +136,24 @@ def compute(exercise: Exercise, device: int, order: Order) -> bool:
     return failure is None
 
 
+def import_parts(module: Any) -> None:
+    """A package whose `__init__.py` is empty has shown nothing by importing. One that loads lazily may be huge."""
+    prefix = f"{module.__name__}."
+    if type(module) is not type(sys) or "__getattr__" in vars(module):
+        return
+    found = pkgutil.iter_modules(getattr(module, "__path__", []), prefix)
+    parts = [it.name for it in found if it.ispkg and not it.name[len(prefix) :].startswith(NOT_FOR_USERS)]
+    if len(parts) > MOST_PARTS or any(name in sys.modules for name in parts):
+        return
+    for name in parts:
+        try:
+            importlib.import_module(name)
+        except ImportError as error:  # noqa: PERF203
+            # A part may need a package that only an extra brings, even into a shared folder such as `google`.
+            if getattr(sys.modules.get((error.name or "").partition(".")[0]), "__file__", None):
+                raise
+
+
 def examine(subject: Subject, order: Order) -> bool:
     """Returns whether nothing failed."""
     name, offered = subject["module"], subject["offered"]
@@ -140,6 +162,8 @@ def examine(subject: Subject, order: Order) -> bool:
     module = importlib.import_module(name)
     load_entry_point(module, subject["entry_point"] or "")
     say("imported", mapped_libraries())
+    if subject["is_explored"]:
+        import_parts(module)
     if offered == 0 or name not in EXERCISES:
         return True
     if order["is_handed_over"] and os.path.exists("/dev/nvidiactl") and not os.access("/dev/nvidiactl", os.W_OK):
@@ -176,6 +200,8 @@ def main() -> None:
     os.dup2(2, 1)
     # Most caches and settings go under it. Only now, since Python has found the user's own packages by it.
     os.environ["HOME"] = order["scratch"]
+    # It would ask PyPI for a newer release of itself as it is imported.
+    os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
     for subject in order["subjects"]:
         if not is_sound(subject, order):
             break

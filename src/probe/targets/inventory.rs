@@ -102,16 +102,9 @@ impl Inventory {
         self.installed.get(self.installed.binary_search_by(|it| it.name.as_str().cmp(name)).ok()?)
     }
 
-    /// These packages, and all that need one of them, however indirectly.
-    pub fn with_requirers<'a>(&'a self, mut names: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
-        loop {
-            let others = self.declarations.keys().map(String::as_str).filter(|name| !names.contains(name));
-            let more = Vec::from_iter(others.filter(|name| self.needs_of(name).any(|needed| names.contains(needed))));
-            if more.is_empty() {
-                return names;
-            }
-            names.extend(more);
-        }
+    /// The packages that another needs.
+    pub fn required(&self) -> HashSet<&str> {
+        self.declarations.keys().flat_map(|name| self.needs_of(name)).collect()
     }
 
     /// The package in `installed`, to which it is added if it bears on nothing else.
@@ -146,7 +139,7 @@ impl Inventory {
             .filter(|build| (!build.holds_no_kernels || build.compiles_at_run_time) && !is_platform(&build.name))
             .map(|build| build.name.as_str())
             .collect();
-        let required: HashSet<&str> = self.declarations.keys().flat_map(|name| self.needs_of(name)).collect();
+        let required = self.required();
         let mut helpers = HashSet::new();
         for &engine in &engines {
             let is_lesser = |name: &&str| judged.contains(name) && self.size_of(name) < self.size_of(engine);

@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, HashMap};
 use super::entry::{Contents, Entry, contents};
 use super::{Machine, conda, indexes};
 use crate::collections::grouped;
-use crate::cuda::{Capability, CudaVersion, PythonVersion, Release};
+use crate::cuda::{Capability, CudaVersion, PythonVersion};
 use crate::facts::Project;
 use crate::facts::project::{self, Install, Manager, Part, Resolution, Source, Wanted};
+use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Knowledge};
 use crate::packaging::resolve::{
     self, Choice, Conflict, Failure, Need, Obstacle, Order, Problem, Role, Strategy, System,
 };
 use crate::packaging::version::{self, MarkerTree, Version, VersionSpecifiers};
-use crate::packaging::{Origin, add_ons, flaws, older};
+use crate::packaging::{Origin, flaws, older};
 
 pub struct Environment<'a> {
     pub system: System,
@@ -42,7 +43,7 @@ pub enum ClashKind {
     Refusal,
     /// The installer goes through with it, and the earlier package then fails.
     Replacement,
-    /// An old JAX is asked for with CUDA, and without the one index that has it.
+    /// An old JAX is asked for with CUDA, or a very old jaxlib, and without the one index that has it.
     OwnIndexMissing,
 }
 
@@ -149,8 +150,16 @@ impl<'a> Environment<'a> {
         }
     }
 
-    fn install(&mut self, install: &'a Install, wanted: Vec<&'a Wanted>, strategy: Strategy) {
-        let needs: Vec<Need> = wanted.iter().map(|it| need_of(it)).collect();
+    fn install(&mut self, install: &'a Install, mut wanted: Vec<&'a Wanted>, strategy: Strategy) {
+        let mut needs: Vec<Need> = wanted.iter().map(|it| need_of(it)).collect();
+        let brings_numpy = |line: &&Wanted| is_required(line) && published::is_stated("on-numpy", &line.name);
+        if let Some(line) = wanted.iter().copied().find(brings_numpy)
+            && !install.is_closed
+            && needs.iter().all(|need| need.name != Known::Numpy.name() || need.role != Role::Requirement)
+        {
+            wanted.push(line);
+            needs.push(Need::any(Known::Numpy.name()));
+        }
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);
         let kept = self.entries.iter().filter(|entry| !is_replaced(entry));
         let present: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), labelled(entry))).collect();
@@ -259,34 +268,38 @@ impl<'a> Environment<'a> {
         grouped(floors, |(it, _)| &it.name).into_iter().map(|(_, same)| same[0])
     }
 
-    /// The add-ons that have ended and were built for another torch than this one, each with its own.
-    pub fn left_behind(&self) -> Vec<(&Entry<'a>, Release)> {
-        let Some(torch) = self.get(Known::Torch).and_then(|it| it.version.as_ref()).map(version::release_of) else {
-            return Vec::new();
+    /// The packages from PyPI that need another torch than this one, though they do not say so.
+    pub fn with_wrong_torch(&self) -> Vec<(&Entry<'a>, Unstated)> {
+        let Some(torch) = self.get(Known::Torch).and_then(|it| it.version.as_ref()) else { return Vec::new() };
+        let need_of = |entry: &Entry| {
+            let is_from_pypi = !entry.is_from_conda() && (!entry.is_direct || entry.wanted.source == Source::Indexes);
+            let mut builds = published::builds(&entry.name, self.system.platform);
+            Unstated::of(builds.find(|it| is_from_pypi && Some(&it.version) == entry.version.as_ref())?)
         };
-        let published = self.entries.iter().filter(|it| matches!(it.contents, Contents::Row(_)) && !it.is_from_conda());
-        let built_for = published.filter_map(|it| Some((it, add_ons::torch_of_ended(&it.name, it.version.as_ref()?)?)));
-        built_for.filter(|(_, own)| (own.0, own.1) != (torch.0, torch.1)).collect()
+        let needs = self.entries.iter().filter_map(|entry| Some((entry, need_of(entry)?)));
+        needs.filter(|(_, need)| !need.admits(torch)).collect()
     }
 
-    /// The lines that may keep NumPy at 1, though the table does not show it.
-    pub fn may_need_numpy_1(&self) -> Vec<&'a Wanted> {
-        let may_need = |line: &&Wanted| {
+    /// The lines that may keep the installer from the release of NumPy or of another package that the table gives.
+    pub fn may_hold_back(&self, held: &Entry) -> Vec<&'a Wanted> {
+        let may_hold = |line: &&Wanted| {
             let name = name_of(line);
+            let is_stated = |key| published::is_stated(key, name);
             match published::lookup(name) {
                 Knowledge::Unknown => !conda::is_plumbing(line) && !is_nvidias(name) && line.source != Source::Folder,
                 Knowledge::Listed => {
                     let entry = self.entries.iter().find(|entry| entry.name == name);
-                    entry.is_some_and(|it| matches!(it.contents, Contents::Unknown(_))) && is_bounded(line)
+                    let is_unlisted = |it: &Entry| matches!(it.contents, Contents::Unknown(_)) && it.known().is_none();
+                    held.known() == Some(Known::Numpy) && entry.is_some_and(is_unlisted) && is_bounded(line)
                 }
-                _ => {
-                    published::is_stated("needs-numpy-1", name)
-                        || (is_bounded(line) && published::is_stated("once-needed-numpy-1", name))
+                _ if held.known() == Some(Known::Numpy) => {
+                    is_stated("needs-numpy-1") || (is_stated("on-numpy") && is_bounded(line))
                 }
+                _ => is_stated("once-held-back") && is_bounded(line),
             }
         };
         let lines = self.asked.iter().filter(|(line, install)| is_required(line) && !install.is_closed);
-        lines.map(|(line, _)| *line).filter(may_need).collect()
+        lines.map(|(line, _)| *line).filter(may_hold).collect()
     }
 
     /// The packages that may have GPU code, and of which the table has no release, with the line of each.
@@ -308,14 +321,22 @@ pub fn is_nvidias(name: &str) -> bool {
 }
 
 fn jax_without_its_index<'a>(install: &Install, lines: &[&'a Wanted]) -> Option<Clash<'a>> {
-    // Only a requirements file is meant to name its own indexes.
-    let line = *lines.iter().find(|it| it.name == Known::Jax.name() && it.form == project::Form::Requirements)?;
-    let need = need_of(line);
-    let release = version::release_of(resolve::pin_in(&need.specifiers)?);
-    let needs_it = need.extras.iter().any(|extra| older::needs_jax_index(release, extra));
-    if !needs_it || install.is_closed || indexes::doubt(install, Known::Jaxlib.name(), lines).is_some() {
+    let needs_it = |line: &&&Wanted| {
+        let need = need_of(line);
+        let Some(release) = resolve::pin_in(&need.specifiers).map(version::release_of) else { return false };
+        // Only these files are meant to name their own indexes.
+        matches!(line.form, project::Form::Requirements | project::Form::CondaEnvironment)
+            && match Known::named(&need.name) {
+                Some(Known::Jax) => need.extras.iter().any(|extra| older::needs_jax_index(release, extra)),
+                Some(Known::Jaxlib) => line.source == Source::Indexes && release < older::FIRST_JAXLIB_ON_PYPI,
+                _ => false,
+            }
+    };
+    let line = *lines.iter().find(needs_it)?;
+    if install.is_closed || indexes::doubt(install, Known::Jaxlib.name(), lines).is_some() {
         return None;
     }
+    let need = need_of(line);
     let demands =
         vec![resolve::Demand { specifiers: need.specifiers, extras: need.extras, role: need.role, by: None, root: 0 }];
     let conflict = Conflict { name: need.name, demands, obstacle: Obstacle::Versions };

@@ -9,6 +9,7 @@ use super::{Answer, PythonChoice, builds, setting};
 use crate::collections::distinct;
 use crate::cuda::{Capability, PythonVersion};
 use crate::facts::project::{PythonOrigin, Source};
+use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::published::{self, GpuCode};
 use crate::packaging::resolve::{self, Candidate, Choice, Need, Order, Pick, Problem, Role, Strategy, System};
@@ -43,6 +44,7 @@ pub enum Impossible {
 struct Search<'s> {
     answer: &'s Answer<'s>,
     near: BTreeMap<String, Version>,
+    with_wrong_torch: BTreeMap<&'s str, Unstated>,
 }
 
 struct Solution {
@@ -67,7 +69,9 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
     let asked = environment.asked.iter().map(|(wanted, _)| need_of(wanted));
     let pins = asked.filter_map(|need| Some((need.name, resolve::pin_in(&need.specifiers)?.clone().without_local())));
     let taken = environment.entries.iter().filter_map(|entry| Some((entry.name.clone(), entry.version.clone()?)));
-    let search = Search { answer, near: pins.chain(taken).collect() };
+    let with_wrong_torch =
+        environment.with_wrong_torch().into_iter().map(|(it, need)| (it.name.as_str(), need)).collect();
+    let search = Search { answer, near: pins.chain(taken).collect(), with_wrong_torch };
     let own = environment.system.python;
     let supported = answer.project.pythons.iter().filter(|it| it.origin == PythonOrigin::Supported);
     let mut others: Vec<PythonVersion> = setting::usual_first().filter(|&it| it != own && it.minor >= 8).collect();
@@ -114,13 +118,7 @@ fn limit_on_torchaudio(picks: &[Pick]) -> Option<Need> {
     if !add_ons::is_torchaudio_ahead(release(Known::Torchaudio)?, torch) {
         return None;
     }
-    Some(Need {
-        name: Known::Torchaudio.name().to_owned(),
-        extras: Vec::new(),
-        specifiers: format!("<{}.{}", torch.0, torch.1 + 1).parse().ok()?,
-        role: Role::Constraint,
-        origin: None,
-    })
+    Some(Need::constraint(Known::Torchaudio.name(), format!("<{}.{}", torch.0, torch.1 + 1).parse().ok()?))
 }
 
 impl Search<'_> {
@@ -137,16 +135,10 @@ impl Search<'_> {
             needs.extend(own.into_iter().filter(is_of_table));
         }
         let frameworks = builds::frameworks(&self.answer.environment);
-        for name in frameworks.iter().map(|it| &it.lead.name) {
-            if !needs.iter().any(|need| need.name == *name && need.role == Role::Requirement) {
-                let specifiers = VersionSpecifiers::empty();
-                needs.push(Need {
-                    name: name.clone(),
-                    extras: Vec::new(),
-                    specifiers,
-                    role: Role::Requirement,
-                    origin: None,
-                });
+        // These may have come through a package that the table does not list.
+        for name in frameworks.iter().map(|it| it.lead.name.as_str()).chain(self.with_wrong_torch.keys().copied()) {
+            if !needs.iter().any(|need| need.name == name && need.role == Role::Requirement) {
+                needs.push(Need::any(name));
             }
         }
         let is_for_jax = self.is_for_jax_without_cuda();
@@ -188,8 +180,8 @@ impl Search<'_> {
             Some(Known::Jax | Known::Jaxlib | Known::Onnxruntime) => true,
             Some(known) if known.family().is_framework() => machine.suits(candidate),
             // Its releases from before it had compiled code suit any torch, and are another program.
-            _ if self.answer.environment.left_behind().iter().any(|(it, _)| it.name == candidate.build.name) => {
-                add_ons::unstated_need(candidate.build).is_some()
+            _ if matches!(self.with_wrong_torch.get(candidate.build.name), Some(Unstated::Series(_))) => {
+                Unstated::of(candidate.build).is_some()
             }
             _ => true,
         }
@@ -342,12 +334,8 @@ impl Search<'_> {
         let torch =
             solution.picks.iter().find(|it| it.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
         let refuses_torch = |name: &str| {
-            let now = environment.entries.iter().find(|entry| entry.name == name);
-            let need = now.and_then(|now| match now.contents {
-                Contents::Row(build) => add_ons::unstated_need(build),
-                _ => None,
-            });
-            need.zip(torch).is_some_and(|(need, torch)| !need.contains(&torch.version))
+            let need = self.with_wrong_torch.get(name);
+            need.zip(torch).is_some_and(|(need, torch)| !need.admits(&torch.version))
         };
         let is_asked = |name: &str| environment.asked.iter().any(|(wanted, _)| environment::name_of(wanted) == name);
         let mut plan = Plan::default();
@@ -412,7 +400,8 @@ impl Search<'_> {
         let mut builds = solution.picks.iter().filter_map(|pick| pick.choice.candidate()).map(|it| it.build);
         let needs_1 = builds.any(|it| it.code() != GpuCode::None && flaws::is_for_numpy_1(it.name, it.release()));
         let numpy = self.answer.environment.get(Known::Numpy).and_then(|it| it.version.as_ref());
-        if needs_1 && numpy.is_none_or(|it| version::release_of(it).0 >= 2) {
+        let is_replaced = solution.relaxed.iter().any(|&index| solution.needs[index].name == Known::Numpy.name());
+        if needs_1 && !is_replaced && numpy.is_none_or(|it| version::release_of(it).0 >= 2) {
             limits.push(format!("{}<2", Known::Numpy));
         }
         limits
