@@ -76,6 +76,11 @@ pub fn first_for_triton(name: &str, release: Release, triton: Release) -> Option
     None
 }
 
+/// bitsandbytes loads the library for torch's CUDA, of which its wheel has one for each that was out by then.
+pub fn first_bitsandbytes_for(cuda_major: u32) -> Option<Release> {
+    if cuda_major == 13 { Some(Release(0, 48, 0)) } else { None }
+}
+
 /// CTranslate2 went to CUDA 12 in 4.0.0 (its CHANGELOG.md).
 pub fn last_for_cuda(name: &str, cuda_major: u32) -> Option<Release> {
     match (name, cuda_major) {

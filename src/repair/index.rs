@@ -15,6 +15,8 @@ pub const SCRIPT: &str = include_str!("index.py");
 const NEAREST: usize = 6;
 /// An add-on for a framework is mostly released after it, so a day before counts as this many after.
 const EARLY_COUNTS_AS: u32 = 4;
+/// A release from so long before was never used with the other, and may pass only because that has to move away.
+const LONGEST_LEAD: Duration = Duration::from_secs(2 * 365 * 24 * 60 * 60);
 
 #[derive(Default, Deserialize)]
 pub struct Wheels(BTreeMap<String, Vec<Wheel>>);
@@ -73,7 +75,9 @@ impl Wheels {
                 Ok(after) => after,
                 Err(before) => before.duration().saturating_mul(EARLY_COUNTS_AS),
             });
-            if Some(version) != installed.as_ref() && !version.any_prerelease() {
+            let lead = start.zip(wheel.date()).and_then(|(start, date)| start.duration_since(date).ok());
+            let is_antique = Some(version) < installed.as_ref() && lead > Some(LONGEST_LEAD);
+            if Some(version) != installed.as_ref() && !version.any_prerelease() && !is_antique {
                 // Without dates, nearness to the installed release is all that there is to go by.
                 ranked.push((in_time.unwrap_or(Duration::MAX), place.abs_diff(own_place), version));
             }

@@ -80,6 +80,8 @@ fn an_add_on_may_need_a_torch_that_it_does_not_name() {
     check(&[
         (&listed("torch\nflash-attn==2.8.3"), RTX5090, "error: torch 2.16.0 13.2 [requirement-unmet]"),
         (&listed("torch==2.1.2\nnumpy<2\noptimum==1.21.2"), H100, "incomplete: torch 2.1.2 12.1 [requirement-unmet]"),
+        (&listed("torch\nbitsandbytes==0.40.0"), RTX5090, "error: torch 2.16.0 13.2 [requirement-unmet]"),
+        (&listed("torch\nbitsandbytes"), RTX5090, "ok: torch 2.16.0 13.2 []"),
         (&listed("torch==2.13.0\nflash-attn==2.8.3"), RTX5090, "ok: torch 2.13.0 13.0 []"),
         (&listed("torch\ntorchtext"), RTX5090, "error: torch 2.16.0 13.2 [requirement-unmet]"),
         (&listed("torch\ntorchtext==0.6.0"), RTX5090, "ok: torch 2.16.0 13.2 []"),

@@ -137,7 +137,7 @@ fn where_no_release_works_it_says_what_it_tried() {
     let workshop = Workshop::broken();
     workshop.withdraw("radium-1.1");
     // A release with no code at all has no fault either.
-    workshop.publish("radium", "0.1", "2020-01-01", &[], &[("radium/__init__.py", Vec::new())]);
+    workshop.publish("radium", "0.1", "2023-01-01", &[], &[("radium/__init__.py", Vec::new())]);
     let (status, repair) = changing_nothing(&workshop, "--yes");
     assert_eq!((status, &repair["outcome"]), (1, &json!("no-cure")));
     assert_eq!(attempts(&repair), ["radium==1.2 fault-remains", "radium==1.0 fault-remains", "radium==0.1 harmful"]);
@@ -279,6 +279,30 @@ fn the_users_package_is_not_taken_back_to_a_release_of_long_ago() {
         let attempts = changing_nothing(&workshop, "--yes").1["attempts"].to_string();
         assert!(attempts.contains(&format!("painter would go back from {version} to 0.1")), "{attempts}");
     }
+}
+
+#[test]
+fn the_search_passes_over_a_release_from_years_before() {
+    let workshop = with_painter("from hub import fetch");
+    workshop.withdraw("hub-1.0");
+    workshop.publish("hub", "0.1", "2017-01-01", &[], &[("hub/__init__.py", b"fetch = 1".to_vec())]);
+    workshop.publish("hub", "1.5", "2024-01-01", &[], &[("hub/__init__.py", Vec::new())]);
+    workshop.install("painter hub");
+    let attempts = changing_nothing(&workshop, "--yes").1["attempts"].to_string();
+    assert!(attempts.contains("hub==1.5") && !attempts.contains("hub==0.1"), "{attempts}");
+}
+
+#[test]
+fn a_package_that_refuses_an_older_torch_is_taken_back() {
+    let workshop = Workshop::new("env");
+    let publish = |version, day, torch: &str, code: &[u8]| {
+        let need = format!("torch>={torch}; extra == 'torch'");
+        workshop.publish("painter", version, day, &[&need], &[("painter/__init__.py", code.to_vec())]);
+    };
+    publish("1.0", "2024-01-01", "2.0", b"");
+    publish("2.0", "2025-01-01", "2.4", b"raise ImportError('Disabling PyTorch because PyTorch >= 2.4 is required')");
+    workshop.install("painter");
+    assert_eq!(workshop.repair("--yes").1["changes"], json!([{"name": "painter", "from": "2.0", "to": "1.0"}]));
 }
 
 #[test]

@@ -162,8 +162,22 @@ fn wrong_torch(case: &Case, answer: &Answer) -> Vec<Finding> {
 
 /// For `requirement-unmet`: what a package needs, though no installer sees to it.
 pub fn unenforced(case: &Case) -> Vec<Finding> {
-    let of_answers = case.answers.iter().flat_map(|answer| [bare_tensorflow(answer), unbounded_mkl(answer)]);
+    let of_answers = case
+        .answers
+        .iter()
+        .flat_map(|answer| [bare_tensorflow(answer), old_bitsandbytes(answer), unbounded_mkl(answer)]);
     case.answers.iter().flat_map(|answer| wrong_torch(case, answer)).chain(of_answers.flatten()).collect()
+}
+
+fn old_bitsandbytes(answer: &Answer) -> Option<Finding> {
+    let torch = answer.environment.get(Known::Torch)?;
+    let entry = answer.environment.entries.iter().find(|it| it.name == "bitsandbytes" && !it.is_from_conda())?;
+    let (major, release) = (torch.cuda()?.major, version::release_of(entry.version.as_ref()?));
+    let first = flaws::first_bitsandbytes_for(major).filter(|first| release < *first)?;
+    let finding = Finding::error(format!("{} has no library for the CUDA {major} of {}", entry.title(), torch.title()))
+        .certainty(Certainty::Likely)
+        .fix(Fix::by_user(format!("Ask for `bitsandbytes>={first}`, or pin a torch for an earlier CUDA.")));
+    Some(Finding { build: Some(entry.path()), ..finding })
 }
 
 /// TensorFlow's wheel has none of CUDA's libraries, and without them it goes on silently on the CPU.

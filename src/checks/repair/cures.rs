@@ -89,7 +89,8 @@ fn printed(_: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
 fn guessed(case: &Case, target: &Target, fault: &Reported) -> Vec<Cure> {
     let Some(path) = path_of(case, fault) else { return Vec::new() };
     // Where reading has named the cause, the failed import only restates it.
-    let is_open = fault.is_from_trial || fault.is_from_message || fault.explains.contains(&CheckId::RequirementUnmet);
+    let is_of_needs = fault.check == CheckId::RequirementUnmet || fault.explains.contains(&CheckId::RequirementUnmet);
+    let is_open = fault.is_from_trial || fault.is_from_message || is_of_needs;
     let failed = if is_open { case.import_of(path).filter(|run| run.stop.is_some()) } else { None };
     let mut cures = failed.map(|run| imports::by_installing(target, run)).unwrap_or_default();
     if let Some(build) = target.builds.iter().find(|build| build.path == path) {
