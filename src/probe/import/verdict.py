@@ -148,7 +148,7 @@ def import_parts(module: Any) -> None:
     for name in parts:
         try:
             importlib.import_module(name)
-        except ImportError as error:  # noqa: PERF203
+        except ImportError as error:
             # A part may need a package that only an extra brings, even into a shared folder such as `google`.
             if getattr(sys.modules.get((error.name or "").partition(".")[0]), "__file__", None):
                 raise
