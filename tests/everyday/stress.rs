@@ -243,7 +243,8 @@ fn errors_that_the_counters_gain_under_load_are_reported() {
 
 #[test]
 fn a_slow_gpu_among_eight_is_named() {
-    let sandbox = hgx(&["all.load.noise = 7", "gpu.5.load.speed = { arithmetic = 0.76, kernel_memory = 0.7 }"]);
+    // The noise can add a tenth to its share of its twins' speed, which must still be under four fifths.
+    let sandbox = hgx(&["all.load.noise = 7", "gpu.5.load.speed = { arithmetic = 0.72, kernel_memory = 0.7 }"]);
     let outcome = stress(&sandbox, "--only arithmetic,copy --fail-on warning");
     assert_eq!((outcome.status, problems(&outcome)), (1, vec!["warning gpu-slow gpu5".to_owned()]));
     assert_eq!(results(&outcome), "passed passed passed passed passed slow passed passed");
