@@ -36,7 +36,7 @@ fn a_real_torch_that_cannot_start_cuda_is_an_error() {
 /// The last thing that the trial's script says of `module`. gpucheck itself never asks a CPU build to compute.
 fn last_answer(environment: &str, module: &str, python_path: &str) -> Value {
     let scratch = tempfile::tempdir().unwrap();
-    let subject = json!({"module": module, "entry_point": null, "after": null, "offered": 1, "uses_triton": true});
+    let subject = json!({"module": module, "entry_point": null, "after": null, "offered": 1, "uses_triton": true, "is_explored": false});
     let order = json!({"scratch": scratch.path(), "is_handed_over": false, "subjects": [subject]});
     let mut python = Command::new(part(environment).join("bin/python"));
     python.env("PYTHONPATH", python_path).env("CUDA_VISIBLE_DEVICES", "");
