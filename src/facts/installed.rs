@@ -80,9 +80,8 @@ impl Requirement {
         version::lower_bound(&self.specifiers())
     }
 
-    /// Whether it shuts out newer releases too.
     pub fn has_upper_bound(&self) -> bool {
-        !self.admits("9999")
+        version::has_upper_bound(&self.specifiers())
     }
 
     /// As an installer takes it: `nvidia-cudnn-cu12>=9.8,<10.0`.

@@ -34,8 +34,6 @@ pub struct Project {
     pub files: Vec<FilePath>,
     /// Install files in the folder that were seen and not judged.
     pub others: Vec<OtherFile>,
-    /// Pins of frameworks in the README's commands, which are not judged.
-    pub by_hand: Vec<Wanted>,
     /// In a folder with no install file, a script that imports a framework, as `FILE:LINE`.
     pub imported_at: Option<FilePath>,
     /// Whatever was neither understood nor known to be harmless.
@@ -88,6 +86,8 @@ pub enum Form {
     Lock,
     /// A `FROM` line, or an argument of a `RUN`.
     Dockerfile,
+    /// An argument of a command in a README.
+    Readme,
 }
 
 /// One run of an installer.
@@ -197,6 +197,8 @@ pub enum Part {
     Extra(Name),
     /// A dependency group, Pipenv's category, or one of pixi's environments.
     Group(Name),
+    /// One of a README's commands for installing a framework, by the number of its line.
+    Command(Name),
 }
 
 impl Part {
@@ -210,7 +212,7 @@ impl Part {
 
     pub fn name(&self) -> &str {
         match self {
-            Self::Extra(name) | Self::Group(name) => name,
+            Self::Extra(name) | Self::Group(name) | Self::Command(name) => name,
         }
     }
 }

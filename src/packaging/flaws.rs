@@ -11,6 +11,10 @@ use crate::cuda::{Arch, Capability, Code, CudaVersion, Release, releases};
 
 pub const FIRST_TORCH_FOR_NUMPY_2: Release = Release(2, 3, 0);
 
+pub fn numpy_1() -> VersionSpecifiers {
+    version::VersionSpecifier::less_than_version(Version::new([2])).into()
+}
+
 /// Whether a framework's wheel predates NumPy 2, after its release notes. Many of those do not say so.
 pub fn is_for_numpy_1(name: &str, release: Release) -> bool {
     let first = match Known::named(name).map(Known::family) {

@@ -110,6 +110,12 @@ pub fn is_of_torch(name: &str) -> bool {
     Known::named(name).is_some_and(|it| it == Known::Torch || it.is_torch_companion())
 }
 
+/// Whether a line of Python imports a framework, and does so outside any function or condition.
+pub fn is_import_of_framework(line: &str) -> bool {
+    let module = line.strip_prefix("import ").or(line.strip_prefix("from ")).unwrap_or_default();
+    Known::named(module.split([' ', '.', ',']).next().unwrap_or_default()).is_some_and(Known::is_framework)
+}
+
 /// PyPI's name for one of conda's packages.
 pub fn from_conda_name(name: &str) -> &str {
     match name {

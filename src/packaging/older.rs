@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::known::Known;
 use super::published::{self, GpuCode};
 use super::{Origin, Platform};
-use crate::cuda::{Code, CudaVersion, Release, releases};
+use crate::cuda::{Code, CudaVersion, PythonVersion, Release, releases};
 
 /// The last release on the `pytorch` channel of conda.
 pub const LAST_ON_PYTORCH_CHANNEL: Release = Release(2, 5, 1);
@@ -62,6 +62,15 @@ pub fn tensorflow_cuda(name: &str, release: Release) -> Option<CudaVersion> {
     }
     cudas(TENSORFLOW, release).pop()
 }
+
+/// The last Python that a TensorFlow from before the table has wheels for.
+pub fn last_python_of_tensorflow(release: Release) -> Option<PythonVersion> {
+    let series = [((2, 2), 7), ((2, 5), 8), ((2, 8), 9)];
+    series.into_iter().find(|(next, _)| (release.0, release.1) < *next).map(|(_, minor)| PythonVersion::new(3, minor))
+}
+
+/// From this release on, TensorFlow for a time set no limit on NumPy.
+pub const FIRST_TENSORFLOW_WITH_ANY_NUMPY: Release = Release(2, 7, 0);
 
 /// The earlier ones were taken off PyPI for want of room, and are now only at `JAX_INDEX` and beside it.
 pub const FIRST_JAXLIB_ON_PYPI: Release = Release(0, 4, 13);

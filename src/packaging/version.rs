@@ -66,6 +66,11 @@ pub fn are_disjoint(one: &VersionSpecifiers, other: &VersionSpecifiers) -> bool 
     release_specifiers_to_ranges(one.clone()).is_disjoint(&release_specifiers_to_ranges(other.clone()))
 }
 
+/// Whether they shut out newer releases.
+pub fn has_upper_bound(specifiers: &VersionSpecifiers) -> bool {
+    !specifiers.contains(&Version::new([u64::from(u32::MAX)]))
+}
+
 pub fn lower_bound(specifiers: &VersionSpecifiers) -> Option<Release> {
     match release_specifiers_to_ranges(specifiers.clone()).bounding_range()? {
         (Bound::Included(version) | Bound::Excluded(version), _) => Some(release_of(version)),

@@ -67,6 +67,7 @@ fn names<'a>(parts: impl Iterator<Item = &'a Part>) -> (Vec<String>, Vec<String>
         match part {
             Part::Extra(name) => extras.push(name.to_string()),
             Part::Group(name) => groups.push(name.to_string()),
+            Part::Command(_) => {}
         }
     }
     (extras, groups)

@@ -321,20 +321,62 @@ fn a_folder_is_judged_by_the_file_that_its_readme_installs_and_never_passes_unre
         (&[conda, readme, ("uv.lock", &lock)], V100, "ok: torch 2.4.0 12.1 []"),
         (&[lists, ("needs-cpu.txt", "torch==2.7.1+cpu"), ("needs.txt", "torch==2.6.0")], V100, "ok: torch 2.6.0 12.4 []"),
         (&[("README.md", "pip install -r ../outside.txt"), ("../outside.txt", "torch==2.6.0")], V100, "ok:  []"),
-        (&[("README.md", "pip install torch==2.4.0"), ("requirements.txt", "torch")], RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
-        (&[("README.md", "pip install torch==2.4.0\npip install torch==2.8.0"), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.16.0 13.2 []"),
         (&[("README.md", "conda create -n x python=3.9 -y"), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.8.0 12.8 []"),
         (&[("requirements.txt", "torch==2.4.1\ntransformers")], H100, "error: torch 2.4.1 12.1 [requirement-unmet]"),
         (&[("requirements.txt", "jax==0.6.2\ntensorflow==2.19.0")], H100, "error: jax 0.6.2 -, tensorflow 2.19.0 12.5 [cpu-only-build]"),
         (&[("model/train.py", "import os\nfrom torch.nn import Linear")], V100, "incomplete:  [release-unknown]"),
         (&[("tool.py", "import os\n# import torch")], V100, "ok:  []"),
     ]);
-    let remarks = |list| {
-        let readme = ("README.md", "conda install pytorch=2.4.0 -c pytorch\npip install -r requirements.txt");
-        compat(&[("requirements.txt", list), readme], H100).report()["targets"][0]["project"]["remarks"].to_string()
-    };
-    assert!(remarks("torch").contains("README.md:1 installs torch==2.4.0"), "{}", remarks("torch"));
-    assert_eq!(remarks("torch>=2.6"), "[]");
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
+    const CONDA: &str = "conda install -c pytorch -c nvidia pytorch=2.0.1 pytorch-cuda=";
+    const NEWEST: &str = "ok: torch 2.16.0 13.2 []";
+    const OLD: &str = "error: torch 2.4.0 12.1 [arch-unsupported]";
+    let far = format!("pip install -r requirements.txt{}pip install torch==2.4.0", "\nwords\n".repeat(10));
+    for (readme, list, hardware, expected) in [
+        ("pip install torch==2.4.0", "torch", RTX5090, OLD),
+        ("Run `pip3 install torch==2.4.0` first.\n```\npip install -r requirements.txt\n```", "torch", RTX5090, OLD),
+        ("pip install -r requirements.txt\npip install torch==2.4.0", "torch==2.8.0", RTX5090, OLD),
+        ("conda install pytorch=2.4.0 pytorch-cuda=12.1 -c pytorch -c nvidia", "torch", RTX5090, OLD),
+        ("pip install torch \\\n  --index-url https://download.pytorch.org/whl/cu124", "torch", V100, "ok: torch 2.6.0 12.4 []"),
+        ("pip install torch==2.4.0\npip install torch==2.8.0", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
+        ("pip install torch==2.4.0\npip install torch==2.5.1", "torch", RTX5090, OLD),
+        (&format!("{CONDA}11.7\n{CONDA}11.8"), "torch\nnumpy<2", H100, "ok: torch 2.0.1 11.8 []"),
+        ("pip install torch==2.4.0", "torch>=2.6", RTX5090, NEWEST),
+        ("pip install torch torchvision", "torch==2.6.0", V100, "ok: torch 2.6.0 12.4 []"),
+        ("pip install torch --index-url https://download.pytorch.org/whl/cpu", "torch", RTX5090, NEWEST),
+        ("On a Mac:\n```\npip install torch==2.4.0\n```", "torch", RTX5090, NEWEST),
+        ("# pip install torch==2.4.0", "torch", RTX5090, NEWEST),
+        ("pip install tensorflow==2.10.0", "torch", RTX5090, NEWEST),
+        (&far, "torch", RTX5090, NEWEST),
+        ("pip install torch==2.4.0+${CUDA}", "torch", RTX5090, "incomplete:  [release-unknown]"),
+        ("pip install -r requirements.txt\npip install 'jax[cuda12]==0.6.2'", "jax==0.6.2", H100, "ok: jax 0.6.2 12.8 []"),
+        ("pip install -r requirements.txt\npip install flash-attn", "torch==2.6.0", V100, "error: torch 2.6.0 12.4 [arch-unsupported]"),
+        ("pip install -r requirements.txt\n# optional\npip install flash-attn", "torch==2.6.0", V100, "ok: torch 2.6.0 12.4 []"),
+        ("Tested with Python 3.9.", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
+        ("python3.9 -m venv .venv", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
+        ("It needs Python 3.9+.", "torch", RTX5090, NEWEST),
+        ("It needs **Python 3.9** or later.", "torch", RTX5090, NEWEST),
+        ("File \"/usr/lib/python3.9/os.py\"", "torch", RTX5090, NEWEST),
+    ] {
+        assert_eq!(brief(&compat(&[("README.md", readme), ("requirements.txt", list)], hardware)), expected, "{readme}");
+    }
+    let guide = ("docs/INSTALL.md", "```\npip install torch==2.4.0\npip install tqdm\n```");
+    let alone = compat(&[("README.md", "See the guide."), guide], RTX5090);
+    assert_eq!(brief(&alone), OLD);
+    let remarks = &alone.report()["targets"][0]["project"]["remarks"];
+    assert_eq!(remarks[0], "it is judged with the commands at INSTALL.md:2 and INSTALL.md:3");
+    assert_eq!(alone.advice("arch-unsupported"), "Once the rest is installed, run:");
+}
+
+#[test]
+fn a_tensorflow_from_before_the_table_gets_a_python_and_a_numpy_of_its_time() {
+    let outcome = compat(&[("requirements.txt", "tensorflow==2.6.2\nscikit-image")], V100);
+    assert_eq!(outcome.findings(), ["warning requirement-unmet"]);
+    assert_eq!(outcome.report()["targets"][0]["project"]["python_version"], "3.9");
 }
 
 #[test]
@@ -544,11 +586,10 @@ fn resolve_judges_what_the_installer_says_and_gives_it_nothing_to_build() {
 
 #[test]
 fn the_installers_answer_does_not_clear_a_pin_in_the_readme() {
-    let sandbox = with_uv("torch", "echo torch==2.16.0");
+    let sandbox = with_uv("torch", "echo torch==2.4.0");
     write(&sandbox.path("app/README.md"), "pip install torch==2.4.0");
     let outcome = sandbox.json(&format!("compat app {RTX5090} --resolve"));
-    assert_eq!(brief(&outcome), "incomplete: torch 2.16.0 13.2 [release-unknown]");
-    assert!(outcome.finding("release-unknown").to_string().contains("installs torch==2.4.0"));
+    assert_eq!(brief(&outcome), "error: torch 2.4.0 12.1 [arch-unsupported]");
 }
 
 #[test]

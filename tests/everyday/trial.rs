@@ -478,6 +478,52 @@ fn the_parts_of_a_package_with_an_empty_top_are_imported() {
 }
 
 #[test]
+fn a_module_that_the_top_does_not_load_has_its_imports_tried_and_is_not_run() {
+    let (sandbox, site) = with_torch("");
+    add_pure(
+        &site,
+        "learn",
+        "learn",
+        &[],
+        "def __getattr__(name):\n if name == 'lazy': return 1\n raise AttributeError",
+    );
+    site.file("learn/utils.py", "def kept(): pass");
+    add_pure(&site, "wrapper", "wrapper", &["torch", "learn"], "");
+    let ran = sandbox.text_path("ran");
+    let findings_with = |file: &str, source: &str| {
+        site.file(file, &format!("{source}\nopen('{ran}', 'w')"));
+        let findings = sandbox.json("doctor").findings();
+        site.file(file, "");
+        findings
+    };
+    for sound in [
+        "from learn.utils import (\n    kept as gone,  # and nothing else\n)",
+        "from learn import lazy, utils",
+        "import an_extra\nfrom learn.utils import gone",
+        "try:\n    from learn.utils import gone\nexcept ImportError:\n    pass",
+        "\"\"\"For example:\nfrom learn.utils import gone\n\"\"\"",
+    ] {
+        assert_eq!(findings_with("wrapper/helper.py", sound), NONE, "{sound}");
+    }
+    assert_eq!(findings_with("wrapper/_private.py", "from learn.utils import gone"), NONE);
+    for stale in ["from learn.utils import kept, gone", "from learn.moved import kept", "from os import gone"] {
+        assert_eq!(findings_with("wrapper/helper.py", stale), ["warning import-failed"], "{stale}");
+    }
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn a_bystander_is_reported_beside_an_error_only_if_its_cause_is_another() {
+    let (sandbox, site) = with_torch("");
+    add_pure(&site, "numpy", "numpy", &[], "");
+    add_pure(&site, "trainer", "trainer", &["torch"], "from numpy import gone");
+    add_pure(&site, "plotter", "plotter", &["numpy"], "from numpy import gone");
+    assert_eq!(sandbox.json("doctor").findings(), ["error import-failed"]);
+    add_pure(&site, "plotter", "plotter", &["numpy"], "import never_installed");
+    assert_eq!(sandbox.json("doctor").findings(), ["error import-failed", "warning import-failed"]);
+}
+
+#[test]
 fn a_package_that_puts_off_its_import_is_made_to_do_it() {
     let (sandbox, site) = with_torch("");
     let lazy = "__all__ = ['PreTrainedModel']\ndef __getattr__(name): from torch.utils import gone";
@@ -486,6 +532,14 @@ fn a_package_that_puts_off_its_import_is_made_to_do_it() {
     assert_eq!(summary(&outcome), "transformers 1.0 fails while being imported.");
     let statement = "'import transformers; transformers.PreTrainedModel.from_pretrained'";
     assert_eq!(outcome.commands("import-failed"), format!("/env/bin/python -c {statement}"));
+}
+
+#[test]
+fn what_torch_imports_only_for_an_optimiser_is_imported_too() {
+    let lazy = "_lazy_modules = {'_dynamo'}\ndef __getattr__(name):\n if name == '_dynamo': import sympy\n raise AttributeError";
+    let outcome = with_torch(lazy).0.json("doctor");
+    assert_eq!(summary(&outcome), "torch 2.2.1 fails while being imported.");
+    assert_eq!(outcome.commands("import-failed"), "/env/bin/python -c 'import torch; torch._dynamo'");
 }
 
 #[test]

@@ -115,6 +115,22 @@ fn killed_between_the_renames_of_nfs_the_next_run_says_how_to_finish() {
 }
 
 #[test]
+fn interrupted_at_any_step_it_leaves_the_old_or_reports_the_new() {
+    let workshop = made_by_uv();
+    let (original, mut outcomes) = (workshop.state(), Vec::new());
+    // The last of these is the swap, and the rename before it ends the rehearsal.
+    for call in ["mkdir", "linkat", "wait4", "rename", "syncfs", "renameat2"] {
+        let outcome = injected(&workshop, "--yes", &[format!("{call}:signal=INT:when=1")]);
+        if outcome.status == 0 {
+            assert!(workshop.imports("radium") && workshop.fix("--undo").status == 0, "{call}");
+        }
+        assert!(workshop.state() == original && !workshop.workspace().exists(), "{call}");
+        outcomes.push(outcome.status);
+    }
+    assert_eq!(outcomes, [-libc::SIGINT, -libc::SIGINT, -libc::SIGINT, -libc::SIGINT, 0, 0]);
+}
+
+#[test]
 #[ignore = "needs micromamba, and downloads 3 GB"]
 fn condas_cpu_torch_becomes_its_cuda_build() {
     let folder = tempfile::tempdir_in(part("")).unwrap();

@@ -47,7 +47,10 @@ impl Outcome {
     }
 
     pub fn all_findings(&self) -> Vec<String> {
-        self.list("findings").iter().map(|it| format!("{} {}", plain(&it["severity"]), plain(&it["check"]))).collect()
+        let findings = self.list("findings");
+        // Shown only if the test fails, and the one trace of what stopped a probe.
+        findings.iter().filter(|it| it["check"] == "probe-incomplete").for_each(|it| eprintln!("{it}"));
+        findings.iter().map(|it| format!("{} {}", plain(&it["severity"]), plain(&it["check"]))).collect()
     }
 
     pub fn finding(&self, check: &str) -> Value {

@@ -6,7 +6,7 @@ use crate::checks::{
     AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity, Source,
     not_applicable, not_checked,
 };
-use crate::facts::{Backend, DeviceChoice, ImportRun, Installed, Suspect, Target, Work};
+use crate::facts::{Backend, DeviceChoice, ImportRun, Installed, Message, Stop, Suspect, Target, Work};
 use crate::question::Topic;
 use crate::text::english;
 use crate::text::shell::quoted;
@@ -31,11 +31,12 @@ fn run(case: &Case) -> Outcome {
     let mut findings: Vec<Finding> =
         builds.iter().filter_map(|judged| finding(case, judged, case.import_of(&judged.build.path)?)).collect();
     let dependents = case.imported_dependents();
-    findings.extend(dependents.iter().filter_map(|&(target, package, run)| of_dependent(case, target, package, run)));
-    // A bystander's failure is as a rule the same one, met further down.
-    if findings.iter().any(|it| it.severity == Severity::Error) {
-        findings.retain(|it| it.severity == Severity::Error || !it.is_from_trial);
-    }
+    findings.extend(dependents.iter().filter_map(|&(target, package, run)| of_dependent(target, package, run)));
+    // A bystander often meets the same failure further down.
+    let run_of = |finding: &Finding| case.import_of(finding.build.as_deref()?);
+    let errors = Vec::from_iter(findings.iter().filter(|it| it.severity == Severity::Error).filter_map(run_of));
+    let restates = |run: &ImportRun| errors.iter().any(|error| have_one_cause(error, run));
+    findings.retain(|it| it.severity == Severity::Error || !run_of(it).is_some_and(restates));
     if !findings.is_empty() {
         return Ok(findings);
     }
@@ -62,6 +63,12 @@ fn run(case: &Case) -> Outcome {
     } else {
         PASSED
     }
+}
+
+fn have_one_cause(one: &ImportRun, other: &ImportRun) -> bool {
+    let is_same_error = one.stop.as_ref().zip(other.stop.as_ref()).is_some_and(|(a, b)| a.message == b.message);
+    let suspects = one.blame.suspects.first().zip(other.blame.suspects.first());
+    is_same_error || suspects.is_some_and(|(a, b)| a.name == b.name)
 }
 
 /// Makes a note of a finding that was only reading's doubt about something that the build was then seen to do.
@@ -113,11 +120,11 @@ fn finding(case: &Case, judged: &Judged, run: &ImportRun) -> Option<Finding> {
     Some(from_trial(finding, run).fix(by_hand(judged.target, run, judged.build.links_torch)))
 }
 
-fn of_dependent(case: &Case, target: &Target, package: &Installed, run: &ImportRun) -> Option<Finding> {
+fn of_dependent(target: &Target, package: &Installed, run: &ImportRun) -> Option<Finding> {
     // The program may use only its other parts.
     let part = if run.imported { "part of " } else { "" };
     let name = format!("{part}{} {}", package.name, package.version);
-    let finding = failure(case, &name, &ImportRun { imported: false, ..run.clone() })?;
+    let finding = stopped(&name, "being imported", run.stop.as_ref()?, run);
     let severity =
         if package.main_module.as_ref()?.is_bystander || run.imported { Severity::Warning } else { finding.severity };
     let finding = Finding { build: Some(run.build_path.to_string()), severity, ..finding };
@@ -135,8 +142,6 @@ fn failure(case: &Case, name: &str, run: &ImportRun) -> Option<Finding> {
         case.devices.visible().find(|device| device.ordinal() == Some(ordinal))
     };
     let offered: Vec<&Device> = (0..run.offered.len()).filter_map(device_at).collect();
-    // Where it raised nothing, this is all that it said.
-    let printed = if run.output.is_empty() { None } else { Some(&run.output) };
 
     if let Some(stop) = &run.stop {
         let (stage, devices) = match (run.imported, run.device_count) {
@@ -147,16 +152,11 @@ fn failure(case: &Case, name: &str, run: &ImportRun) -> Option<Finding> {
                 (format!("computing on {}", naming::gpus(&device)), device)
             }
         };
-        let finding = Finding::error(format!("{name} fails while {stage}")).on(&devices);
-        let finding =
-            finding.evidence("Error", &stop.message, "").evidence_of("During", stop.during.map(Work::noun), "");
-        let overlapping = run.blame.overlapping.iter().map(|it| format!("{} {}", it.name, it.version));
-        let finding = finding.evidence_of("Involves", involved(run), "").evidence_list("Share files", overlapping, "");
-        return Some(if run.finished { finding } else { finding.evidence_of("It printed", printed, "") });
+        return Some(stopped(name, &stage, stop, run).on(&devices));
     }
     if let Some(DeviceChoice::Other(device)) = &run.choice {
         let finding = Finding::error(format!("{name} does not use the GPU")).on(&offered);
-        return Some(finding.evidence("It chose", device, "").evidence_of("It printed", printed, ""));
+        return Some(finding.evidence("It chose", device, "").evidence_of("It printed", printed(run), ""));
     }
     let failed = || run.computed.iter().enumerate().filter(|(_, computation)| computation.message.is_some());
     if let Some((_, first)) = failed().next() {
@@ -175,7 +175,22 @@ fn failure(case: &Case, name: &str, run: &ImportRun) -> Option<Finding> {
     }
     let summary =
         format!("{name} counts {}, but the driver offers it {}", english::count(count, "GPU"), run.offered.len());
-    Some(Finding::error(summary).on(&offered).evidence_of("It printed", printed, ""))
+    Some(Finding::error(summary).on(&offered).evidence_of("It printed", printed(run), ""))
+}
+
+fn stopped(name: &str, stage: &str, stop: &Stop, run: &ImportRun) -> Finding {
+    let overlapping = run.blame.overlapping.iter().map(|it| format!("{} {}", it.name, it.version));
+    let finding = Finding::error(format!("{name} fails while {stage}"))
+        .evidence("Error", &stop.message, "")
+        .evidence_of("During", stop.during.map(Work::noun), "")
+        .evidence_of("Involves", involved(run), "")
+        .evidence_list("Share files", overlapping, "");
+    if run.finished { finding } else { finding.evidence_of("It printed", printed(run), "") }
+}
+
+/// Where it raised nothing, this is all that it said.
+fn printed(run: &ImportRun) -> Option<&Message> {
+    if run.output.is_empty() { None } else { Some(&run.output) }
 }
 
 /// The other packages that the error runs through.

@@ -12,6 +12,7 @@ pub mod images;
 pub mod imported;
 pub mod packages;
 pub mod together;
+pub mod unenforced;
 pub mod unknown;
 pub mod unreadable;
 

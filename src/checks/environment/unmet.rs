@@ -2,7 +2,7 @@
 
 use super::{Environment, plan, with_requirements};
 use crate::checks::beside;
-use crate::checks::builds::together;
+use crate::checks::builds::unenforced;
 use crate::checks::install::{Commands, Install};
 use crate::checks::view::Judged;
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source};
@@ -24,7 +24,7 @@ pub const CHECK: Check = Check {
     also_judges: &[],
     notes: Notes::Listed,
     as_cause: AsCause::USUAL,
-    detector: Detector::Facts(|case| beside(run(case), together::unenforced(case))),
+    detector: Detector::Facts(|case| beside(run(case), unenforced::findings(case))),
 };
 
 const MOST_SHOWN: usize = 4;

@@ -93,6 +93,10 @@ fn joined<'a>(demands: impl IntoIterator<Item = &'a Demand>) -> VersionSpecifier
     demands.into_iter().flat_map(|demand| demand.specifiers.iter().cloned()).collect()
 }
 
+fn askers<'a>(demands: impl IntoIterator<Item = &'a Demand>) -> Culprits {
+    demands.into_iter().filter_map(|demand| Some(demand.by.as_ref()?.0.clone())).collect()
+}
+
 fn is_possible(specifiers: &VersionSpecifiers) -> bool {
     specifiers.len() < 2 || version::admits_any(specifiers)
 }
@@ -141,7 +145,7 @@ impl Search<'_> {
         else {
             return Ok(());
         };
-        let mut culprits = self.askers(&name);
+        let mut culprits = Culprits::new();
         for choice in self.choices(&name).iter().cloned() {
             self.decided.push(Decided { name: name.clone(), choice, expanded: Vec::new() });
             let Err(mut deeper) = self.solve() else { return Ok(()) };
@@ -151,6 +155,7 @@ impl Search<'_> {
             }
             culprits.append(&mut deeper);
         }
+        culprits.append(&mut self.narrowers(&name));
         Err(culprits)
     }
 
@@ -187,8 +192,19 @@ impl Search<'_> {
         first.map_or(0, |demand| demand.root)
     }
 
-    fn askers(&self, name: &str) -> Culprits {
-        self.on(name).iter().filter_map(|demand| Some(demand.by.as_ref()?.0.clone())).collect()
+    /// The packages that make this one needed, or take a choice of it away. Dozens may ask for a torch that every
+    /// choice meets, and going back over their releases too would take thousands of steps.
+    fn narrowers(&mut self, name: &str) -> Culprits {
+        let all = self.choices_for(name, VersionSpecifiers::empty());
+        let is_given = self.on(name).iter().any(|demand| demand.by.is_none() && demand.role == Role::Requirement);
+        let admits_all = |demand: &Demand| {
+            let admits = |choice: &Choice| choice.candidate().is_some_and(|it| demand.specifiers.contains(&it.version));
+            demand.specifiers.is_empty() || all.iter().all(admits)
+        };
+        // One reason for needing it is enough, and the earliest lets the search go back furthest.
+        let reason = if is_given { None } else { self.on(name).iter().find(|it| it.role == Role::Requirement) };
+        let narrowing = self.on(name).iter().filter(|demand| !demand.extras.is_empty() || !admits_all(demand));
+        askers(narrowing.chain(reason))
     }
 
     /// Whether what is asked of a package can still be met.
@@ -199,9 +215,7 @@ impl Search<'_> {
         let specifiers = joined(self.on(name));
         let chosen = self.decided.iter().find(|it| it.name == name).map(|it| it.choice.clone());
         let holds = match &chosen {
-            Some(Choice::Wheel(it) | Choice::Compiled(it)) => specifiers.contains(&it.version),
-            Some(Choice::Present) => self.is_present(name, &specifiers),
-            Some(Choice::Unlisted) => is_possible(&specifiers),
+            Some(choice) => self.meets(name, choice, &specifiers),
             None => !self.choices(name).is_empty(),
         };
         if holds {
@@ -211,9 +225,32 @@ impl Search<'_> {
             let obstacle = if chosen.is_some() { Obstacle::Versions } else { self.obstacle(name, &specifiers) };
             self.first_conflict = Some(Conflict { name: name.to_owned(), demands: self.on(name).to_vec(), obstacle });
         }
-        let mut culprits = self.askers(name);
+        let mut culprits = match &chosen {
+            Some(choice) => askers(self.at_odds(name, choice)),
+            None => self.narrowers(name),
+        };
         culprits.extend(chosen.map(|_| name.to_owned()));
         Err(culprits)
+    }
+
+    fn meets(&self, name: &str, choice: &Choice, specifiers: &VersionSpecifiers) -> bool {
+        match choice {
+            Choice::Wheel(it) | Choice::Compiled(it) => specifiers.contains(&it.version),
+            Choice::Present => self.is_present(name, specifiers),
+            Choice::Unlisted => is_possible(specifiers),
+        }
+    }
+
+    /// As few of the demands on a package as still rule out the choice that was made of it.
+    fn at_odds(&self, name: &str, choice: &Choice) -> Vec<&Demand> {
+        let mut demands = Vec::from_iter(self.on(name));
+        for place in (0..demands.len()).rev() {
+            let others = demands[..place].iter().chain(&demands[place + 1..]).copied();
+            if demands[place].by.is_some() && !self.meets(name, choice, &joined(others)) {
+                demands.remove(place);
+            }
+        }
+        demands
     }
 
     fn obstacle(&mut self, name: &str, specifiers: &VersionSpecifiers) -> Obstacle {
@@ -243,9 +280,13 @@ impl Search<'_> {
         self.offered.entry(name.to_owned()).or_insert_with(|| candidates::of(problem, name).into()).clone()
     }
 
-    /// Most releases of a package ask the same of another, so the same question comes up often.
     fn choices(&mut self, name: &str) -> Rc<[Choice]> {
-        let key = (name.to_owned(), joined(self.on(name)));
+        self.choices_for(name, joined(self.on(name)))
+    }
+
+    /// Most releases of a package ask the same of another, so the same question comes up often.
+    fn choices_for(&mut self, name: &str, specifiers: VersionSpecifiers) -> Rc<[Choice]> {
+        let key = (name.to_owned(), specifiers);
         if let Some(known) = self.choices.get(&key) {
             return known.clone();
         }
@@ -334,8 +375,7 @@ impl Search<'_> {
         if self.problem.heeds_unstated && extra.is_empty() {
             needs.extend(Unstated::of(build).map(|it| Need::constraint(Known::Torch.name(), it.specifiers())));
             if flaws::is_for_numpy_1(build.name, build.release()) && build.code() != GpuCode::None {
-                let below_2 = VersionSpecifier::less_than_version(version::Version::new([2]));
-                needs.push(Need::constraint(Known::Numpy.name(), below_2.into()));
+                needs.push(Need::constraint(Known::Numpy.name(), flaws::numpy_1()));
             }
         }
         self.required.entry(key).or_insert(needs.into()).clone()

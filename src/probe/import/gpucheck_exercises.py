@@ -46,7 +46,8 @@ class ChoseOtherDeviceError(Exception):
 
 def load_entry_point(module: Any, entry_point: str) -> None:
     first, _, second = entry_point.partition(".")
-    if first in [*getattr(module, "__all__", ()), *vars(module)]:
+    # The last is torch's list of what it loads when it is first used.
+    if first in [*getattr(module, "__all__", ()), *vars(module), *vars(module).get("_lazy_modules", ())]:
         # Where torch does not suit the package, the first is a stand-in that raises when it is touched.
         getattr(getattr(module, first), second or "__name__")
 

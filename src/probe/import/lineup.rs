@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::collections::grouped;
+use crate::cuda::Release;
 use crate::facts::{Backend, Build, BuildKind, Framework, ImportRun, Installed, MainModule, Name, Target};
 use crate::text::file_name;
 
@@ -19,6 +20,9 @@ const ENTRY_POINTS: &[(&str, &str)] = &[
     ("vllm", "LLM"),
 ];
 
+/// From this release on, making any optimiser imports `torch._dynamo`, and with it SymPy, NetworkX and Triton.
+const FIRST_TORCH_ON_DYNAMO: Release = Release(2, 1, 0);
+
 /// An environment that was made for one program has a few packages that are built on its framework. One with more
 /// serves many programs, of which the user's is not known, and importing them all could take minutes. Then only
 /// those in doubt are.
@@ -32,7 +36,7 @@ pub struct Entry {
     /// It expects to find torch's libraries loaded.
     pub follows_torch: bool,
     pub uses_triton: bool,
-    /// If its top loads none of its parts, they are imported too.
+    /// The parts that its top does not load are tried too.
     pub is_explored: bool,
     /// The names of its files with GPU code.
     pub code_files: Vec<String>,
@@ -112,7 +116,11 @@ fn entry_of_dependent(target: &Target, package: &Installed, is_unasked: bool) ->
 }
 
 fn entry_point(target: &Target, module: &str) -> Option<Name> {
-    target.framework(Framework::Torch)?;
+    let torch = target.framework(Framework::Torch)?;
+    if module == torch.name.as_str() {
+        let release = Release::leading(torch.version.as_deref()?)?;
+        return if release >= FIRST_TORCH_ON_DYNAMO { Some("_dynamo".into()) } else { None };
+    }
     ENTRY_POINTS.iter().find(|(own, _)| *own == module).map(|(_, name)| (*name).into())
 }
 

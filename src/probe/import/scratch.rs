@@ -10,9 +10,10 @@ use std::time::Duration;
 use crate::probe::trust::Identity;
 
 const MAIN_SCRIPT: &str = "verdict.py";
-const SCRIPTS: [(&str, &str); 4] = [
+const SCRIPTS: [(&str, &str); 5] = [
     (MAIN_SCRIPT, include_str!("verdict.py")),
     ("gpucheck_exercises.py", include_str!("gpucheck_exercises.py")),
+    ("gpucheck_parts.py", include_str!("gpucheck_parts.py")),
     ("gpucheck_suspects.py", include_str!("gpucheck_suspects.py")),
     ("gpucheck_kernel.py", include_str!("gpucheck_kernel.py")),
 ];

@@ -11,12 +11,12 @@ import importlib
 import json
 import math
 import os
-import pkgutil
 import sys
 import traceback
 from typing import TYPE_CHECKING, Any
 
 from gpucheck_exercises import EXERCISES, ChoseOtherDeviceError, Exercise, Setting, load_entry_point
+from gpucheck_parts import try_parts
 
 if TYPE_CHECKING:
     from typing import TypedDict
@@ -47,8 +47,6 @@ LONGEST_MESSAGE = 400
 CROWDED = ("out of memory", "out_of_memory", "alloc_failed", "resource_exhausted", "failed to allocate")
 TAKEN = ("busy or unavailable", "device_unavailable")
 REFUSED_BY_MOUNT = ("failed to map segment", "Permission denied", "Operation not permitted", "Read-only file system")
-MOST_PARTS = 12
-NOT_FOR_USERS = ("_", "test", "example", "demo", "script", "tool", "bin", "cli", "doc", "bench", "contrib")
 # Whatever a package prints must not be taken for an answer.
 ANSWERS = os.fdopen(os.dup(1), "w")
 
@@ -136,24 +134,6 @@ def compute(exercise: Exercise, device: int, order: Order) -> bool:
     return failure is None
 
 
-def import_parts(module: Any) -> None:
-    """A package whose `__init__.py` is empty has shown nothing by importing. One that loads lazily may be huge."""
-    prefix = f"{module.__name__}."
-    if type(module) is not type(sys) or "__getattr__" in vars(module):
-        return
-    found = pkgutil.iter_modules(getattr(module, "__path__", []), prefix)
-    parts = [it.name for it in found if it.ispkg and not it.name[len(prefix) :].startswith(NOT_FOR_USERS)]
-    if len(parts) > MOST_PARTS or any(name in sys.modules for name in parts):
-        return
-    for name in parts:
-        try:
-            importlib.import_module(name)
-        except ImportError as error:
-            # A part may need a package that only an extra brings, even into a shared folder such as `google`.
-            if getattr(sys.modules.get((error.name or "").partition(".")[0]), "__file__", None):
-                raise
-
-
 def examine(subject: Subject, order: Order) -> bool:
     """Returns whether nothing failed."""
     name, offered = subject["module"], subject["offered"]
@@ -163,7 +143,7 @@ def examine(subject: Subject, order: Order) -> bool:
     load_entry_point(module, subject["entry_point"] or "")
     say("imported", mapped_libraries())
     if subject["is_explored"]:
-        import_parts(module)
+        try_parts(module)
     if offered == 0 or name not in EXERCISES:
         return True
     if order["is_handed_over"] and os.path.exists("/dev/nvidiactl") and not os.access("/dev/nvidiactl", os.W_OK):

@@ -3,7 +3,7 @@
 use super::entry::{Contents, Entry};
 use super::environment::Environment;
 use super::{Answer, Machine};
-use crate::cuda::fit::Fatbins;
+use crate::cuda::fit::{self, Conditions, Fatbins, Fit};
 use crate::cuda::{Arch, Code, CudaVersion, releases};
 use crate::facts::project::{BaseKind, Form};
 use crate::facts::{Backend, Build, BuildKind, CodeFile, Framework, ListForm, Listing};
@@ -60,6 +60,12 @@ pub(super) fn all_suit(environment: &Environment, machine: &Machine) -> bool {
         Contents::Row(build) => {
             machine.suits(&Candidate { build, origin: build.origin, version: build.version.clone() })
         }
+        Contents::LikeOthers(cuda) if let Some(version) = &it.lead.version => {
+            let code = [Fatbins::single(older::likely_code(it.family, version::release_of(version), cuda))];
+            let is_native =
+                |&gpu| fit::judge(&code, Conditions { gpu, toolkit: Some(cuda), newest_ptx: None }) == Fit::Native;
+            machine.driver.as_ref().is_none_or(|it| it.runs(cuda) == Some(true)) && machine.gpus.iter().all(is_native)
+        }
         _ => false,
     };
     has_cuda_framework(environment) && frameworks(environment).iter().filter(|it| !it.is_for_cpu()).all(suits)
@@ -78,7 +84,9 @@ pub fn labels(environment: &Environment) -> Vec<String> {
 fn form_of(form: Form) -> ListForm {
     match form {
         Form::CommandLine => ListForm::CommandLine,
-        Form::Requirements | Form::CondaEnvironment | Form::SetupPy | Form::SetupCfg => ListForm::Requirements,
+        Form::Readme | Form::Requirements | Form::CondaEnvironment | Form::SetupPy | Form::SetupCfg => {
+            ListForm::Requirements
+        }
         Form::Pyproject | Form::PoetryTable | Form::PixiTable | Form::Pipfile => ListForm::Pyproject,
         Form::Lock => ListForm::Lock,
         Form::Dockerfile => ListForm::Dockerfile,

@@ -4,7 +4,7 @@
 
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
-use super::environment::{Environment, applying, is_bounded, need_of};
+use super::environment::{Environment, is_bounded, need_of};
 use super::{Answer, Machine, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};
@@ -13,7 +13,7 @@ use crate::facts::{Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
-use crate::packaging::version::{Version, VersionSpecifier};
+use crate::packaging::version::VersionSpecifier;
 use crate::packaging::{Origin, older, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
@@ -68,7 +68,6 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question) {
         }
         doubts.push((unread.place.to_string(), unread.message.to_string()));
     }
-    doubts.extend(of_readme(answer));
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
     if answer.environment.clash.is_none() {
         doubts.extend(of_frameworks(&answer.environment));
@@ -116,37 +115,6 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question) {
         is_needed: false,
         is_unknown_release: true,
     }));
-}
-
-/// pip keeps a framework that is there already, so whoever follows the README may not get the one that is judged.
-/// That is a doubt where none of the README's releases suits, and otherwise a remark.
-fn of_readme(answer: &mut Answer) -> Option<(String, String)> {
-    if answer.project.by_hand.is_empty() {
-        return None;
-    }
-    let system = answer.environment.system;
-    let own_lines = Vec::from_iter(answer.project.installs.iter().flat_map(|it| applying(it, &answer.parts, system)));
-    let mut staying = Vec::new();
-    for line in &answer.project.by_hand {
-        let Some(entry) = answer.environment.entries.iter().find(|it| it.name == *line.name) else { continue };
-        let Ok(pin) = line.specifier.trim_start_matches('=').parse::<Version>() else { continue };
-        let pin = pin.without_local();
-        let mut asked = own_lines.iter().map(|it| need_of(it)).filter(|it| it.name == entry.name);
-        // The installer's answer pins everything, and knew nothing of the README.
-        let is_open = !entry.is_pinned || answer.resolved.is_some();
-        if is_open && entry.version.as_ref() != Some(&pin) && asked.all(|it| it.specifiers.contains(&pin)) {
-            staying.push((line, has_suitable_build(&Entry { version: Some(pin), ..entry.clone() }, &answer.machine)));
-        }
-    }
-    let suitable = staying.iter().find(|(_, suits)| *suits);
-    let (line, suits) = suitable.or(staying.first())?;
-    let pin = format!("{}{}", line.name, line.specifier);
-    let why = format!("installs {pin}, which would stay; `gpucheck compat {pin}` judges that");
-    if !suits {
-        return Some((line.place.to_string(), format!("it {why}")));
-    }
-    answer.remarks.push(("Otherwise", format!("{} {why}", file_name(&line.place))));
-    None
 }
 
 fn may_bring_a_framework(line: &Wanted) -> bool {

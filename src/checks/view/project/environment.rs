@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::entry::{Contents, Entry, contents};
 use super::{Machine, conda, indexes};
 use crate::collections::grouped;
-use crate::cuda::{Capability, CudaVersion, PythonVersion};
+use crate::cuda::{Capability, CudaVersion, PythonVersion, Release};
 use crate::facts::Project;
 use crate::facts::project::{self, Install, Manager, Part, Resolution, Source, Wanted};
 use crate::packaging::add_ons::Unstated;
@@ -85,7 +85,14 @@ pub fn need_of(wanted: &Wanted) -> Need {
 
 /// Whether it may keep the installer from the newest release.
 pub fn is_bounded(wanted: &Wanted) -> bool {
-    !need_of(wanted).specifiers.contains(&Version::new([u64::from(u32::MAX)]))
+    wanted.specifier.parse().is_ok_and(|it| version::has_upper_bound(&it))
+}
+
+pub fn pinned_tensorflow(wanted: &Wanted) -> Option<Release> {
+    if name_of(wanted) != Known::Tensorflow.name() || wanted.source != Source::Indexes {
+        return None;
+    }
+    resolve::pin_in(&need_of(wanted).specifiers).map(version::release_of)
 }
 
 pub fn is_required(wanted: &Wanted) -> bool {
@@ -152,16 +159,9 @@ impl<'a> Environment<'a> {
 
     fn install(&mut self, install: &'a Install, mut wanted: Vec<&'a Wanted>, strategy: Strategy) {
         let mut needs: Vec<Need> = wanted.iter().map(|it| need_of(it)).collect();
-        let brings_numpy = |line: &&Wanted| is_required(line) && published::is_stated("on-numpy", &line.name);
-        if let Some(line) = wanted.iter().copied().find(brings_numpy)
-            && !install.is_closed
-            && needs.iter().all(|need| need.name != Known::Numpy.name() || need.role != Role::Requirement)
-        {
-            wanted.push(line);
-            needs.push(Need::any(Known::Numpy.name()));
-        }
+        let reread = self.add_implied(install, &mut wanted, &mut needs);
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);
-        let kept = self.entries.iter().filter(|entry| !is_replaced(entry));
+        let kept = self.entries.iter().filter(|entry| !is_replaced(entry) && !reread.contains(&entry.name));
         let present: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), labelled(entry))).collect();
         let problem = Problem {
             system: self.system,
@@ -192,6 +192,39 @@ impl<'a> Environment<'a> {
             self.add_rest_of_base(install);
         }
         self.clash = self.stranded_companion(install).or_else(|| jax_without_its_index(install, &wanted));
+    }
+
+    /// Adds what the lines imply, each beside the line that does. Returns the packages whose requirements are read again.
+    fn add_implied(&self, install: &Install, wanted: &mut Vec<&'a Wanted>, needs: &mut Vec<Need>) -> Vec<String> {
+        let brings_numpy = |line: &&Wanted| is_required(line) && published::is_stated("on-numpy", &line.name);
+        if let Some(line) = wanted.iter().copied().find(brings_numpy)
+            && !install.is_closed
+            && needs.iter().all(|need| need.name != Known::Numpy.name() || need.role != Role::Requirement)
+        {
+            wanted.push(line);
+            needs.push(Need::any(Known::Numpy.name()));
+        }
+        let holds_numpy = |line: &&Wanted| {
+            pinned_tensorflow(line).is_some_and(|release| release < older::FIRST_TENSORFLOW_WITH_ANY_NUMPY)
+        };
+        if let Some(line) = wanted.iter().copied().find(holds_numpy) {
+            wanted.push(line);
+            needs.push(Need::constraint(Known::Numpy.name(), flaws::numpy_1()));
+        }
+        // For an extra of a package that is there, the installer keeps its release and reads its requirements again.
+        let mut reread = Vec::new();
+        for (line, need) in wanted.clone().into_iter().zip(needs.clone()).filter(|(_, need)| !need.extras.is_empty()) {
+            let there = self.entries.iter().find(|it| it.name == need.name && !it.is_from_conda());
+            if let Some(version) = there.and_then(|it| it.version.clone())
+                && need.specifiers.contains(&version)
+                && !install.upgrades
+            {
+                wanted.push(line);
+                needs.push(Need::constraint(&need.name, version::VersionSpecifier::equals_version(version).into()));
+                reread.push(need.name);
+            }
+        }
+        reread
     }
 
     /// An image with a framework has these too, in releases that its name does not tell.
@@ -286,7 +319,7 @@ impl<'a> Environment<'a> {
             let name = name_of(line);
             let is_stated = |key| published::is_stated(key, name);
             match published::lookup(name) {
-                Knowledge::Unknown => !conda::is_plumbing(line) && !is_nvidias(name) && line.source != Source::Folder,
+                Knowledge::Unknown => could_be_anything(line),
                 Knowledge::Listed => {
                     let entry = self.entries.iter().find(|entry| entry.name == name);
                     let is_unlisted = |it: &Entry| matches!(it.contents, Contents::Unknown(_)) && it.known().is_none();
@@ -306,12 +339,15 @@ impl<'a> Environment<'a> {
     pub fn strangers(&self) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
         self.asked.iter().copied().filter(|(wanted, _)| {
             is_required(wanted)
-                && wanted.source != Source::Folder
-                && !conda::is_plumbing(wanted)
-                && !is_nvidias(&wanted.name)
+                && could_be_anything(wanted)
                 && matches!(published::lookup(name_of(wanted)), Knowledge::Unknown | Knowledge::Surveyed(_))
         })
     }
+}
+
+/// A folder's requirements are listed beside it, and the others bring nothing that matters.
+fn could_be_anything(line: &Wanted) -> bool {
+    line.source != Source::Folder && !conda::is_plumbing(line) && !is_nvidias(&line.name)
 }
 
 /// One of the libraries and tools that a framework brings.

@@ -402,7 +402,7 @@ impl Search<'_> {
         let numpy = self.answer.environment.get(Known::Numpy).and_then(|it| it.version.as_ref());
         let is_replaced = solution.relaxed.iter().any(|&index| solution.needs[index].name == Known::Numpy.name());
         if needs_1 && !is_replaced && numpy.is_none_or(|it| version::release_of(it).0 >= 2) {
-            limits.push(format!("{}<2", Known::Numpy));
+            limits.push(format!("{}{}", Known::Numpy, flaws::numpy_1()));
         }
         limits
     }

@@ -1,18 +1,18 @@
 //! Which extras, groups and Python a project is judged with, where the user did not say.
 
 use super::entry::{Contents, Entry};
-use super::environment::{ClashKind, Environment, name_of};
+use super::environment::{ClashKind, Environment, name_of, pinned_tensorflow};
 use super::{Answer, Machine, builds};
-use crate::collections::grouped;
+use crate::collections::{distinct, grouped};
 use crate::cuda::{PythonVersion, Release};
 use crate::facts::Project;
 use crate::facts::project::{Form, Install, Manager, Part, PythonAsked, PythonOrigin};
 use crate::packaging::known::Known;
-use crate::packaging::published;
 use crate::packaging::resolve::{Obstacle, Strategy};
 use crate::packaging::version::{self, VersionSpecifiers};
+use crate::packaging::{older, published};
 use crate::question::Question;
-use crate::text::english;
+use crate::text::{english, file_name};
 
 /// Most packages have wheels for it. Old pins need an older one more often than new pins need a newer.
 const USUAL_MINOR: u32 = 12;
@@ -61,6 +61,10 @@ fn pythons<'a>(project: &'a Project, question: &Question) -> (Vec<PythonVersion>
             possible = left;
         }
     }
+    let lines = project.installs.iter().flat_map(|install| &install.wanted).filter(|it| it.marker.is_none());
+    let last = lines.filter_map(pinned_tensorflow).find_map(older::last_python_of_tensorflow);
+    // The others stay behind those, for a project that states a later one.
+    possible.sort_by_key(|&python| last.is_some_and(|last| python > last));
     (possible, choice)
 }
 
@@ -121,30 +125,51 @@ pub(super) fn choose<'a>(
     machine: &Machine,
 ) -> (Vec<Part>, PythonChoice<'a>, Environment<'a>) {
     let (pythons, python) = pythons(project, question);
+    let (parts, environment) = with_extras(project, question, &pythons, machine);
+    // Of a README's commands, its reader takes the one for their GPU.
+    let is_sound = |it: &Environment| it.clash.is_none() && builds::all_suit(it, machine);
+    let offered = project.parts.iter().map(|it| &it.part);
+    let others = offered.filter(|part| matches!(part, Part::Command(_)) && !parts.contains(part));
+    for other in others.take(if is_sound(&environment) { 0 } else { MOST_PARTS_TRIED }) {
+        let parts = with_part(project, &parts, other);
+        let environment = best_of(&project.installs, &parts, &pythons, machine);
+        if is_sound(&environment) {
+            return (parts, python, environment);
+        }
+    }
+    (parts, python, environment)
+}
+
+fn with_extras<'a>(
+    project: &'a Project,
+    question: &Question,
+    pythons: &[PythonVersion],
+    machine: &Machine,
+) -> (Vec<Part>, Environment<'a>) {
     let mut parts: Vec<Part> = project.parts.iter().filter(|it| it.is_default).map(|it| it.part.clone()).collect();
     for part in &question.parts {
         if !parts.contains(part) && project.parts.iter().any(|it| it.part == *part) {
             parts = with_part(project, &parts, part);
         }
     }
-    let plain = best_of(&project.installs, &parts, &pythons, machine);
+    let plain = best_of(&project.installs, &parts, pythons, machine);
     if !question.parts.is_empty() {
-        return (parts, python, plain);
+        return (parts, plain);
     }
     let mut first = None;
     for part in worth_adding(project, &parts, &plain).into_iter().take(MOST_PARTS_TRIED) {
         let parts = with_part(project, &parts, part);
-        let environment = best_of(&project.installs, &parts, &pythons, machine);
+        let environment = best_of(&project.installs, &parts, pythons, machine);
         if !is_for_gpu(part) && builds::has_cuda_framework(&environment) {
-            first.get_or_insert((parts, python, environment));
+            first.get_or_insert((parts, environment));
             break;
         } else if is_for_gpu(part) && builds::all_suit(&environment, machine) {
-            return (parts, python, environment);
+            return (parts, environment);
         } else if is_for_gpu(part) && first.is_none() {
-            first = Some((parts, python, environment));
+            first = Some((parts, environment));
         }
     }
-    first.unwrap_or((parts, python, plain))
+    first.unwrap_or((parts, plain))
 }
 
 /// The parts that a user with a GPU is meant to choose: those named for it, and where the project itself names no
@@ -155,8 +180,8 @@ fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -
         let mut wanted = project.installs.iter().flat_map(|install| &install.wanted);
         wanted.any(|it| (it.only_with.contains(part) || it.and_with.contains(part)) && is_framework(name_of(it)))
     };
-    let offered =
-        || project.parts.iter().map(|it| &it.part).filter(|part| !parts.contains(part)).filter(names_framework);
+    let is_open = |part: &&Part| !parts.contains(part) && !matches!(part, Part::Command(_));
+    let offered = || project.parts.iter().map(|it| &it.part).filter(is_open).filter(names_framework);
     let mut found: Vec<&Part> = offered().filter(|part| is_for_gpu(part)).collect();
     if parts.iter().any(is_for_gpu) {
         return Vec::new();
@@ -179,6 +204,12 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     let (project, own) = (answer.project, &answer.environment);
     let labels = |environment: &Environment| builds::labels(environment).join(" and ");
     let mut remarks = Vec::new();
+    let by_hand = own.asked.iter().filter(|(line, _)| line.form == Form::Readme);
+    let commands = distinct(by_hand.map(|(_, install)| file_name(&install.place)));
+    if !commands.is_empty() {
+        let noun = english::agree(&commands, "command", "commands");
+        remarks.push(("By hand", format!("it is judged with the {noun} at {}", english::list(commands))));
+    }
     let depends_on_python = project.installs.iter().flat_map(|install| &install.wanted).any(|it| {
         Known::named(name_of(it)).is_some_and(Known::is_framework)
             && it.marker.as_ref().is_some_and(|it| it.contains("python"))

@@ -122,7 +122,7 @@ pub fn of_platform(platform: &str) -> Option<&'static str> {
 pub fn of_part(part: &Part) -> String {
     match part {
         Part::Extra(name) => format!("extra == 'extra-{name}'"),
-        Part::Group(name) => format!("extra == 'group-{name}'"),
+        Part::Group(name) | Part::Command(name) => format!("extra == 'group-{name}'"),
     }
 }
 

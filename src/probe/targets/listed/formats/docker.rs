@@ -94,6 +94,13 @@ pub fn read(files: &Files, file: &File) -> Result<Project, NotRead> {
     Ok(Project { tool: Manager::Docker, form: Form::Dockerfile, pythons: Vec::from_iter(last.python), ..last.project })
 }
 
+/// One command of another file, read as that of a `RUN` would be.
+pub fn read_command(files: &Files, file: &File, span: Range<usize>) -> Project {
+    let (mut stage, text) = (Stage::default(), file.text.get(span.clone()).unwrap_or_default());
+    commands::Shell::new(files, file, &mut stage, span).run_instruction(&joined(text, '\\'), None);
+    stage.project
+}
+
 fn damaged(file: &File, error: &parse_dockerfile::Error) -> NotRead {
     let place = if error.line() > 0 { file.line(error.line()) } else { file.place() };
     not_read(&place, format!("it is damaged: {}", error.to_string().split(" at line ").next().unwrap_or_default()))

@@ -7,9 +7,9 @@ use walkdir::{DirEntry, WalkDir};
 use super::files::{not_read, tidied};
 use super::readme::Readme;
 use super::{Files, Filling, Kind, conda, requirement};
-use crate::facts::project::{Install, Manager, NotRead, OtherFile, PythonOrigin};
+use crate::facts::project::{Form, Install, Manager, NotRead, OtherFile, PythonOrigin};
 use crate::facts::{FilePath, Project};
-use crate::packaging::known::Known;
+use crate::packaging::known::is_import_of_framework;
 use crate::packaging::published;
 
 const DEEPEST: usize = 2;
@@ -74,7 +74,7 @@ impl Found {
 pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     let Search { mut found, scripts, is_whole } = search(files, folder);
     let readme = Readme::of(files, folder);
-    for (rank, path) in readme.install_files(files).into_iter().enumerate() {
+    for (rank, path) in readme.install_files(files, folder).into_iter().enumerate() {
         mark_as_named(&mut found, path, rank);
     }
     found.sort();
@@ -117,20 +117,24 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
             let fault = not_read(&folder.into(), "it has too many files to search; name the one to install");
             Project { path: folder.into(), unread: vec![fault], ..Project::default() }
         }
+        None if let Some(project) = readme.as_project(files) => project,
         None => {
             let imported_at = scripts.iter().take(MOST_SCRIPTS).find_map(|script| framework_import(files, script))?;
             Project { path: folder.into(), imported_at: Some(imported_at), ..Project::default() }
         }
     };
-    project.unread.extend(readme.add_ons());
     // A lock, an image or conda's file makes its own environment.
     let is_installed_into_any = |install: &Install| install.tool == Manager::Pip;
-    if project.pythons.iter().all(|it| it.origin == PythonOrigin::Supported)
-        && project.installs.iter().all(is_installed_into_any)
-    {
-        project.pythons.extend(readme.python());
+    if project.form == Form::Readme || project.installs.iter().all(is_installed_into_any) {
+        if project.pythons.iter().all(|it| it.origin == PythonOrigin::Supported) {
+            project.pythons.extend(readme.python());
+        }
+        if !project.installs.is_empty() && project.form != Form::Readme {
+            readme.add_steps(files, &mut project);
+        }
     }
-    project.by_hand = readme.pinned_frameworks();
+    let add_ons = readme.add_ons(&project);
+    project.unread.extend(add_ons);
     let has_own = found.iter().any(|it| !it.is_aside);
     let seen = found.iter().filter(|it| !(it.is_aside && has_own));
     let seen = seen.map(|it| OtherFile { path: it.path.as_path().into(), form: it.kind.form() });
@@ -167,11 +171,7 @@ fn as_the_readme_says(files: &Files, found: &[Found]) -> Option<Project> {
 
 fn framework_import(files: &Files, script: &Path) -> Option<FilePath> {
     let file = files.afresh().open(script).ok()?;
-    let imports_one = |line: &str| {
-        let module = line.strip_prefix("import ").or(line.strip_prefix("from ")).unwrap_or_default();
-        Known::named(module.split([' ', '.', ',']).next().unwrap_or_default()).is_some_and(Known::is_framework)
-    };
-    Some(file.line(1 + file.text.lines().position(imports_one)?))
+    Some(file.line(1 + file.text.lines().position(is_import_of_framework)?))
 }
 
 fn may_name_a_framework(project: &Project) -> bool {

@@ -45,8 +45,7 @@ pub fn add(files: &Files, table: Node, mut of_pypi: Project) -> Result<Project, 
         environments.all.push((None, Vec::new(), table.at("environments.default")));
     }
     for wanted in std::mem::take(&mut of_pypi.install().wanted) {
-        let features: Vec<_> =
-            wanted.only_with.iter().map(|(Part::Extra(name) | Part::Group(name))| Some(name.as_str())).collect();
+        let features: Vec<_> = wanted.only_with.iter().map(|part| Some(part.name())).collect();
         let features = if features.is_empty() { vec![None] } else { features };
         of_pypi.install().wanted.extend(features.into_iter().filter_map(|it| environments.placed(it, wanted.clone())));
     }

@@ -1,100 +1,158 @@
-//! What a README has its reader install. Prose cannot be read, so whether a step is optional is not known.
+//! What a README has its reader install. Its prose is not understood, so only a few words in it are looked for.
 
+mod steps;
+
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
-use super::files::{not_read, tidied};
-use super::{File, Files, python, requirement};
-use crate::facts::project::{Form, NotRead, PythonAsked, PythonOrigin, Wanted};
-use crate::packaging::known::{Known, from_conda_name};
-use crate::packaging::version::name_in;
+use regex::Regex;
 
-const MOST_NAMED: usize = 20;
+use super::files::tidied;
+use super::{File, Files, python};
+use crate::facts::project::{PythonAsked, PythonOrigin};
 
-pub struct Readme(Option<File>);
+const MOST_COMMANDS: usize = 100;
+/// The first of these that has a command is the guide.
+#[rustfmt::skip]
+const NAMES: &[&str] = &[
+    "README.md", "readme.md", "Readme.md", "README.MD", "README.rst", "INSTALL.md", "install.md", "docs/INSTALL.md",
+    "docs/install.md", "docs/installation.md",
+];
+#[rustfmt::skip]
+const STARTS: &[&str] = &[
+    "pip install ", "pip3 install ", "conda install ", "mamba install ", "conda create ", "mamba create ", "conda env ",
+    "mamba env ", "uv venv ", "setup.py install", "setup.py develop",
+];
+/// Commands that are further apart than this are not taken for steps of one recipe.
+const NEAR: usize = 12;
+
+#[derive(Default)]
+pub struct Readme {
+    file: Option<File>,
+    commands: Vec<Command>,
+}
+
+struct Command {
+    /// Of its first line.
+    number: usize,
+    span: Range<usize>,
+    words: Vec<String>,
+    /// How many fences of code come before it.
+    fences: usize,
+    /// The sentence or comment before it, and its own line, in lower case.
+    context: String,
+    is_commented_out: bool,
+}
+
+impl Command {
+    fn is_pips(&self) -> bool {
+        self.words.first().is_some_and(|program| program.starts_with("pip"))
+    }
+
+    /// What it gives to pip or conda to read.
+    fn files(&self) -> impl Iterator<Item = &Path> {
+        let options: &[&str] = if self.is_pips() { &["-r", "--requirement"] } else { &["-f", "--file"] };
+        self.words.windows(2).filter(|pair| options.contains(&pair[0].as_str())).map(|pair| Path::new(&pair[1]))
+    }
+
+    fn installs_the_folder(&self) -> bool {
+        let is_itself = |word: &String| [".", "./", "setup.py"].contains(&word.as_str()) || word.starts_with(".[");
+        self.words.iter().any(is_itself)
+    }
+
+    fn is_near(&self, other: &Self) -> bool {
+        self.number.abs_diff(other.number) <= NEAR
+    }
+}
+
+fn commands_in(text: &str) -> Vec<Command> {
+    let (mut commands, mut offset, mut fences, mut lead) = (Vec::new(), 0, 0, "");
+    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+        let line_start = offset;
+        offset += line.len();
+        let Some(column) = STARTS.iter().filter_map(|start| line.find(start)).min() else {
+            if line.contains("```") {
+                fences += 1;
+            } else if !line.trim().is_empty() {
+                lead = line;
+            }
+            continue;
+        };
+        if commands.len() == MOST_COMMANDS {
+            break;
+        }
+        let rest = &text[line_start + column..];
+        let is_end = |&(at, found): &(usize, &str)| found == "`" || !rest[..at].trim_end().ends_with('\\');
+        let own = &rest[..rest.match_indices(['`', '\n']).find(is_end).map_or(rest.len(), |(at, _)| at)];
+        let words = own.split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
+        commands.push(Command {
+            number,
+            span: line_start + column..line_start + column + own.len(),
+            words: words.take_while(|word| !word.starts_with('#')).map(str::to_owned).collect(),
+            fences,
+            context: format!("{lead} {line}").to_lowercase(),
+            is_commented_out: line.trim_start().starts_with('#'),
+        });
+    }
+    commands
+}
 
 impl Readme {
     pub fn of(files: &Files, folder: &Path) -> Self {
-        Self(files.afresh().open_if_there(&folder.join("README.md")).ok().flatten())
-    }
-
-    /// The words that follow any of these commands, with the line of each.
-    fn commands(&self, starts: &[&str]) -> Vec<(&File, usize, Vec<&str>)> {
-        let Some(file) = &self.0 else { return Vec::new() };
-        let mut commands = Vec::new();
-        for (index, line) in file.text.lines().enumerate() {
-            if let Some((_, rest)) =
-                starts.iter().filter_map(|start| line.split_once(start)).min_by_key(|it| it.0.len())
-            {
-                let words = rest.split([' ', '"', '\'', '`']).filter(|word| !word.is_empty());
-                commands.push((file, index + 1, words.collect()));
+        let mut first = None;
+        for file in NAMES.iter().filter_map(|name| files.afresh().open_if_there(&folder.join(name)).ok()?) {
+            let commands = commands_in(&file.text);
+            if !commands.is_empty() {
+                return Self { file: Some(file), commands };
             }
+            first.get_or_insert(file);
         }
-        commands
+        Self { file: first, commands: Vec::new() }
     }
 
-    /// Those in its own folder that it gives to pip or conda, in its order.
-    pub fn install_files(&self, files: &Files) -> Vec<PathBuf> {
+    /// Those in the project's `folder` that it gives to pip or conda, in its order.
+    pub fn install_files(&self, files: &Files, folder: &Path) -> Vec<PathBuf> {
         let is_inside =
             |path: &&Path| path.components().all(|it| matches!(it, Component::Normal(_) | Component::CurDir));
-        let mut paths = Vec::new();
-        for (file, _, words) in self.commands(&["pip install ", "pip3 install ", " env create ", " env update "]) {
-            let named = words.windows(2).filter(|pair| ["-r", "--requirement", "-f", "--file"].contains(&pair[0]));
-            paths.extend(
-                named.map(|pair| Path::new(pair[1])).filter(is_inside).map(|it| tidied(&file.folder().join(it))),
-            );
-        }
-        let mut paths = Vec::from_iter(paths.into_iter().take(MOST_NAMED).filter(|path| files.exists(path)));
+        let named = self.commands.iter().flat_map(Command::files).filter(is_inside).map(|it| tidied(&folder.join(it)));
+        let mut paths = Vec::from_iter(named.filter(|path| files.exists(path)));
         // Beside a list, the project itself is as a rule installed only so that it can be imported.
-        let is_itself = |word: &&str| *word == "." || word.starts_with(".[");
-        let commands = self.commands(&["pip install ", "pip3 install "]);
-        if let Some((file, ..)) = commands.iter().find(|(.., words)| paths.is_empty() && words.iter().any(is_itself)) {
-            let manifests = ["pyproject.toml", "setup.py"].map(|name| tidied(&file.folder().join(name)));
+        if paths.is_empty() && self.commands.iter().any(Command::installs_the_folder) {
+            let manifests = ["pyproject.toml", "setup.py"].map(|name| tidied(&folder.join(name)));
             paths.extend(manifests.into_iter().find(|path| files.exists(path)));
         }
         paths
     }
 
-    /// That of the first environment that it has its reader make.
+    /// That of the first environment that it has its reader make, or else the one release that its prose names.
     pub fn python(&self) -> Option<PythonAsked> {
-        let commands = self.commands(&["conda create ", "mamba create ", "uv venv "]);
-        commands.into_iter().find_map(|(file, line, words)| {
-            let by_option = words.windows(2).find(|pair| pair[0] == "--python").map(|pair| pair[1]);
+        let file = self.file.as_ref()?;
+        let of_command = |command: &Command| {
+            let words = &command.words;
+            let by_option = words.windows(2).find(|pair| pair[0] == "--python").map(|pair| pair[1].as_str());
             let version = by_option.or_else(|| words.iter().find_map(|word| word.strip_prefix("python=")))?;
-            python::release(version.trim_start_matches('='), file.line(line), PythonOrigin::Environment)
-        })
+            python::release(version.trim_start_matches('='), file.line(command.number), PythonOrigin::Environment)
+        };
+        self.commands.iter().find_map(of_command).or_else(|| python_in_prose(file))
     }
+}
 
-    /// Research code often leaves torch open in its list, and pins it here.
-    pub fn pinned_frameworks(&self) -> Vec<Wanted> {
-        let mut found = Vec::new();
-        for (file, line, words) in self.commands(&["pip install ", "pip3 install ", "conda install "]) {
-            // conda's `pytorch=2.4` is near enough to pip's `torch==2.4` to be shown.
-            for (name, version) in words.into_iter().filter_map(|word| word.split_once('=')) {
-                let pin = format!("{}=={}", from_conda_name(name), version.trim_start_matches('='));
-                found.extend(
-                    requirement::parse(&pin, &file.line(line), Form::CommandLine)
-                        .ok()
-                        .filter(|it| requirement::is_framework(&it.name)),
-                );
-            }
-        }
-        found.truncate(MOST_NAMED);
-        found
+/// As in "tested with Python 3.9" or `python3.10 -m venv`, but not "Python 3.8+", which leaves the choice open.
+fn python_in_prose(file: &File) -> Option<PythonAsked> {
+    const FLOORS: [&str; 9] = ["+", "%2b", " +", " or", " and a", " and l", " and n", " to ", "-3"];
+    static MENTION: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"(?-u)\b[Pp]ython[ =:*`(v]*(3\.[0-9]+)(?:\.[0-9x]+)?").ok());
+    let found = MENTION.as_ref()?.captures(&file.text)?;
+    let (whole, version) = (found.get(0)?, found.get(1)?.as_str());
+    let before = file.text[..whole.start()].rsplit('\n').next().unwrap_or_default().to_lowercase();
+    let after = file.text[whole.end()..].lines().next().unwrap_or_default().to_lowercase();
+    let after = after.trim_start_matches(['*', '`', ')']);
+    // A path in a pasted error has one too.
+    let is_open =
+        FLOORS.iter().any(|it| after.starts_with(it)) || after.starts_with([',', '/']) && after.contains("3.");
+    if is_open || before.ends_with('/') || before.contains("least") || before.contains("minimum") {
+        return None;
     }
-
-    /// Add-ons are built on the installed torch, so few lists name them. These are the ones that no build makes run on
-    /// an older GPU.
-    pub fn add_ons(&self) -> Vec<NotRead> {
-        let mut found: Vec<NotRead> = Vec::new();
-        for (file, line, words) in self.commands(&["pip install ", "pip3 install "]) {
-            for name in words.into_iter().map(name_in) {
-                let has_floor = Known::named(&name).and_then(Known::oldest_gpu).is_some();
-                if has_floor && !found.iter().any(|it| it.package.as_deref() == Some(&name)) {
-                    let fault = not_read(&file.line(line), format!("it says to install {name}"));
-                    found.push(NotRead { package: Some(name.into()), ..fault });
-                }
-            }
-        }
-        found
-    }
+    python::release(version, file.at(whole.start()), PythonOrigin::Environment)
 }

@@ -43,7 +43,7 @@ fn short(place: &str) -> &str {
 
 fn described(project: &Project) -> String {
     let parts = |word: &str, parts: &[Part]| {
-        let names: Vec<&str> = parts.iter().map(|(Part::Extra(name) | Part::Group(name))| name.as_str()).collect();
+        let names: Vec<&str> = parts.iter().map(Part::name).collect();
         if names.is_empty() { String::new() } else { format!(" {word} {}", names.join(",")) }
     };
     let offered: Vec<Part> = project.parts.iter().map(|it| it.part.clone()).collect();

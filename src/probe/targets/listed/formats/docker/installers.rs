@@ -204,7 +204,7 @@ impl Shell<'_> {
                 _ => return self.not_read(&format!("its option {option} is not known")),
             }
         }
-        if chosen.iter().any(|(Part::Extra(name) | Part::Group(name))| name.contains('$')) {
+        if chosen.iter().any(|part| part.name().contains('$')) {
             return self.not_read("it depends on a variable");
         }
         parts::choose(&mut project, &chosen);

@@ -1,0 +1,163 @@
+//! A README's own commands, as installs around those of the project's file.
+//!
+//! Research code often leaves torch open in its list, and has its reader install one by hand. pip then keeps that one.
+
+use super::super::files::not_read;
+use super::super::{Files, Filling, docker};
+use super::{Command, Readme};
+use crate::facts::Project;
+use crate::facts::project::{Form, NotRead, Offered, Part, Source, Wanted};
+use crate::packaging::known::{Known, from_conda_name};
+
+/// Beside one of these words, a command is for another machine, unless one of the next is there too.
+const FOR_OTHERS: [&str; 10] = ["cpu", "cpuonly", "mac", "macos", "osx", "windows", "amd", "tpu", "jetson", "intel"];
+const FOR_US: [&str; 4] = ["linux", "cuda", "gpu", "nvidia"];
+/// Within a command, these choose a build that is not for CUDA, or not released.
+const OTHER_BUILDS: [&str; 6] = ["cpu", "rocm", "xpu", "tpu", "nightly", "directml"];
+const OPTIONAL: [&str; 8] =
+    ["optional", "recommend", "if you", "for training", "to train", "speed", "faster", "additional"];
+
+struct Step<'a> {
+    command: &'a Command,
+    read: Project,
+}
+
+fn known(name: &str) -> Option<Known> {
+    Known::named(from_conda_name(name)).map(Known::family)
+}
+
+impl Command {
+    fn is_for_others(&self) -> bool {
+        let has = |words: &[&str]| self.context.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it));
+        self.is_commented_out
+            || self.words.iter().any(|word| OTHER_BUILDS.iter().any(|it| word.contains(it)))
+            || (has(&FOR_OTHERS) && !has(&FOR_US))
+    }
+
+    fn is_optional(&self) -> bool {
+        OPTIONAL.iter().any(|words| self.context.contains(words))
+    }
+
+    fn installs_own_files(&self) -> bool {
+        self.files().next().is_some() || self.installs_the_folder()
+    }
+
+    fn shares_block_with(&self, other: &Self) -> bool {
+        self.fences == other.fences && self.is_near(other)
+    }
+}
+
+impl Step<'_> {
+    fn names(&self) -> impl Iterator<Item = Known> {
+        let unread = self.read.unread.iter().filter_map(|it| it.package.as_deref());
+        self.read.wanted().map(|it| it.name.as_str()).chain(unread).filter_map(known)
+    }
+
+    /// Whether the file would put another release in its place, so that the step changes nothing.
+    fn is_undone_by(&self, project: &Project, framework: Known) -> bool {
+        let pin = |it: &Wanted| {
+            let is_pin = known(&it.name) == Some(framework) && it.specifier.starts_with("==");
+            if is_pin {
+                it.specifier.split(['+', '*']).next().map(|it| it.trim_end_matches('.').to_owned())
+            } else {
+                None
+            }
+        };
+        let Some(theirs) = project.wanted().filter(|it| it.only_with.is_empty()).find_map(pin) else { return false };
+        self.read.wanted().find_map(pin).is_none_or(|own| !theirs.starts_with(&own) && !own.starts_with(&theirs))
+    }
+}
+
+impl Readme {
+    fn steps(&self, files: &Files) -> Vec<Step<'_>> {
+        let Some(file) = &self.file else { return Vec::new() };
+        let own = self.commands.iter().filter(|it| !it.installs_own_files() && !it.is_for_others());
+        let step = |command: &'_ Command| docker::read_command(&files.afresh(), file, command.span.clone());
+        let mut steps = Vec::from_iter(own.map(|command| Step { command, read: step(command) }));
+        steps.retain(|step| step.read.wanted().all(|it| it.source != Source::Folder));
+        for install in steps.iter_mut().flat_map(|step| &mut step.read.installs) {
+            install.wanted.iter_mut().for_each(|wanted| wanted.form = Form::Readme);
+        }
+        steps
+    }
+
+    /// For a folder without an install file.
+    pub fn as_project(&self, files: &Files) -> Option<Project> {
+        let path = self.file.as_ref()?.place();
+        let mut project = Project { files: vec![path.clone()], path, form: Form::Readme, ..Project::default() };
+        self.add_steps(files, &mut project);
+        if project.installs.is_empty() { None } else { Some(project) }
+    }
+
+    /// Several commands for one framework are alternatives, as a rule one for each CUDA.
+    pub fn add_steps(&self, files: &Files, project: &mut Project) {
+        let anchors = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
+        let is_before_file = |command: &Command| anchors.last().is_none_or(|last| command.number < last.number);
+        let mut steps = self.steps(files);
+        steps.retain(|step| is_before_file(step.command) || anchors.iter().any(|it| it.is_near(step.command)));
+
+        let named = Vec::from_iter(project.wanted().filter_map(|it| known(&it.name)).filter(|it| it.is_framework()));
+        let is_its_framework = |it: &Known| {
+            matches!(it, Known::Torch | Known::Jax | Known::Tensorflow) && (named.is_empty() || named.contains(it))
+        };
+        let framework = steps.iter().flat_map(Step::names).find(is_its_framework);
+        let (mut ways, mut others): (Vec<Step>, Vec<Step>) =
+            steps.into_iter().partition(|step| step.names().any(|it| Some(it) == framework));
+        ways.retain(|way| match framework {
+            Some(framework) if is_before_file(way.command) => !way.is_undone_by(project, framework),
+            _ => !way.command.is_optional() || framework == Some(Known::Jax),
+        });
+        if ways.iter().any(|way| way.read.unread.is_empty()) {
+            ways.retain(|way| way.read.unread.is_empty());
+        }
+        others.retain(|step| {
+            let mut recipe = anchors.iter().copied().chain(ways.iter().map(|way| way.command));
+            let matters = project.form == Form::Readme || step.names().next().is_some();
+            matters && !step.command.is_optional() && recipe.any(|it| it.shares_block_with(step.command))
+        });
+        offer(project, &mut ways);
+
+        ways.extend(others);
+        ways.sort_by_key(|step| step.command.number);
+        let mut after_file = Vec::new();
+        let own = std::mem::take(&mut project.installs);
+        for Step { command, read } in ways {
+            project.unread.extend(read.unread);
+            if is_before_file(command) { &mut project.installs } else { &mut after_file }.extend(read.installs);
+        }
+        project.installs.extend(own.into_iter().chain(after_file));
+    }
+
+    /// Add-ons are built on the installed torch, so few lists name them. These are the ones that no build makes run on
+    /// an older GPU, and of which it is not known whether the program needs them.
+    pub fn add_ons(&self, project: &Project) -> Vec<NotRead> {
+        let (Some(file), mut found) = (&self.file, Vec::<NotRead>::new()) else { return Vec::new() };
+        for command in self.commands.iter().filter(|it| !it.is_optional() && !it.is_commented_out) {
+            for name in command.words.iter().map(|word| crate::packaging::version::name_in(word)) {
+                let has_floor = Known::named(&name).and_then(Known::oldest_gpu).is_some();
+                let is_new = project.wanted().all(|it| it.name != name.as_str() || !it.only_with.is_empty())
+                    && found.iter().all(|it| it.package.as_deref() != Some(&name));
+                if has_floor && is_new {
+                    let fault = not_read(&file.line(command.number), format!("it says to install {name}"));
+                    found.push(NotRead { package: Some(name.into()), ..fault });
+                }
+            }
+        }
+        found
+    }
+}
+
+/// Makes each a part of the project, of which one is chosen.
+fn offer(project: &mut Project, ways: &mut [Step]) {
+    let mut parts = Vec::new();
+    for Step { command, read } in ways {
+        let part = Part::Command(command.number.to_string().into());
+        let lines = read.installs.iter_mut().flat_map(|install| &mut install.wanted);
+        lines.for_each(|wanted| wanted.only_with = vec![part.clone()]);
+        project.parts.push(Offered { part: part.clone(), is_default: parts.is_empty() });
+        parts.push(part);
+    }
+    if parts.len() > 1 {
+        project.conflicts.push(parts);
+    }
+}
