@@ -197,7 +197,7 @@ pub enum Part {
     Extra(Name),
     /// A dependency group, Pipenv's category, or one of pixi's environments.
     Group(Name),
-    /// One of a README's commands for installing a framework, by the number of its line.
+    /// One of a README's commands for installing a framework, by its offset in the file.
     Command(Name),
 }
 

@@ -125,19 +125,33 @@ fn compiled_on_torch(wish: &Wish, floor: Capability, needs: Needs) -> Result<Cho
     Ok(Choice { to_compile: Some(source), ..choose(&Wish::any(Known::Torch), needs)? })
 }
 
-/// Every build that would install and is not known to fail, and whether it is bare.
+/// The builds that would install and are not known to fail, and whether each is bare. Those that could not be chosen
+/// over a later one are left out, since judging a build takes far longer than listing it.
 fn offers(wish: &Wish, needs: Needs) -> Vec<(Offer, bool)> {
     let mut found = Vec::new();
     for (distribution, extras) in wish.forms() {
-        for build in published::builds(distribution.name(), needs.platform).filter(|it| wish.admits(it)) {
+        let (mut own, mut unbeatable) = (Vec::new(), None);
+        let newest_first = published::builds(distribution.name(), needs.platform).rev();
+        for build in newest_first.filter(|it| wish.admits(it)) {
+            if Some(build.release()) < unbeatable {
+                break;
+            }
             let is_bare = !extras.iter().all(|extra| build.extras.contains(extra))
                 || flaws::has_broken_extra(build.name, &build.version);
             if is_bare && !wish.accepts_bare {
                 continue;
             }
-            let offer = Offer::of(build, if is_bare { &[] } else { extras }, &wish.companions, needs);
-            found.extend(offer.map(|offer| (offer, is_bare)));
+            let Some(offer) = Offer::of(build, if is_bare { &[] } else { extras }, &wish.companions, needs) else {
+                continue;
+            };
+            // Without a driver to go by, an older CUDA may still be preferred.
+            let is_ideal = !is_bare && offer.fit == Fit::Native && offer.cuda.is_some() && needs.driver.is_some();
+            if is_ideal && wish.installed.is_none_or(|installed| build.release() <= installed) {
+                unbeatable = Some(build.release());
+            }
+            own.push((offer, is_bare));
         }
+        found.extend(own.into_iter().rev());
     }
     found
 }

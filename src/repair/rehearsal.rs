@@ -173,15 +173,22 @@ impl Run<'_> {
 
     /// Each cure changes what is wrong and what would help, so the list is made afresh after every one.
     fn try_all(&mut self) -> Result<(), Obstacle> {
-        let mut tried: Vec<Cure> = Vec::new();
+        let (mut done, mut failed): (Vec<Cure>, Vec<Cure>) = Default::default();
         while self.has_time() {
             let cures = repair::cures(&Look::new(&self.best.facts, self.of.question));
-            let Some((aim, cure)) = cures.into_iter().find(|(_, cure)| !tried.contains(cure)) else { break };
-            match &cure {
-                Cure::Steps(steps) => drop(self.attempt(&aim, steps.clone())?),
-                Cure::Search(search) => self.search(&aim, search)?,
+            let is_new = |cure: &Cure| !done.contains(cure) && !failed.contains(cure);
+            let Some((aim, cure)) = cures.into_iter().find(|(_, cure)| is_new(cure)) else { break };
+            let steps_before = self.best.steps.len();
+            let is_done = match &cure {
+                Cure::Steps(steps) => self.attempt(&aim, steps.clone())?,
+                // It takes too long to be repeated.
+                Cure::Search(search) => self.search(&aim, search).map(|()| true)?,
+            };
+            // The fault that is now gone may be what made an earlier attempt fail.
+            if self.best.steps.len() > steps_before {
+                failed.clear();
             }
-            tried.push(cure);
+            if is_done { done.push(cure) } else { failed.push(cure) }
         }
         self.is_cut_short |= !self.has_time();
         Ok(())

@@ -400,6 +400,23 @@ fn a_torch_whose_own_library_is_cut_or_gone_is_broken() {
 }
 
 #[test]
+fn a_damaged_library_that_is_reached_by_two_paths_is_one_fault_of_its_own_wheel() {
+    let (sandbox, site) = with_environment();
+    linked_torch(&sandbox, &site);
+    let (runtime, blas) = ("nvidia/cuda_runtime/lib/libcudart.so.12", "nvidia/cublas/lib/libcublas.so.12");
+    let [runtime_path, blas_path] = [runtime, blas].map(|it| sandbox.text_path(&format!("{PACKAGES}/{it}")));
+    shared(&sandbox, &format!("{PACKAGES}/{blas}"), "", &[&runtime_path, "-Wl,-rpath,$ORIGIN/../../cuda_runtime/lib"]);
+    let folders = "-Wl,-rpath,$ORIGIN/../../nvidia/cuda_runtime/lib:$ORIGIN/../../nvidia/cublas/lib";
+    shared(&sandbox, &format!("{PACKAGES}/torch/lib/libtorch_cuda.so"), "", &[&runtime_path, &blas_path, folders]);
+    site.wheel("nvidia_cuda_runtime_cu12", "12.1.105", &[runtime], &[]);
+    site.wheel("torch", "2.2.1", &["torch/lib/libtorch_cuda.so"], &["nvidia-cuda-runtime-cu12==12.1.105"]);
+    std::fs::File::options().write(true).open(runtime_path).unwrap().set_len(2000).unwrap();
+    let doctor = sandbox.json("doctor");
+    assert_eq!(doctor.findings(), ["error library-missing"]);
+    assert!(doctor.commands("library-missing").ends_with("--no-deps nvidia-cuda-runtime-cu12==12.1.105"));
+}
+
+#[test]
 fn a_wheel_of_nvidias_that_is_older_than_its_pin_is_put_back() {
     let (sandbox, site) = with_environment();
     linked_torch(&sandbox, &site);

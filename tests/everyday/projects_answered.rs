@@ -345,6 +345,16 @@ fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
         ("pip install torch==2.4.0\npip install torch==2.8.0", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
         ("pip install torch==2.4.0\npip install torch==2.5.1", "torch", RTX5090, OLD),
         (&format!("{CONDA}11.7\n{CONDA}11.8"), "torch\nnumpy<2", H100, "ok: torch 2.0.1 11.8 []"),
+        ("pip install torch==2.4.0 && pip install -r requirements.txt", "torch", RTX5090, OLD),
+        ("Run `pip install -r requirements.txt` and `pip install torch==2.4.0`.", "torch", RTX5090, OLD),
+        ("pip install -r requirements.txt torch==2.4.0", "torch", RTX5090, OLD),
+        ("On Ubuntu and Windows we recommend:\npip install torch==2.4.0 tensorboard-cpu", "torch==2.4.0", RTX5090, OLD),
+        ("pip install torch==2.8.0\npip install -r requirements.txt\npip install torch==2.4.0", "torch", RTX5090, OLD),
+        ("pip install torch==2.4.0\npip install -r requirements.txt\nconda create -n b\npip install torch==2.8.0", "torch", RTX5090, OLD),
+        ("pip install torch==2.4.0\n<!--\npip install torch==2.8.0\n-->", "torch", RTX5090, OLD),
+        ("pip install torch==2.4.0\npip install -r requirements.txt", "tqdm", RTX5090, OLD),
+        ("conda create -n a python=3.12\npip install torch==1.13.1\npip install torch==2.4.0", "torch", RTX5090, OLD),
+        ("Python 3.13 is not supported. Use Python 3.9.", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
         ("pip install torch==2.4.0", "torch>=2.6", RTX5090, NEWEST),
         ("pip install torch torchvision", "torch==2.6.0", V100, "ok: torch 2.6.0 12.4 []"),
         ("pip install torch --index-url https://download.pytorch.org/whl/cpu", "torch", RTX5090, NEWEST),
@@ -357,6 +367,7 @@ fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
         ("pip install -r requirements.txt\npip install flash-attn", "torch==2.6.0", V100, "error: torch 2.6.0 12.4 [arch-unsupported]"),
         ("pip install -r requirements.txt\n# optional\npip install flash-attn", "torch==2.6.0", V100, "ok: torch 2.6.0 12.4 []"),
         ("Tested with Python 3.9.", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
+        ("Tested with Python\u{a0}3.9.", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
         ("python3.9 -m venv .venv", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
         ("It needs Python 3.9+.", "torch", RTX5090, NEWEST),
         ("It needs **Python 3.9** or later.", "torch", RTX5090, NEWEST),
@@ -369,7 +380,22 @@ fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
     assert_eq!(brief(&alone), OLD);
     let remarks = &alone.report()["targets"][0]["project"]["remarks"];
     assert_eq!(remarks[0], "it is judged with the commands at INSTALL.md:2 and INSTALL.md:3");
-    assert_eq!(alone.advice("arch-unsupported"), "Once the rest is installed, run:");
+    assert_eq!(alone.advice("arch-unsupported"), "In place of torch at INSTALL.md:2, install this:");
+}
+
+#[test]
+fn a_recommendation_takes_its_place_among_a_readmes_commands() {
+    let readme = "pip install torch==2.4.0 tqdm\npip install -r requirements.txt\npip install numpy==1.26.4";
+    let steps = |list| {
+        let sandbox = project(&[("README.md", readme), ("requirements.txt", list)]);
+        let report = sandbox.json(&format!("recommend app {RTX5090}")).report();
+        let steps = report["commands"].as_array().unwrap().iter().skip(3).map(|it| it.as_str().unwrap());
+        Vec::from_iter(steps.map(|it| it.split(" --").next().unwrap().to_owned()))
+    };
+    let (torch, list) = ("python -m pip install torch==2.7.1+cu128", "python -m pip install -r requirements.txt");
+    let last = "# the command at README.md:3";
+    assert_eq!(steps("torch"), [torch, "# the command at README.md:1, without torch", list, last]);
+    assert_eq!(steps("torch==2.4.0"), ["# the command at README.md:1", list, last, torch]);
 }
 
 #[test]

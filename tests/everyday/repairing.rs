@@ -210,6 +210,20 @@ fn a_requirement_that_was_never_installed_is_found_by_the_import() {
 }
 
 #[test]
+fn a_cure_that_another_fault_spoilt_is_tried_again_once_that_is_gone() {
+    let workshop = Workshop::new("env");
+    let needs_tqdm = b"import importlib.util\nassert importlib.util.find_spec('tqdm')".to_vec();
+    workshop.publish("six", "1.0", "2020-01-01", &[], &[("six.py", needs_tqdm)]);
+    workshop.publish("tqdm", "1.0", "2020-01-01", &[], &[("tqdm.py", Vec::new())]);
+    for (name, source) in [("first", "import six"), ("second", "import tqdm")] {
+        workshop.publish(name, "1.0", "2023-01-01", &["torch"], &[(&format!("{name}/__init__.py"), source.into())]);
+    }
+    workshop.install("first second");
+    assert_eq!(workshop.repair("--yes").0, 0);
+    assert!(workshop.imports("first") && workshop.imports("second"));
+}
+
+#[test]
 fn a_requirement_that_is_too_old_is_met_again() {
     let workshop = Workshop::new("env");
     workshop.publish("lead", "1.0", "2020-01-01", &[], &[("lead.py", Vec::new())]);
@@ -315,6 +329,35 @@ fn packages_that_share_their_files_are_brought_to_one_release() {
     workshop.install("painter hub");
     workshop.install("hub-headless==2.0");
     assert_eq!(workshop.repair("--yes").1["changes"][1], json!({"name": "hub-headless", "from": "2.0", "to": "3.0"}));
+}
+
+#[test]
+fn a_release_that_has_dropped_what_failed_is_no_cure() {
+    let workshop = Workshop::new("env");
+    for folder in ["torch", "torch-2.2.1.dist-info"] {
+        fs::remove_dir_all(workshop.site.0.join(folder)).unwrap();
+    }
+    let lazy = "import importlib.util\n__all__ = ['TFPreTrainedModel']\nclass Model: from_pretrained = 1
+def __getattr__(name):
+    if name not in __all__: raise AttributeError
+    if not importlib.util.find_spec('tf_keras'): raise ValueError('Run `pip install tf-keras`.')
+    return Model";
+    let publish = |name: &str, version, day, needs: &[&str], source: &str| {
+        let file = format!("{}/__init__.py", name.replace('-', "_"));
+        workshop.publish(name, version, day, needs, &[(&file, source.into())]);
+    };
+    publish("tensorflow", "2.19.0", "2025-03-01", &[], "");
+    publish("transformers", "4.46.3", "2024-11-01", &["tensorflow"], lazy);
+    publish("transformers", "5.0.0", "2026-01-01", &["tensorflow"], "");
+    workshop.install("transformers==4.46.3");
+    crate::libraries::tensorflow(&workshop.site, &[]);
+    let metadata = "Metadata-Version: 2.1\nName: tensorflow\nVersion: 2.19.0\n";
+    workshop.site.file("tensorflow-2.19.0.dist-info/METADATA", metadata);
+    let (_, repair) = changing_nothing(&workshop, "--yes");
+    assert!(repair.to_string().contains("would no longer have TFPreTrainedModel"), "{repair}");
+
+    publish("tf-keras", "2.19.0", "2025-03-01", &[], "");
+    assert_eq!(workshop.repair("--yes").1["changes"], json!([{"name": "tf-keras", "from": null, "to": "2.19.0"}]));
 }
 
 #[test]

@@ -474,7 +474,7 @@ fn the_parts_of_a_package_with_an_empty_top_are_imported() {
     site.file("video/transforms/__init__.py", OUTDATED);
     let outcome = sandbox.json("doctor");
     assert_eq!(outcome.findings(), ["warning import-failed"]);
-    assert!(summary(&outcome).contains("part of video 1.0 fails while being imported"), "{}", summary(&outcome));
+    assert!(summary(&outcome).contains("part of video 1.0 fails while being loaded"), "{}", summary(&outcome));
 }
 
 #[test]
@@ -532,6 +532,24 @@ fn a_package_that_puts_off_its_import_is_made_to_do_it() {
     assert_eq!(summary(&outcome), "transformers 1.0 fails while being imported.");
     let statement = "'import transformers; transformers.PreTrainedModel.from_pretrained'";
     assert_eq!(outcome.commands("import-failed"), format!("/env/bin/python -c {statement}"));
+}
+
+#[test]
+fn a_trainer_is_made_apart_from_the_users_job_and_only_a_stale_call_counts() {
+    let (sandbox, site) = with_torch("class nn:\n Linear = max");
+    let sandbox = sandbox.env("WORLD_SIZE", "8");
+    add_pure(&site, "accelerate", "accelerate", &[], "def Accelerator(): pass");
+    for (body, expected) in [
+        ("assert 'WORLD_SIZE' not in os.environ; accelerate.Accelerator(gone=1)", &["warning import-failed"][..]),
+        ("accelerate.Accelerator()", &[]),
+        ("model.config", &[]),
+    ] {
+        let source = format!(
+            "import os, accelerate, torch\ndef TrainingArguments(folder, **options): pass\ndef Trainer(model, arguments): {body}"
+        );
+        add_pure(&site, "transformers", "transformers", &["torch"], &source);
+        assert_eq!(sandbox.json("doctor").findings(), expected, "{body}");
+    }
 }
 
 #[test]

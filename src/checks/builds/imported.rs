@@ -122,9 +122,9 @@ fn finding(case: &Case, judged: &Judged, run: &ImportRun) -> Option<Finding> {
 
 fn of_dependent(target: &Target, package: &Installed, run: &ImportRun) -> Option<Finding> {
     // The program may use only its other parts.
-    let part = if run.imported { "part of " } else { "" };
+    let (part, stage) = if run.imported { ("part of ", "being loaded") } else { ("", "being imported") };
     let name = format!("{part}{} {}", package.name, package.version);
-    let finding = stopped(&name, "being imported", run.stop.as_ref()?, run);
+    let finding = stopped(&name, stage, run.stop.as_ref()?, run);
     let severity =
         if package.main_module.as_ref()?.is_bystander || run.imported { Severity::Warning } else { finding.severity };
     let finding = Finding { build: Some(run.build_path.to_string()), severity, ..finding };

@@ -4,6 +4,7 @@ mod commands;
 mod files;
 mod locked;
 pub mod project;
+mod readme;
 mod steps;
 mod vet;
 

@@ -1,11 +1,11 @@
 //! A project's plan in the words of its own tool: what to edit, and the commands that then make its environment.
 
-use super::Install;
+use super::{Install, readme};
 use crate::checks::view::project::Answer;
 use crate::checks::view::project::plan::Plan;
 use crate::checks::{Fix, Syntax};
 use crate::collections::distinct;
-use crate::facts::project::{self, Form, Manager, Part, Wanted};
+use crate::facts::project::{Form, Manager, Part, Wanted};
 use crate::packaging::Origin;
 use crate::packaging::known::Known;
 use crate::packaging::version::name_in;
@@ -20,11 +20,6 @@ fn line<'a>(answer: &Answer<'a>, plan: &Plan) -> Option<&'a Wanted> {
     };
     lines.sort_by_key(|line| plan.replaced.iter().position(|name| *name == line.name.as_str()).unwrap_or(usize::MAX));
     lines.first().copied()
-}
-
-/// The README's commands that it was judged with.
-fn by_hand<'a>(answer: &Answer<'a>) -> impl Iterator<Item = &'a project::Install> {
-    answer.environment.asked.iter().filter(|(line, _)| line.form == Form::Readme).map(|(_, install)| *install)
 }
 
 fn is_of_torch(requirement: &str) -> bool {
@@ -82,8 +77,8 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
             }
             Fix::by_user(format!("{first}Install this in its place:")).run(with_extra_index(&whole).pip())
         }
-        _ if by_hand(answer).next().is_some() => {
-            Fix::by_user(format!("{first}Once the rest is installed, run:")).run(with_extra_index(&install).pip())
+        _ if let Some(when) = readme::when_to_install(answer, plan) => {
+            Fix::by_user(format!("{first}{when}")).run(with_extra_index(&install).pip())
         }
         _ if project.form == Form::Dockerfile => {
             Fix::by_user(format!("{first}In {}, add this after its last install:", file_name(&project.path)))
@@ -206,16 +201,17 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
         };
         chosen.clone().map(option).collect()
     };
-    let venv = format!("python{python} -m venv .venv");
-    // No address is kept, so such a command cannot be written out again.
-    let places = distinct(by_hand(answer).map(|install| file_name(&install.place)));
-    let by_readme = Vec::from_iter(places.iter().map(|place| format!("# in .venv, run the command at {place}")));
+    let by_plan = plan.filter(|plan| !plan.requirements.is_empty());
+    let by_plan =
+        by_plan.map(|it| (it, with_extra_index(&Install { origin: it.origin, ..Install::of(&it.requirements) }).pip()));
     let in_venv = |arguments: String| {
-        [vec![venv.clone()], by_readme.clone(), vec![format!(".venv/bin/python -m pip install {arguments}")]].concat()
+        readme::recipe(answer, python, by_plan.clone(), &arguments).unwrap_or_else(|| {
+            vec![format!("python{python} -m venv .venv"), format!(".venv/bin/python -m pip install {arguments}")]
+        })
     };
     let steps = match (project.tool, project.form) {
         (_, Form::CommandLine) => return Vec::new(),
-        (_, Form::Readme) => [vec![venv.clone()], by_readme.clone()].concat(),
+        (_, Form::Readme) => in_venv(String::new()),
         (_, Form::Dockerfile) | (Manager::Docker, _) => {
             return vec![format!("docker build -f {} .", quoted(&project.path))];
         }

@@ -99,6 +99,12 @@ pub fn shortfall(before: &Look, after: &Look, aim: &FaultKey) -> Option<Shortfal
             continue;
         };
         let (is_aim, error) = (aim.package.as_deref() == Some(name), error_of(now).unwrap_or("it gave no error"));
+        if let Some(lost) = earlier.and_then(|run| run.entry_point.as_ref())
+            && now.entry_point.is_none()
+            && new.package(name).is_some_and(|it| it.main_module.is_some())
+        {
+            return Some(Shortfall::Harm(format!("{name} would no longer have {lost}")));
+        }
         let did_import = earlier.is_some_and(|run| run.imported);
         if !now.imported && !now.has_failed() && (is_aim || did_import) {
             return Some(Shortfall::Unseen(format!("the import of {name} did not finish")));

@@ -24,6 +24,7 @@ const OFTEN_UNDECLARED: &[(&str, &str)] = &[
     ("setuptools", "setuptools"),
     ("six", "six"),
     ("sklearn", "scikit-learn"),
+    ("tf_keras", "tf-keras"),
     ("tqdm", "tqdm"),
     ("yaml", "pyyaml"),
 ];
@@ -74,7 +75,9 @@ pub fn by_installing(target: &Target, run: &ImportRun) -> Vec<Cure> {
         cures.push(install(target, &package.pinned()));
     }
 
-    let usual = OFTEN_UNDECLARED.iter().filter(|(module, _)| Some(*module) == missing_module(run));
+    let is_advised = |wanted| run.stop.as_ref().is_some_and(|it| it.message.contains(&format!("pip install {wanted}")));
+    let usual =
+        OFTEN_UNDECLARED.iter().filter(|(module, wanted)| Some(*module) == missing_module(run) || is_advised(wanted));
     for wanted in usual.map(|(_, wanted)| *wanted).chain(run.blame.wanted.iter().map(|it| it.as_str())) {
         if is_condas {
             cures.push(by_conda(wanted.to_owned()));

@@ -118,6 +118,27 @@ def modules_of(parts: list[pkgutil.ModuleInfo]) -> Iterator[str]:
         yield from (it.name for it in parts_in(folders or [], part.name))
 
 
+def make_trainer(transformers: Any) -> None:
+    """It often drifts apart from accelerate, and that shows only when a Trainer is made."""
+    trainer, variables = transformers.Trainer, dict(os.environ)
+    # With a launcher's variables, accelerate would join the user's job.
+    for name in variables:
+        if name not in ("HOME", "PATH") and not name.startswith(("CUDA_", "LD_")):
+            del os.environ[name]
+    try:
+        arguments = transformers.TrainingArguments(os.environ["HOME"], use_cpu=True, report_to=[])
+        trainer(sys.modules["torch"].nn.Linear(1, 1), arguments)
+    except ImportError:
+        raise
+    except Exception as error:
+        # Any other complaint, or one about our own call, may be that this release wants a real model.
+        if "unexpected keyword argument" in str(error) and getattr(error.__traceback__, "tb_next", None):
+            raise RuntimeError(f"no Trainer can be made: {error}") from error
+    finally:
+        os.environ.clear()
+        os.environ.update(variables)
+
+
 def try_parts(package: Any) -> None:
     parts = parts_in(getattr(package, "__path__", []), package.__name__)
     # One that loads lazily may be huge.
@@ -126,3 +147,5 @@ def try_parts(package: Any) -> None:
     unloaded = [name for name in modules_of(parts) if name not in sys.modules]
     for part in filter(looks_stale, unloaded[:MOST_SOURCES]):
         carry_out_imports(part)
+    if package.__name__ == "transformers" and "torch" in sys.modules and is_installed("accelerate"):
+        make_trainer(package)

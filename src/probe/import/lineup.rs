@@ -116,7 +116,12 @@ fn entry_of_dependent(target: &Target, package: &Installed, is_unasked: bool) ->
 }
 
 fn entry_point(target: &Target, module: &str) -> Option<Name> {
-    let torch = target.framework(Framework::Torch)?;
+    let Some(torch) = target.framework(Framework::Torch) else {
+        target.framework(Framework::TensorFlow)?;
+        // Release 5 dropped TensorFlow.
+        let has_models = module == "transformers" && Release::leading(&target.package(module)?.version)?.0 < 5;
+        return if has_models { Some("TFPreTrainedModel.from_pretrained".into()) } else { None };
+    };
     if module == torch.name.as_str() {
         let release = Release::leading(torch.version.as_deref()?)?;
         return if release >= FIRST_TORCH_ON_DYNAMO { Some("_dynamo".into()) } else { None };

@@ -13,7 +13,7 @@ import math
 import os
 import sys
 import traceback
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gpucheck_exercises import EXERCISES, ChoseOtherDeviceError, Exercise, Setting, load_entry_point
 from gpucheck_parts import try_parts

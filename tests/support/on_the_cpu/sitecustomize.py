@@ -32,6 +32,8 @@ def of_jax(jax: Any) -> None:
 
 
 def of_tensorflow(tf: Any) -> None:
+    # Or it would start CUDA on the simulator, which lacks most of what it calls.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     listed, device = tf.config.list_physical_devices, tf.device
     tf.config.list_physical_devices = lambda kind: listed(kind.replace("GPU", "CPU"))
     tf.device = lambda name: device(name.replace("GPU", "CPU"))

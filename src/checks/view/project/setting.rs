@@ -125,16 +125,18 @@ pub(super) fn choose<'a>(
     machine: &Machine,
 ) -> (Vec<Part>, PythonChoice<'a>, Environment<'a>) {
     let (pythons, python) = pythons(project, question);
-    let (parts, environment) = with_extras(project, question, &pythons, machine);
-    // Of a README's commands, its reader takes the one for their GPU.
-    let is_sound = |it: &Environment| it.clash.is_none() && builds::all_suit(it, machine);
-    let offered = project.parts.iter().map(|it| &it.part);
-    let others = offered.filter(|part| matches!(part, Part::Command(_)) && !parts.contains(part));
-    for other in others.take(if is_sound(&environment) { 0 } else { MOST_PARTS_TRIED }) {
-        let parts = with_part(project, &parts, other);
-        let environment = best_of(&project.installs, &parts, &pythons, machine);
-        if is_sound(&environment) {
-            return (parts, python, environment);
+    let (mut parts, mut environment) = with_extras(project, question, &pythons, machine);
+    // Of a README's commands, its reader takes the one for their GPU, or failing that one that installs.
+    let shortfall = |it: &Environment| (it.clash.is_some(), !builds::all_suit(it, machine), trouble(it));
+    let commands = project.parts.iter().filter(|it| matches!(it.part, Part::Command(_)) && !it.is_default);
+    for command in commands.take(MOST_PARTS_TRIED) {
+        if matches!(shortfall(&environment), (false, false, _)) {
+            break;
+        }
+        let other_parts = with_part(project, &parts, &command.part);
+        let other = best_of(&project.installs, &other_parts, &pythons, machine);
+        if shortfall(&other) < shortfall(&environment) {
+            (parts, environment) = (other_parts, other);
         }
     }
     (parts, python, environment)

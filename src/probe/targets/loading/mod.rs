@@ -27,6 +27,7 @@ use crate::binary::source::FileId;
 use crate::cuda::libraries::{self, Rule};
 use crate::facts::{Breakage, CUDA_LIBRARY, Lack, LoadedLibrary, Loading, Name};
 use crate::probe::host::driver_files;
+use crate::text::os;
 use copies::Copies;
 use linker::Linker;
 use modules::Modules;
@@ -179,7 +180,7 @@ impl<'a> Resolver<'a> {
             framework: fault.framework,
             is_of_string_abi: fault.is_of_string_abi,
             soname: fault.soname.into(),
-            path: fault.path.map(Into::into),
+            path: fault.path.map(|path| self.reader.tidied(os::from_text(&path).as_ref())),
             lack: fault.lack,
         }
     }

@@ -95,8 +95,8 @@ pub fn read(files: &Files, file: &File) -> Result<Project, NotRead> {
 }
 
 /// One command of another file, read as that of a `RUN` would be.
-pub fn read_command(files: &Files, file: &File, span: Range<usize>) -> Project {
-    let (mut stage, text) = (Stage::default(), file.text.get(span.clone()).unwrap_or_default());
+pub fn read_command(files: &Files, file: &File, span: Range<usize>, text: &str) -> Project {
+    let mut stage = Stage::default();
     commands::Shell::new(files, file, &mut stage, span).run_instruction(&joined(text, '\\'), None);
     stage.project
 }

@@ -79,7 +79,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     }
     found.sort();
     let mut fallback: Option<(Project, &Found)> = None;
-    let mut chosen = as_the_readme_says(files, &found);
+    let mut chosen = as_the_readme_says(files, &readme, &found);
     for candidate in found.iter().take(MOST_TRIED) {
         if chosen.is_some() {
             break;
@@ -154,8 +154,8 @@ fn mark_as_named(found: &mut Vec<Found>, path: PathBuf, rank: usize) {
     found.push(Found { rank_in_readme: Some(rank), ..Found::new(path, &name, kind, DEEPEST, false) });
 }
 
-/// The first file that it installs and that names a framework, unless the folder has a lock of its own.
-fn as_the_readme_says(files: &Files, found: &[Found]) -> Option<Project> {
+/// The first file that it installs, if either names a framework, and unless the folder has a lock of its own.
+fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option<Project> {
     if found.iter().any(|it| matches!(it.kind, Kind::Lock(_)) && it.depth == 0) {
         return None;
     }
@@ -166,7 +166,7 @@ fn as_the_readme_says(files: &Files, found: &[Found]) -> Option<Project> {
     let first = named.first()?;
     let project = super::read(&files.afresh(), &first.path, first.kind).ok()?;
     let names_one = project.wanted().any(|wanted| requirement::is_framework(&wanted.name));
-    if names_one { Some(project) } else { None }
+    if names_one || readme.installs_a_framework(files) { Some(project) } else { None }
 }
 
 fn framework_import(files: &Files, script: &Path) -> Option<FilePath> {

@@ -61,39 +61,62 @@ impl Command {
         self.words.iter().any(is_itself)
     }
 
+    fn installs_own_files(&self) -> bool {
+        self.files().next().is_some() || self.installs_the_folder()
+    }
+
+    fn makes_environment(&self) -> bool {
+        self.words.iter().take(3).any(|word| word == "create" || word == "venv")
+    }
+
     fn is_near(&self, other: &Self) -> bool {
         self.number.abs_diff(other.number) <= NEAR
     }
 }
 
+/// Where the command that begins `text` ends. A backslash carries it on to the next line.
+fn length_of_command(text: &str) -> usize {
+    let is_end = |&(at, found): &(usize, &str)| match found {
+        "\n" => !text[..at].trim_end().ends_with('\\'),
+        "&" => text[at..].starts_with("&&"),
+        _ => true,
+    };
+    text.match_indices(['`', '\n', '&']).find(is_end).map_or(text.len(), |(at, _)| at)
+}
+
+/// Those of its first recipe. One that makes another environment begins another.
 fn commands_in(text: &str) -> Vec<Command> {
-    let (mut commands, mut offset, mut fences, mut lead) = (Vec::new(), 0, 0, "");
+    let (mut commands, mut offset, mut fences, mut lead) = (Vec::<Command>::new(), 0, 0, "");
+    let mut is_hidden = false;
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
-        let line_start = offset;
-        offset += line.len();
-        let Some(column) = STARTS.iter().filter_map(|start| line.find(start)).min() else {
-            if line.contains("```") {
-                fences += 1;
-            } else if !line.trim().is_empty() {
-                lead = line;
+        let is_commented_out = is_hidden || line.trim_start().starts_with('#') || line.trim_start().starts_with("<!--");
+        is_hidden = if is_hidden { !line.contains("-->") } else { line.rfind("<!--") > line.rfind("-->") };
+        let (mut column, earlier) = (0, commands.len());
+        while let Some(found) = STARTS.iter().filter_map(|start| line.get(column..)?.find(start)).min() {
+            let start = offset + column + found;
+            let span = start..start + length_of_command(&text[start..]);
+            column = span.end - offset;
+            let words = text[span.clone()].split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
+            let words = words.take_while(|word| !word.starts_with('#')).map(str::to_owned).collect();
+            let context = format!("{lead} {line}").to_lowercase();
+            let command = Command { number, span, words, fences, context, is_commented_out };
+            let has_installed = commands.iter().any(|it| it.installs_own_files() && !it.is_commented_out);
+            if commands.len() == MOST_COMMANDS || (command.makes_environment() && has_installed && !is_commented_out) {
+                return commands;
             }
-            continue;
-        };
-        if commands.len() == MOST_COMMANDS {
-            break;
+            commands.push(command);
         }
-        let rest = &text[line_start + column..];
-        let is_end = |&(at, found): &(usize, &str)| found == "`" || !rest[..at].trim_end().ends_with('\\');
-        let own = &rest[..rest.match_indices(['`', '\n']).find(is_end).map_or(rest.len(), |(at, _)| at)];
-        let words = own.split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
-        commands.push(Command {
-            number,
-            span: line_start + column..line_start + column + own.len(),
-            words: words.take_while(|word| !word.starts_with('#')).map(str::to_owned).collect(),
-            fences,
-            context: format!("{lead} {line}").to_lowercase(),
-            is_commented_out: line.trim_start().starts_with('#'),
-        });
+        offset += line.len();
+        if commands.len() > earlier {
+            // A comment in a block is about one command, and a sentence about the whole block.
+            if lead.trim_start().starts_with('#') && fences % 2 == 1 {
+                lead = "";
+            }
+        } else if line.contains("```") {
+            fences += 1;
+        } else if !line.trim().is_empty() {
+            lead = line;
+        }
     }
     commands
 }
@@ -102,6 +125,8 @@ impl Readme {
     pub fn of(files: &Files, folder: &Path) -> Self {
         let mut first = None;
         for file in NAMES.iter().filter_map(|name| files.afresh().open_if_there(&folder.join(name)).ok()?) {
+            // Text that was pasted from a web page has spaces that do not break.
+            let file = File::new(file.path, &file.text.replace('\u{a0}', " "));
             let commands = commands_in(&file.text);
             if !commands.is_empty() {
                 return Self { file: Some(file), commands };
@@ -116,7 +141,8 @@ impl Readme {
         let is_inside =
             |path: &&Path| path.components().all(|it| matches!(it, Component::Normal(_) | Component::CurDir));
         let named = self.commands.iter().flat_map(Command::files).filter(is_inside).map(|it| tidied(&folder.join(it)));
-        let mut paths = Vec::from_iter(named.filter(|path| files.exists(path)));
+        let is_of_demo = |path: &Path| path.strip_prefix(folder).is_ok_and(|it| it.to_string_lossy().contains("demo"));
+        let mut paths = Vec::from_iter(named.filter(|path| !is_of_demo(path) && files.exists(path)));
         // Beside a list, the project itself is as a rule installed only so that it can be imported.
         if paths.is_empty() && self.commands.iter().any(Command::installs_the_folder) {
             let manifests = ["pyproject.toml", "setup.py"].map(|name| tidied(&folder.join(name)));
@@ -138,21 +164,30 @@ impl Readme {
     }
 }
 
-/// As in "tested with Python 3.9" or `python3.10 -m venv`, but not "Python 3.8+", which leaves the choice open.
+/// As in `python3.10 -m venv` or "tested with Python 3.9", but not "Python 3.8+", which leaves the choice open.
 fn python_in_prose(file: &File) -> Option<PythonAsked> {
     const FLOORS: [&str; 9] = ["+", "%2b", " +", " or", " and a", " and l", " and n", " to ", "-3"];
     static MENTION: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new(r"(?-u)\b[Pp]ython[ =:*`(v]*(3\.[0-9]+)(?:\.[0-9x]+)?").ok());
-    let found = MENTION.as_ref()?.captures(&file.text)?;
-    let (whole, version) = (found.get(0)?, found.get(1)?.as_str());
-    let before = file.text[..whole.start()].rsplit('\n').next().unwrap_or_default().to_lowercase();
-    let after = file.text[whole.end()..].lines().next().unwrap_or_default().to_lowercase();
-    let after = after.trim_start_matches(['*', '`', ')']);
-    // A path in a pasted error has one too.
-    let is_open =
-        FLOORS.iter().any(|it| after.starts_with(it)) || after.starts_with([',', '/']) && after.contains("3.");
-    if is_open || before.ends_with('/') || before.contains("least") || before.contains("minimum") {
-        return None;
+    let mut first = None;
+    for found in MENTION.as_ref()?.captures_iter(&file.text).take(MOST_COMMANDS) {
+        let (whole, version) = (found.get(0)?, found.get(1)?.as_str());
+        let before = file.text[..whole.start()].rsplit('\n').next().unwrap_or_default().to_lowercase();
+        let after = file.text[whole.end()..].lines().next().unwrap_or_default().to_lowercase();
+        let after = after.trim_start_matches(['*', '`', ')']);
+        let asked = python::release(version, file.at(whole.start()), PythonOrigin::Environment);
+        if after.starts_with(" -m venv") {
+            return asked;
+        }
+        let is_denied = [" is not", " does not", " isn't"].iter().any(|it| after.starts_with(it));
+        // A path in a pasted error has one too.
+        if is_denied || before.ends_with('/') {
+            continue;
+        }
+        let is_listed = after.starts_with([',', '/']) && after.contains("3.");
+        let is_floor =
+            FLOORS.iter().any(|it| after.starts_with(it)) || before.contains("least") || before.contains("minimum");
+        first.get_or_insert(if is_listed || is_floor { None } else { asked });
     }
-    python::release(version, file.at(whole.start()), PythonOrigin::Environment)
+    first?
 }

@@ -312,6 +312,14 @@ proptest! {
     }
 
     #[test]
+    fn no_readme_loses_the_list_beside_it(
+        readme in "(pip install |conda create |-r requirements.txt |torch==2.4 |Python 3.9|```|<!--|&&|[`\\\\#'é \n]){0,16}",
+    ) {
+        let asked = asked(&[("README.md", &readme), ("requirements.txt", "tqdm==4")]);
+        prop_assert!(asked.contains("tqdm==4"), "{asked}");
+    }
+
+    #[test]
     fn no_line_of_a_requirements_file_is_lost(lines in prop::collection::vec("[a-z.$/][a-z0-9=<,;@/\\[\\]. é]{0,12}", 1..6)) {
         let project = read_as(Path::new("/nowhere/at/all/r.txt"), &lines.join("\n")).unwrap();
         let places = project.wanted().map(|it| &it.place).chain(project.unread.iter().map(|it| &it.place));

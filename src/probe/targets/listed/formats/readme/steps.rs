@@ -11,11 +11,10 @@ use crate::packaging::known::{Known, from_conda_name};
 
 /// Beside one of these words, a command is for another machine, unless one of the next is there too.
 const FOR_OTHERS: [&str; 10] = ["cpu", "cpuonly", "mac", "macos", "osx", "windows", "amd", "tpu", "jetson", "intel"];
-const FOR_US: [&str; 4] = ["linux", "cuda", "gpu", "nvidia"];
-/// Within a command, these choose a build that is not for CUDA, or not released.
-const OTHER_BUILDS: [&str; 6] = ["cpu", "rocm", "xpu", "tpu", "nightly", "directml"];
-const OPTIONAL: [&str; 8] =
-    ["optional", "recommend", "if you", "for training", "to train", "speed", "faster", "additional"];
+const FOR_US: [&str; 5] = ["linux", "ubuntu", "cuda", "gpu", "nvidia"];
+/// Within a command, these choose a build that is not for CUDA.
+const OTHER_BUILDS: [&str; 8] = ["/cpu", "+cpu", "[cpu]", "cpuonly", "rocm", "xpu", "[tpu]", "directml"];
+const OPTIONAL: [&str; 6] = ["optional", "if you", "for training", "to train", "speed", "faster"];
 
 struct Step<'a> {
     command: &'a Command,
@@ -30,16 +29,16 @@ impl Command {
     fn is_for_others(&self) -> bool {
         let has = |words: &[&str]| self.context.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it));
         self.is_commented_out
-            || self.words.iter().any(|word| OTHER_BUILDS.iter().any(|it| word.contains(it)))
-            || (has(&FOR_OTHERS) && !has(&FOR_US))
+            || OTHER_BUILDS.iter().any(|it| self.mentions(it))
+            || (has(&FOR_OTHERS) && !has(&FOR_US) && !self.mentions("cu1"))
+    }
+
+    fn mentions(&self, text: &str) -> bool {
+        self.words.iter().any(|word| word.contains(text))
     }
 
     fn is_optional(&self) -> bool {
         OPTIONAL.iter().any(|words| self.context.contains(words))
-    }
-
-    fn installs_own_files(&self) -> bool {
-        self.files().next().is_some() || self.installs_the_folder()
     }
 
     fn shares_block_with(&self, other: &Self) -> bool {
@@ -55,30 +54,46 @@ impl Step<'_> {
 
     /// Whether the file would put another release in its place, so that the step changes nothing.
     fn is_undone_by(&self, project: &Project, framework: Known) -> bool {
+        // With a dot at its end, so that 2.1 does not begin 2.10.
         let pin = |it: &Wanted| {
-            let is_pin = known(&it.name) == Some(framework) && it.specifier.starts_with("==");
-            if is_pin {
-                it.specifier.split(['+', '*']).next().map(|it| it.trim_end_matches('.').to_owned())
-            } else {
-                None
+            if known(&it.name) != Some(framework) || !it.specifier.starts_with("==") {
+                return None;
             }
+            Some(format!("{}.", it.specifier.split(['+', '*']).next()?.trim_end_matches('.')))
         };
         let Some(theirs) = project.wanted().filter(|it| it.only_with.is_empty()).find_map(pin) else { return false };
         self.read.wanted().find_map(pin).is_none_or(|own| !theirs.starts_with(&own) && !own.starts_with(&theirs))
     }
 }
 
+fn is_main_framework(package: &Known) -> bool {
+    matches!(package, Known::Torch | Known::Jax | Known::Tensorflow)
+}
+
 impl Readme {
-    fn steps(&self, files: &Files) -> Vec<Step<'_>> {
+    fn steps<'a>(&'a self, files: &Files) -> Vec<Step<'a>> {
         let Some(file) = &self.file else { return Vec::new() };
-        let own = self.commands.iter().filter(|it| !it.installs_own_files() && !it.is_for_others());
-        let step = |command: &'_ Command| docker::read_command(&files.afresh(), file, command.span.clone());
-        let mut steps = Vec::from_iter(own.map(|command| Step { command, read: step(command) }));
-        steps.retain(|step| step.read.wanted().all(|it| it.source != Source::Folder));
+        let step = |command: &'a Command| {
+            let mut text = file.text[command.span.clone()].to_owned();
+            // Its files are the project's own install.
+            for path in command.files() {
+                text = text.replace(&format!("-r {}", path.display()), "");
+            }
+            Step { command, read: docker::read_command(&files.afresh(), file, command.span.clone(), &text) }
+        };
+        let is_step = |it: &&Command| !it.is_for_others() && (!it.installs_own_files() || it.mentions("=="));
+        let mut steps = Vec::from_iter(self.commands.iter().filter(is_step).map(step));
+        steps.retain(|step| {
+            !step.command.installs_the_folder() && step.read.wanted().all(|it| it.source != Source::Folder)
+        });
         for install in steps.iter_mut().flat_map(|step| &mut step.read.installs) {
             install.wanted.iter_mut().for_each(|wanted| wanted.form = Form::Readme);
         }
         steps
+    }
+
+    pub fn installs_a_framework(&self, files: &Files) -> bool {
+        self.steps(files).iter().flat_map(Step::names).any(|it| is_main_framework(&it))
     }
 
     /// For a folder without an install file.
@@ -92,21 +107,30 @@ impl Readme {
     /// Several commands for one framework are alternatives, as a rule one for each CUDA.
     pub fn add_steps(&self, files: &Files, project: &mut Project) {
         let anchors = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
-        let is_before_file = |command: &Command| anchors.last().is_none_or(|last| command.number < last.number);
+        let follows_file = |command: &Command| {
+            anchors.iter().any(|it| it.span.end < command.span.start && it.shares_block_with(command))
+        };
+        let is_before_file = |command: &Command| {
+            !follows_file(command) && anchors.last().is_none_or(|last| command.span.start <= last.span.start)
+        };
         let mut steps = self.steps(files);
         steps.retain(|step| is_before_file(step.command) || anchors.iter().any(|it| it.is_near(step.command)));
 
-        let named = Vec::from_iter(project.wanted().filter_map(|it| known(&it.name)).filter(|it| it.is_framework()));
-        let is_its_framework = |it: &Known| {
-            matches!(it, Known::Torch | Known::Jax | Known::Tensorflow) && (named.is_empty() || named.contains(it))
-        };
+        let named = Vec::from_iter(project.wanted().filter_map(|it| known(&it.name)).filter(is_main_framework));
+        let is_its_framework = |it: &Known| is_main_framework(it) && (named.is_empty() || named.contains(it));
         let framework = steps.iter().flat_map(Step::names).find(is_its_framework);
         let (mut ways, mut others): (Vec<Step>, Vec<Step>) =
             steps.into_iter().partition(|step| step.names().any(|it| Some(it) == framework));
         ways.retain(|way| match framework {
             Some(framework) if is_before_file(way.command) => !way.is_undone_by(project, framework),
-            _ => !way.command.is_optional() || framework == Some(Known::Jax),
+            Some(Known::Jax) => true,
+            _ => !way.command.is_optional() && !way.command.mentions("nightly"),
         });
+        // The last word of a recipe is no alternative to its first.
+        if ways.iter().any(|way| follows_file(way.command)) {
+            ways.retain(|way| !is_before_file(way.command));
+        }
+        ways.sort_by_key(|way| way.command.mentions("nightly"));
         if ways.iter().any(|way| way.read.unread.is_empty()) {
             ways.retain(|way| way.read.unread.is_empty());
         }
@@ -118,7 +142,7 @@ impl Readme {
         offer(project, &mut ways);
 
         ways.extend(others);
-        ways.sort_by_key(|step| step.command.number);
+        ways.sort_by_key(|step| step.command.span.start);
         let mut after_file = Vec::new();
         let own = std::mem::take(&mut project.installs);
         for Step { command, read } in ways {
@@ -151,7 +175,7 @@ impl Readme {
 fn offer(project: &mut Project, ways: &mut [Step]) {
     let mut parts = Vec::new();
     for Step { command, read } in ways {
-        let part = Part::Command(command.number.to_string().into());
+        let part = Part::Command(command.span.start.to_string().into());
         let lines = read.installs.iter_mut().flat_map(|install| &mut install.wanted);
         lines.for_each(|wanted| wanted.only_with = vec![part.clone()]);
         project.parts.push(Offered { part: part.clone(), is_default: parts.is_empty() });

@@ -1,0 +1,78 @@
+//! Where a plan goes among a README's own commands.
+
+use crate::checks::view::project::Answer;
+use crate::checks::view::project::plan::Plan;
+use crate::collections::{distinct, grouped};
+use crate::cuda::PythonVersion;
+use crate::facts::project::{Form, Manager, Wanted};
+use crate::text::{english, file_name};
+
+fn is_replaced(line: &Wanted, plan: &Plan) -> bool {
+    plan.replaced.iter().any(|name| *name == line.name.as_str())
+}
+
+/// The README's lines that the plan can stand in for. There are none if the project's file would undo that.
+fn replaceable<'a>(answer: &Answer<'a>, plan: &Plan) -> Vec<&'a Wanted> {
+    let replaced = answer.environment.asked.iter().map(|(line, _)| *line).filter(|line| is_replaced(line, plan));
+    let (by_hand, in_file): (Vec<&Wanted>, Vec<&Wanted>) = replaced.partition(|line| line.form == Form::Readme);
+    let is_pinned = in_file.iter().any(|line| line.specifier.contains(['<', '~']) || line.specifier.contains("=="));
+    if is_pinned || !plan.unpinned.is_empty() { Vec::new() } else { by_hand }
+}
+
+fn has_commands(answer: &Answer) -> bool {
+    answer.environment.asked.iter().any(|(line, _)| line.form == Form::Readme)
+}
+
+/// What leads up to the plan's command. `None` if the project is judged without its README.
+pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
+    let lines = replaceable(answer, plan);
+    match lines.first() {
+        Some(first) => {
+            let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
+            Some(format!("In place of {names} at {}, install this:", file_name(&first.place)))
+        }
+        None if has_commands(answer) => Some("Once the rest is installed, run:".to_owned()),
+        None => None,
+    }
+}
+
+/// Every step in its order, where `arguments` install the project's file. No address is kept, so a command of the
+/// README's can only be pointed to.
+pub fn recipe(
+    answer: &Answer,
+    python: PythonVersion,
+    mut plan: Option<(&Plan, String)>,
+    arguments: &str,
+) -> Option<Vec<String>> {
+    if !has_commands(answer) {
+        return None;
+    }
+    let replaced = plan.as_ref().map(|(plan, _)| replaceable(answer, plan)).unwrap_or_default();
+    let is_kept = |line: &Wanted| !replaced.iter().any(|it| std::ptr::eq(*it, line));
+    let (mut steps, mut needs_conda) = (Vec::new(), false);
+    for (place, lines) in grouped(&answer.environment.asked, |(_, install)| &install.place) {
+        let (kept, dropped): (Vec<&Wanted>, Vec<&Wanted>) = lines.iter().map(|it| it.0).partition(|it| is_kept(it));
+        if !dropped.is_empty() {
+            steps.extend(plan.take().map(|(_, command)| command));
+        }
+        // conda's CUDA is there only for its torch.
+        if kept.iter().all(|line| !dropped.is_empty() && line.name.contains("cuda")) {
+            continue;
+        }
+        if kept[0].form != Form::Readme {
+            steps.push(format!("python -m pip install {arguments}"));
+            continue;
+        }
+        needs_conda |= lines[0].1.tool == Manager::Conda;
+        let names = english::list(dropped.iter().map(|line| line.name.as_str()));
+        let without = if dropped.is_empty() { String::new() } else { format!(", without {names}") };
+        steps.push(format!("# the command at {}{without}", file_name(place)));
+    }
+    steps.extend(plan.map(|(_, command)| command));
+    let opening = if needs_conda {
+        [format!("conda create -p ./env python={python} pip"), "conda activate ./env".to_owned()]
+    } else {
+        [format!("python{python} -m venv .venv"), ". .venv/bin/activate".to_owned()]
+    };
+    Some(opening.into_iter().chain(steps).collect())
+}
