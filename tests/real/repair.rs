@@ -118,7 +118,7 @@ fn killed_between_the_renames_of_nfs_the_next_run_says_how_to_finish() {
 fn interrupted_at_any_step_it_leaves_the_old_or_reports_the_new() {
     let workshop = made_by_uv();
     let (original, mut outcomes) = (workshop.state(), Vec::new());
-    // The last of these is the swap, and the rename before it ends the rehearsal.
+    // The last of these is the swap. Until then it is not too late to stop.
     for call in ["mkdir", "linkat", "wait4", "rename", "syncfs", "renameat2"] {
         let outcome = injected(&workshop, "--yes", &[format!("{call}:signal=INT:when=1")]);
         if outcome.status == 0 {
@@ -127,7 +127,7 @@ fn interrupted_at_any_step_it_leaves_the_old_or_reports_the_new() {
         assert!(workshop.state() == original && !workshop.workspace().exists(), "{call}");
         outcomes.push(outcome.status);
     }
-    assert_eq!(outcomes, [-libc::SIGINT, -libc::SIGINT, -libc::SIGINT, -libc::SIGINT, 0, 0]);
+    assert_eq!(outcomes, [[-libc::SIGINT; 5].as_slice(), &[0]].concat());
 }
 
 #[test]
