@@ -23,6 +23,8 @@ mod formats;
 mod packaging;
 #[path = "../../src/question.rs"]
 mod question;
+#[path = "../../src/repair/record.rs"]
+mod repair;
 #[path = "../../src/report/mod.rs"]
 mod report;
 #[path = "../../src/slurm/mod.rs"]
@@ -55,6 +57,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match TARGET.as_str() {
     "host-list" => of_host_list(&String::from_utf8_lossy(bytes)),
     "job-script" => of_script(&String::from_utf8_lossy(bytes)),
     "log" => of_log(bytes),
+    "readme" => of_readme(bytes),
     "report" => of_report(bytes),
     "report-values" => of_report(&edited_report(bytes)),
     other => match other.strip_prefix("project-") {
@@ -80,6 +83,22 @@ fn of_project(sample: &str, bytes: &[u8]) {
         return;
     };
     assert_eq!(serde_json::from_value::<facts::Project>(json!(project)).unwrap(), project);
+}
+
+/// The input is the README beside one of tests/fixtures/projects, whose list it must not hide.
+fn of_readme(bytes: &[u8]) {
+    let folder = std::path::Path::new("tests/fixtures/projects/requirements");
+    let open = |path: &std::path::Path| match path {
+        _ if path == folder.join("README.md") => Ok(text::input::decode(bytes).into_owned()),
+        _ if path.parent() == Some(folder) => std::fs::read_to_string(path),
+        _ => Err(std::io::ErrorKind::NotFound.into()),
+    };
+    let project = formats::read_folder(&formats::Files::new(&open, &|_| {}), folder).unwrap();
+    let target = Target { project: Some(project), complete: true, ..Target::default() };
+    render_all(
+        &Facts { targets: Some(vec![target]), ..Facts::default() },
+        &Question { topics: vec![Topic::Builds], ..Question::default() },
+    );
 }
 
 fn of_mask(value: &str) {
