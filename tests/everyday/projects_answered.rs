@@ -114,6 +114,25 @@ fn a_readme_that_installs_the_project_itself_means_its_manifest() {
 }
 
 #[test]
+fn a_readme_that_knows_only_pip_gets_none_of_uvs_indexes() {
+    let manifest = "[project]\nname = 'app'\ndependencies = ['torch==2.7.1']\n\
+        [tool.uv.sources]\ntorch = { index = 'new' }\n\
+        [[tool.uv.index]]\nname = 'new'\nurl = 'https://download.pytorch.org/whl/cu128'\nexplicit = true";
+    let files = |readme| [("pyproject.toml", manifest), ("README.md", readme)];
+    check(&[
+        (&files("pip install -e ."), RTX5090, "error: torch 2.7.1 12.6 [arch-unsupported]"),
+        (
+            &files("pip install torch==2.7.1+cu128 -i https://download.pytorch.org/whl/cu128\npip install ."),
+            RTX5090,
+            "ok: torch 2.7.1 12.8 []",
+        ),
+        (&files("uv pip install -e ."), RTX5090, "ok: torch 2.7.1 12.8 []"),
+        (&files("Run `uv sync`, or `pip install -e .`"), RTX5090, "ok: torch 2.7.1 12.8 []"),
+        (&files("See the paper."), RTX5090, "ok: torch 2.7.1 12.8 []"),
+    ]);
+}
+
+#[test]
 fn an_old_torch_from_its_conda_channel_should_hold_mkl_back() {
     let file = "channels: [pytorch, nvidia]\ndependencies:\n- pytorch=2.0.1\n- pytorch-cuda=11.8\n";
     let findings = |text: &str| compat(&[("environment.yml", text)], H100).findings();
@@ -360,6 +379,7 @@ fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
         ("pip install torch --index-url https://download.pytorch.org/whl/cpu", "torch", RTX5090, NEWEST),
         ("On a Mac:\n```\npip install torch==2.4.0\n```", "torch", RTX5090, NEWEST),
         ("# pip install torch==2.4.0", "torch", RTX5090, NEWEST),
+        ("# conda create -n a python=3.8\nconda create -n a python=3.9", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
         ("pip install tensorflow==2.10.0", "torch", RTX5090, NEWEST),
         (&far, "torch", RTX5090, NEWEST),
         ("pip install torch==2.4.0+${CUDA}", "torch", RTX5090, "incomplete:  [release-unknown]"),

@@ -48,7 +48,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
     if plan.requirements.is_empty() {
         return Fix::by_user(if first.is_empty() { "No published build does better." } else { first.trim_end() });
     }
-    let install = Install { origin: plan.origin, ..Install::of(&plan.requirements) };
+    let install = install_of(plan);
     let (project, line) = (answer.project, line(answer, plan));
     let place = match line {
         Some(line) if line.form != Form::Lock && !plan.replaced.is_empty() => format!("At {}", file_name(&line.place)),
@@ -75,14 +75,14 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
                 };
                 whole.requirements.insert(0, format!("{}{extras}{}", line.name, line.specifier));
             }
-            Fix::by_user(format!("{first}Install this in its place:")).run(with_extra_index(&whole).pip())
+            Fix::by_user(format!("{first}Install this in its place:")).run(pip_line(&whole))
         }
         _ if let Some(when) = readme::when_to_install(answer, plan) => {
-            Fix::by_user(format!("{first}{when}")).run(with_extra_index(&install).pip())
+            Fix::by_user(format!("{first}{when}")).run(pip_line(&install))
         }
         _ if project.form == Form::Dockerfile => {
             Fix::by_user(format!("{first}In {}, add this after its last install:", file_name(&project.path)))
-                .write(Syntax::Plain, [format!("RUN {}", with_extra_index(&install).pip())])
+                .write(Syntax::Plain, [format!("RUN {}", pip_line(&install))])
         }
         (Manager::Conda, Form::CondaEnvironment | Form::Lock) => {
             let lines = install.requirements_lines().into_iter().map(|line| format!("    - {line}"));
@@ -128,13 +128,17 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
     }
 }
 
+fn install_of(plan: &Plan) -> Install {
+    Install { origin: plan.origin, ..Install::of(&plan.requirements) }
+}
+
 /// PyTorch's index lacks most other packages.
-fn with_extra_index(install: &Install) -> Install {
+fn pip_line(install: &Install) -> String {
     match install.origin.index_url() {
         Some(url) if !install.requirements.iter().all(|it| is_of_torch(it)) => {
-            Install::of(install.requirements.iter().cloned().chain(["--extra-index-url".to_owned(), url]))
+            Install::of(install.requirements.iter().cloned().chain(["--extra-index-url".to_owned(), url])).pip()
         }
-        _ => install.clone(),
+        _ => install.pip(),
     }
 }
 
@@ -201,9 +205,7 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
         };
         chosen.clone().map(option).collect()
     };
-    let by_plan = plan.filter(|plan| !plan.requirements.is_empty());
-    let by_plan =
-        by_plan.map(|it| (it, with_extra_index(&Install { origin: it.origin, ..Install::of(&it.requirements) }).pip()));
+    let by_plan = plan.filter(|it| !it.requirements.is_empty()).map(|it| (it, pip_line(&install_of(it))));
     let in_venv = |arguments: String| {
         readme::recipe(answer, python, by_plan.clone(), &arguments).unwrap_or_else(|| {
             vec![format!("python{python} -m venv .venv"), format!(".venv/bin/python -m pip install {arguments}")]

@@ -1,6 +1,7 @@
 //! Where a plan goes among a README's own commands.
 
 use crate::checks::view::project::Answer;
+use crate::checks::view::project::environment::is_bounded;
 use crate::checks::view::project::plan::Plan;
 use crate::collections::{distinct, grouped};
 use crate::cuda::PythonVersion;
@@ -15,12 +16,8 @@ fn is_replaced(line: &Wanted, plan: &Plan) -> bool {
 fn replaceable<'a>(answer: &Answer<'a>, plan: &Plan) -> Vec<&'a Wanted> {
     let replaced = answer.environment.asked.iter().map(|(line, _)| *line).filter(|line| is_replaced(line, plan));
     let (by_hand, in_file): (Vec<&Wanted>, Vec<&Wanted>) = replaced.partition(|line| line.form == Form::Readme);
-    let is_pinned = in_file.iter().any(|line| line.specifier.contains(['<', '~']) || line.specifier.contains("=="));
+    let is_pinned = in_file.into_iter().any(is_bounded);
     if is_pinned || !plan.unpinned.is_empty() { Vec::new() } else { by_hand }
-}
-
-fn has_commands(answer: &Answer) -> bool {
-    answer.environment.asked.iter().any(|(line, _)| line.form == Form::Readme)
 }
 
 /// What leads up to the plan's command. `None` if the project is judged without its README.
@@ -31,7 +28,7 @@ pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
             let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
             Some(format!("In place of {names} at {}, install this:", file_name(&first.place)))
         }
-        None if has_commands(answer) => Some("Once the rest is installed, run:".to_owned()),
+        None if answer.environment.by_hand().next().is_some() => Some("Once the rest is installed, run:".to_owned()),
         None => None,
     }
 }
@@ -44,9 +41,7 @@ pub fn recipe(
     mut plan: Option<(&Plan, String)>,
     arguments: &str,
 ) -> Option<Vec<String>> {
-    if !has_commands(answer) {
-        return None;
-    }
+    answer.environment.by_hand().next()?;
     let replaced = plan.as_ref().map(|(plan, _)| replaceable(answer, plan)).unwrap_or_default();
     let is_kept = |line: &Wanted| !replaced.iter().any(|it| std::ptr::eq(*it, line));
     let (mut steps, mut needs_conda) = (Vec::new(), false);

@@ -7,7 +7,7 @@ use super::{Machine, conda, indexes};
 use crate::collections::grouped;
 use crate::cuda::{Capability, CudaVersion, PythonVersion, Release};
 use crate::facts::Project;
-use crate::facts::project::{self, Install, Manager, Part, Resolution, Source, Wanted};
+use crate::facts::project::{self, Form, Install, Manager, Part, Resolution, Source, Wanted};
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Knowledge};
@@ -100,6 +100,11 @@ pub fn is_required(wanted: &Wanted) -> bool {
 }
 
 impl<'a> Environment<'a> {
+    /// The README's command behind each line that comes from one.
+    pub fn by_hand(&self) -> impl Iterator<Item = &'a Install> {
+        self.asked.iter().filter(|(line, _)| line.form == Form::Readme).map(|(_, install)| *install)
+    }
+
     /// `strategy` takes the place of each install's own.
     pub(super) fn of(
         installs: &'a [Install],

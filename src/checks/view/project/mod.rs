@@ -4,7 +4,7 @@ mod builds;
 mod conda;
 mod doubts;
 mod entry;
-mod environment;
+pub mod environment;
 mod indexes;
 pub mod plan;
 mod resolved;

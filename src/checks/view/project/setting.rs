@@ -129,14 +129,16 @@ pub(super) fn choose<'a>(
     // Of a README's commands, its reader takes the one for their GPU, or failing that one that installs.
     let shortfall = |it: &Environment| (it.clash.is_some(), !builds::all_suit(it, machine), trouble(it));
     let commands = project.parts.iter().filter(|it| matches!(it.part, Part::Command(_)) && !it.is_default);
+    let mut least = shortfall(&environment);
     for command in commands.take(MOST_PARTS_TRIED) {
-        if matches!(shortfall(&environment), (false, false, _)) {
+        if matches!(least, (false, false, _)) {
             break;
         }
         let other_parts = with_part(project, &parts, &command.part);
         let other = best_of(&project.installs, &other_parts, &pythons, machine);
-        if shortfall(&other) < shortfall(&environment) {
-            (parts, environment) = (other_parts, other);
+        let others = shortfall(&other);
+        if others < least {
+            (parts, environment, least) = (other_parts, other, others);
         }
     }
     (parts, python, environment)
@@ -206,8 +208,7 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     let (project, own) = (answer.project, &answer.environment);
     let labels = |environment: &Environment| builds::labels(environment).join(" and ");
     let mut remarks = Vec::new();
-    let by_hand = own.asked.iter().filter(|(line, _)| line.form == Form::Readme);
-    let commands = distinct(by_hand.map(|(_, install)| file_name(&install.place)));
+    let commands = distinct(own.by_hand().map(|install| file_name(&install.place)));
     if !commands.is_empty() {
         let noun = english::agree(&commands, "command", "commands");
         remarks.push(("By hand", format!("it is judged with the {noun} at {}", english::list(commands))));

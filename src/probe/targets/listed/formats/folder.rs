@@ -164,7 +164,11 @@ fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option
     named.sort_by_key(|it| it.rank_in_readme);
     // A later one is for some optional part, as a rule.
     let first = named.first()?;
-    let project = super::read(&files.afresh(), &first.path, first.kind).ok()?;
+    let mut project = super::read(&files.afresh(), &first.path, first.kind).ok()?;
+    // Then `[tool.uv]` is for its developers, and its readers get none of the indexes there.
+    if (project.tool, project.form) == (Manager::Uv, Form::Pyproject) && !readme.mentions_uv() {
+        project = super::read_as_pip_does(&files.afresh(), &first.path).ok()?;
+    }
     let names_one = project.wanted().any(|wanted| requirement::is_framework(&wanted.name));
     if names_one || readme.installs_a_framework(files) { Some(project) } else { None }
 }

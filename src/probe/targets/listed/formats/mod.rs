@@ -44,7 +44,17 @@ pub fn read_requirement(text: &str) -> Result<Project, NotRead> {
 }
 
 pub fn read(files: &Files, path: &Path, kind: Kind) -> Result<Project, NotRead> {
-    let mut project = read_as_installed(files, &files.open(path)?, kind)?;
+    completed(files, path, kind, read_as_installed(files, &files.open(path)?, kind)?)
+}
+
+/// A `pyproject.toml` without the tables of any other installer.
+fn read_as_pip_does(files: &Files, path: &Path) -> Result<Project, NotRead> {
+    let file = files.open(path)?;
+    let project = Project { path: file.place(), ..pyproject::read_package(files, &file, Manager::Pip)? };
+    completed(files, path, Kind::Pyproject, project)
+}
+
+fn completed(files: &Files, path: &Path, kind: Kind, mut project: Project) -> Result<Project, NotRead> {
     if project.wanted().count() > MOST_WANTED {
         return Err(too_many(&project.path));
     }

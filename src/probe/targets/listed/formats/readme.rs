@@ -42,7 +42,6 @@ struct Command {
     fences: usize,
     /// The sentence or comment before it, and its own line, in lower case.
     context: String,
-    is_commented_out: bool,
 }
 
 impl Command {
@@ -84,30 +83,32 @@ fn length_of_command(text: &str) -> usize {
     text.match_indices(['`', '\n', '&']).find(is_end).map_or(text.len(), |(at, _)| at)
 }
 
-/// Those of its first recipe. One that makes another environment begins another.
+/// Those of its first recipe that are not commented out. One that makes another environment begins another.
 fn commands_in(text: &str) -> Vec<Command> {
     let (mut commands, mut offset, mut fences, mut lead) = (Vec::<Command>::new(), 0, 0, "");
-    let mut is_hidden = false;
+    let (mut is_hidden, mut has_installed) = (false, false);
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         let is_commented_out = is_hidden || line.trim_start().starts_with('#') || line.trim_start().starts_with("<!--");
         is_hidden = if is_hidden { !line.contains("-->") } else { line.rfind("<!--") > line.rfind("-->") };
-        let (mut column, earlier) = (0, commands.len());
+        let mut column = 0;
         while let Some(found) = STARTS.iter().filter_map(|start| line.get(column..)?.find(start)).min() {
             let start = offset + column + found;
             let span = start..start + length_of_command(&text[start..]);
             column = span.end - offset;
+            if is_commented_out {
+                continue;
+            }
             let words = text[span.clone()].split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
             let words = words.take_while(|word| !word.starts_with('#')).map(str::to_owned).collect();
-            let context = format!("{lead} {line}").to_lowercase();
-            let command = Command { number, span, words, fences, context, is_commented_out };
-            let has_installed = commands.iter().any(|it| it.installs_own_files() && !it.is_commented_out);
-            if commands.len() == MOST_COMMANDS || (command.makes_environment() && has_installed && !is_commented_out) {
+            let command = Command { number, span, words, fences, context: format!("{lead} {line}").to_lowercase() };
+            if commands.len() == MOST_COMMANDS || (command.makes_environment() && has_installed) {
                 return commands;
             }
+            has_installed |= command.installs_own_files();
             commands.push(command);
         }
         offset += line.len();
-        if commands.len() > earlier {
+        if column > 0 {
             // A comment in a block is about one command, and a sentence about the whole block.
             if lead.trim_start().starts_with('#') && fences % 2 == 1 {
                 lead = "";
@@ -149,6 +150,11 @@ impl Readme {
             paths.extend(manifests.into_iter().find(|path| files.exists(path)));
         }
         paths
+    }
+
+    pub fn mentions_uv(&self) -> bool {
+        let mut words = self.file.iter().flat_map(|file| file.text.split(|c: char| !c.is_alphanumeric()));
+        words.any(|word| word.eq_ignore_ascii_case("uv"))
     }
 
     /// That of the first environment that it has its reader make, or else the one release that its prose names.

@@ -28,9 +28,7 @@ fn known(name: &str) -> Option<Known> {
 impl Command {
     fn is_for_others(&self) -> bool {
         let has = |words: &[&str]| self.context.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it));
-        self.is_commented_out
-            || OTHER_BUILDS.iter().any(|it| self.mentions(it))
-            || (has(&FOR_OTHERS) && !has(&FOR_US) && !self.mentions("cu1"))
+        OTHER_BUILDS.iter().any(|it| self.mentions(it)) || (has(&FOR_OTHERS) && !has(&FOR_US) && !self.mentions("cu1"))
     }
 
     fn mentions(&self, text: &str) -> bool {
@@ -156,7 +154,7 @@ impl Readme {
     /// an older GPU, and of which it is not known whether the program needs them.
     pub fn add_ons(&self, project: &Project) -> Vec<NotRead> {
         let (Some(file), mut found) = (&self.file, Vec::<NotRead>::new()) else { return Vec::new() };
-        for command in self.commands.iter().filter(|it| !it.is_optional() && !it.is_commented_out) {
+        for command in self.commands.iter().filter(|it| !it.is_optional()) {
             for name in command.words.iter().map(|word| crate::packaging::version::name_in(word)) {
                 let has_floor = Known::named(&name).and_then(Known::oldest_gpu).is_some();
                 let is_new = project.wanted().all(|it| it.name != name.as_str() || !it.only_with.is_empty())
