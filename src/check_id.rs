@@ -71,6 +71,7 @@ pub enum CheckId {
     PeerCopyFailed,
     CpuOnlyBuild,
     ArchUnsupported,
+    ReleaseBroken,
     DriverTooOld,
     PtxTooNew,
     RequirementsConflict,

@@ -69,6 +69,7 @@ impl CheckId {
             PeerCopyFailed => &smoke::peers::CHECK,
             CpuOnlyBuild => &builds::cpu_only::CHECK,
             ArchUnsupported => &builds::architecture::UNSUPPORTED,
+            ReleaseBroken => &builds::flawed::CHECK,
             DriverTooOld => &builds::driver_age::TOO_OLD,
             PtxTooNew => &builds::driver_age::PTX_TOO_NEW,
             RequirementsConflict => &builds::conflict::CHECK,

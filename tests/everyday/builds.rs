@@ -45,6 +45,17 @@ fn each_kind_of_code_is_judged_by_its_own_rule() {
 }
 
 #[test]
+fn a_build_with_machine_code_for_the_gpu_is_not_said_to_have_only_ptx() {
+    let sandbox = Sandbox::new("rtx-4090", "");
+    let summary = |fatbins: &[&str]| {
+        builds::compile(&sandbox.path("program"), MAIN, fatbins, &[]);
+        sandbox.json("compat program").finding("arch-jit-only")["summary"].as_str().unwrap().to_owned()
+    };
+    assert!(summary(&["sm_70 compute_70@8.0"]).starts_with("program "));
+    assert!(summary(&["sm_70 sm_86", "sm_70 compute_70@8.0"]).starts_with("part of program "));
+}
+
+#[test]
 fn ptx_is_an_error_where_compiling_it_is_forbidden() {
     let sandbox = Sandbox::new("rtx-4090", "").env("CUDA_DISABLE_PTX_JIT", "1");
     builds::compile(&sandbox.path("program"), MAIN, &["compute_70@8.0"], &[]);

@@ -143,7 +143,7 @@ fn torch_1_8_0_is_known_to_fail_on_turing() {
     let sandbox = machine("no-gpu", &[]);
     Site::venv(&sandbox, ".venv", "3.8").torch("1.8.0+cu102", "sm_37 sm_50 sm_60 sm_70");
     let outcome = sandbox.json("doctor --assume-gpu 'RTX 2080 Ti' --assume-driver 470.82.01");
-    assert!(outcome.commands("arch-unsupported").ends_with("pip install torch==1.8.1"), "{}", outcome.stdout);
+    assert!(outcome.commands("release-broken").ends_with("pip install torch==1.8.1"), "{}", outcome.stdout);
     assert_eq!(sandbox.json("compat --assume-gpu v100 --assume-driver 470.82.01").findings(), NONE);
 }
 

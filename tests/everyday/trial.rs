@@ -513,6 +513,18 @@ fn a_module_that_the_top_does_not_load_has_its_imports_tried_and_is_not_run() {
 }
 
 #[test]
+fn packages_that_raise_one_error_get_one_finding() {
+    let (sandbox, site) = with_torch("");
+    add_pure(&site, "tuner", "tuner", &["torch"], OUTDATED);
+    add_pure(&site, "upscaler", "upscaler", &["torch"], OUTDATED);
+    assert_eq!(sandbox.json("doctor").findings(), ["error import-failed"]);
+    let screen = sandbox.run("doctor").stdout;
+    assert!(screen.contains("tuner 1.0 fails") && screen.contains("Likewise     upscaler"), "{screen}");
+    add_pure(&site, "upscaler", "upscaler", &["torch"], "import never_installed");
+    assert_eq!(sandbox.json("doctor").findings(), ["error import-failed", "error import-failed"]);
+}
+
+#[test]
 fn a_bystander_is_reported_beside_an_error_only_if_its_cause_is_another() {
     let (sandbox, site) = with_torch("");
     add_pure(&site, "numpy", "numpy", &[], "");

@@ -7,6 +7,7 @@ use crate::checks::{
     not_checked,
 };
 use crate::collections::grouped;
+use crate::cuda::Code;
 use crate::cuda::fit::Fit;
 use crate::facts::{BuildKind, Framework};
 use crate::packaging::flaws;
@@ -17,7 +18,7 @@ use crate::text::shell::assignment;
 pub const UNSUPPORTED: Check = Check {
     topic: Topic::Builds,
     cause: "The build has no code for this GPU.",
-    found_when: "Error: no code in the build runs on a GPU, or none in its cuDNN does, or the release is known to fail on it",
+    found_when: "Error: no code in the build runs on a GPU, or none in its cuDNN does",
     advice: "Install or compile a build that has the GPU's compute capability. `gpucheck compat` names the package and gives the command.",
     examines: &[Source::Targets],
     restated_by: &[],
@@ -45,7 +46,7 @@ pub const PARTIAL: Check = Check {
 pub const JIT_ONLY: Check = Check {
     topic: Topic::Builds,
     cause: "The build runs on this GPU only by compiling PTX as it starts.",
-    found_when: "Note: the build runs only through PTX, so its first start is slow. Error if PTX compilation is turned off",
+    found_when: "Note: the build or a part of it runs only through PTX, so its first start is slow. Error if PTX compilation is turned off",
     advice: "Wait for the first start, leave PTX compilation enabled, or install a build with machine code for this GPU.",
     examines: &[Source::Targets],
     restated_by: &[],
@@ -150,7 +151,7 @@ fn own_code(case: &Case) -> Outcome {
             .you_may_see(NO_KERNEL_IMAGE)
             .fix(advice::for_architecture(case, misfit.judged, &misfit.gpus))
     };
-    Ok(found.iter().map(finding).chain(builds.iter().flat_map(|judged| flawed::findings(case, judged))).collect())
+    Ok(found.iter().map(finding).chain(builds.iter().filter_map(|judged| flawed::cudnn(case, judged))).collect())
 }
 
 fn partial(case: &Case) -> Outcome {
@@ -189,7 +190,11 @@ fn jit_only(case: &Case) -> Outcome {
     let is_set = |name: &&str| case.facts.variable(name).is_some_and(|value| value.trim() == "1");
     let disabled_by = ["CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"].into_iter().find(is_set);
     let finding = |misfit: &Misfit| {
-        let (build, gpus) = (misfit.judged.label(), misfit.gpu_names());
+        let (judged, gpus) = (misfit.judged, misfit.gpu_names());
+        let is_native =
+            |code: &Code| !code.is_ptx() && misfit.gpus.iter().any(|gpu| code.suits(gpu.capability, judged.build.cuda));
+        let build =
+            format!("{}{}", if judged.core_code().iter().any(is_native) { "part of " } else { "" }, judged.label());
         match disabled_by {
             Some(name) => misfit
                 .finding(

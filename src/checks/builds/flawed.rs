@@ -1,24 +1,44 @@
 //! Builds whose own code suits a GPU, and which fail on it all the same.
 
-use super::advice;
+use super::{advice, cuda_builds};
 use crate::checks::install::{Commands, Install};
 use crate::checks::view::{Gpu, Judged};
-use crate::checks::{Case, Certainty, Finding, Fix, Severity};
+use crate::checks::{
+    AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Source,
+};
 use crate::cuda::fit::Fit;
 use crate::cuda::{Release, libraries, releases};
 use crate::facts::{Framework, Requirement};
 use crate::packaging::known::Known;
 use crate::packaging::version::{self, Version};
 use crate::packaging::{Platform, flaws};
+use crate::question::Topic;
 use crate::text::english;
 
-pub fn findings(case: &Case, judged: &Judged) -> Vec<Finding> {
+pub const CHECK: Check = Check {
+    topic: Topic::Builds,
+    cause: "This release is known to fail on this GPU.",
+    found_when: "Error: a framework has code for a GPU, but that release is known to fail on it",
+    advice: "Install the release that mends it. `gpucheck compat` gives the command.",
+    examines: &[Source::Targets],
+    restated_by: &[],
+    may_cause: &[CheckId::ImportFailed],
+    also_judges: &[],
+    notes: Notes::Listed,
+    as_cause: AsCause::USUAL,
+    detector: Detector::Facts(run),
+};
+
+fn run(case: &Case) -> Outcome {
+    let builds = cuda_builds(case)?;
+    case.hardware.require_gpus()?;
+    Ok(builds.iter().filter_map(|judged| bad_release(case, judged)).collect())
+}
+
+/// The GPUs that are meant to be used and that it has code for, if it is a framework.
+fn served<'a>(case: &'a Case, judged: &Judged) -> Vec<&'a Gpu> {
     let is_served = |gpu: &&Gpu| gpu.is_wanted && judged.fit_within(gpu.capability, None) <= Fit::Jit;
-    let gpus: Vec<&Gpu> = case.hardware.gpus.iter().filter(is_served).collect();
-    if !judged.is_framework() || gpus.is_empty() {
-        return Vec::new();
-    }
-    bad_release(case, judged, &gpus).into_iter().chain(cudnn(case, judged, &gpus)).collect()
+    if judged.is_framework() { case.hardware.gpus.iter().filter(is_served).collect() } else { Vec::new() }
 }
 
 fn error(case: &Case, judged: &Judged, gpus: &[&Gpu], summary: String) -> Finding {
@@ -26,14 +46,14 @@ fn error(case: &Case, judged: &Judged, gpus: &[&Gpu], summary: String) -> Findin
     Finding { devices: gpus.iter().flat_map(|gpu| gpu.device_ids.clone()).collect(), ..finding }
 }
 
-fn bad_release(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Option<Finding> {
+fn bad_release(case: &Case, judged: &Judged) -> Option<Finding> {
     if judged.build.from_conda {
         return None;
     }
     let (release, cuda) = (Release::leading(judged.version()?)?, judged.build.cuda?);
-    let (gpu, bad) = gpus
-        .iter()
-        .find_map(|gpu| Some((*gpu, flaws::bad_release(&judged.build.name, release, cuda, gpu.capability)?)))?;
+    let (gpu, bad) = served(case, judged)
+        .into_iter()
+        .find_map(|gpu| Some((gpu, flaws::bad_release(&judged.build.name, release, cuda, gpu.capability)?)))?;
     let finding = error(case, judged, &[gpu], format!("{} is known to fail on {}", judged.label(), gpu.label()));
     Some(finding.certainty(Certainty::Likely).you_may_see(bad.error).fix(advice::for_architecture(
         case,
@@ -42,10 +62,11 @@ fn bad_release(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Option<Finding> {
     )))
 }
 
-fn cudnn(case: &Case, judged: &Judged, gpus: &[&Gpu]) -> Option<Finding> {
+pub(super) fn cudnn(case: &Case, judged: &Judged) -> Option<Finding> {
     if judged.is(Framework::CuPy) || judged.is(Framework::LlamaCpp) {
         return None;
     }
+    let gpus = served(case, judged);
     // cuDNN has dropped only GPUs that the driver has too. This spares every other machine the table.
     if gpus.iter().all(|gpu| releases::last_driver_branch(gpu.capability).is_none()) {
         return None;

@@ -38,7 +38,7 @@ fn run(case: &Case) -> Outcome {
     let restates = |run: &ImportRun| errors.iter().any(|error| have_one_cause(error, run));
     findings.retain(|it| it.severity == Severity::Error || !run_of(it).is_some_and(restates));
     if !findings.is_empty() {
-        return Ok(findings);
+        return Ok(said_once(case, findings));
     }
     for judged in &builds {
         let name = judged.name();
@@ -63,6 +63,29 @@ fn run(case: &Case) -> Outcome {
     } else {
         PASSED
     }
+}
+
+/// Packages that raise the very same error have one fault, which is told of the first that was tried.
+fn said_once(case: &Case, mut findings: Vec<Finding>) -> Vec<Finding> {
+    let runs = case.facts.imports.as_deref().unwrap_or_default();
+    findings.sort_by_key(|it| runs.iter().position(|run| Some(run.build_path.as_str()) == it.build.as_deref()));
+    let raised = |finding: &Finding| {
+        let run = case.import_of(finding.build.as_deref()?).filter(|run| run.finished && !run.imported)?;
+        Some((&run.stop.as_ref()?.message, &run.module))
+    };
+    let mut kept = Vec::new();
+    while !findings.is_empty() {
+        let mut first = findings.remove(0);
+        if let Some((message, _)) = raised(&first) {
+            let is_alike =
+                |it: &mut Finding| it.severity == first.severity && raised(it).is_some_and(|it| it.0 == message);
+            let alike = Vec::from_iter(findings.extract_if(.., is_alike));
+            first = first.evidence_list("Likewise", alike.iter().filter_map(raised).map(|(_, module)| module), "");
+            first.other_builds = alike.into_iter().filter_map(|it| it.build).collect();
+        }
+        kept.push(first);
+    }
+    kept
 }
 
 fn have_one_cause(one: &ImportRun, other: &ImportRun) -> bool {

@@ -7,7 +7,7 @@ pub mod conflict;
 pub mod cpu_only;
 pub mod driver_age;
 pub mod expectation;
-mod flawed;
+pub mod flawed;
 pub mod images;
 pub mod imported;
 pub mod packages;

@@ -43,7 +43,12 @@ impl<'a> Look<'a> {
     }
 
     pub fn worst(&self, key: &FaultKey) -> Option<Severity> {
-        self.faults.iter().filter(|fault| self.key(fault) == *key).map(|fault| fault.severity).min()
+        let mut packages = self.target().into_iter().flat_map(Target::importable);
+        let path = packages.find(|(name, _)| Some(name.as_str()) == key.package.as_deref()).map(|(_, path)| path);
+        let takes_in = |fault: &Reported| {
+            fault.check == key.check && path.is_some_and(|path| fault.other_builds.iter().any(|it| it == path.as_str()))
+        };
+        self.faults.iter().filter(|fault| self.key(fault) == *key || takes_in(fault)).map(|fault| fault.severity).min()
     }
 }
 

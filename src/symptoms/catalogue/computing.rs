@@ -148,7 +148,7 @@ pub const KINDS: &[MessageKind] = &[
             cudnn_status_mapping_error|cublas_status_mapping_error|\
             no execution plans support the graph|gemm launch failed")
         .unless("plan failed with a cudnnexception")
-        .suggests(&[LibraryVersionsMixed, ProgramBug, LibraryShadowed, ArchUnsupported])
+        .suggests(&[LibraryVersionsMixed, ProgramBug, LibraryShadowed, ArchUnsupported, ReleaseBroken])
         .guess("cuBLAS or cuDNN refused a call, often because parts of two releases are mixed.")
         .advice("Try with LD_LIBRARY_PATH unset. If it still fails, run it on the CPU, where a wrong shape gives a \
             clear error."),
