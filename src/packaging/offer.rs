@@ -49,16 +49,15 @@ impl Needs<'_> {
 
     /// A build's worst fit among the GPUs, by its own code. `None` if it has no code to judge.
     pub fn fit(&self, build: &Build) -> Option<Fit> {
-        let code = build.code();
         // They are built with torch, for the same GPUs.
-        if code == GpuCode::None || Known::named(build.name).is_some_and(Known::is_torch_companion) {
+        if !build.has_code() || Known::named(build.name).is_some_and(Known::is_torch_companion) {
             return None;
         }
         let Some(cuda) = build.cuda else { return Some(Fit::Unknown) };
         if self.driver.is_some_and(|driver| driver.runs(cuda) != Some(true)) {
             return Some(Fit::None);
         }
-        let newest_ptx = self.driver.and_then(Driver::newest_ptx);
+        let (code, newest_ptx) = (build.code(), self.driver.and_then(Driver::newest_ptx));
         let on_gpu = |&gpu: &Capability| match &code {
             _ if flaws::bad_release(build.name, build.release(), cuda, gpu).is_some() => Fit::None,
             GpuCode::Read(fatbins) => {

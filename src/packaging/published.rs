@@ -86,16 +86,17 @@ pub struct Pythons(u64);
 /// `name` is in normal form.
 pub fn lookup(name: &str) -> Knowledge {
     static KNOWN: LazyLock<HashMap<&str, Knowledge>> = LazyLock::new(|| {
-        let mut known = HashMap::new();
-        for (brought, names) in statements("surveyed") {
-            known.extend(names.iter().map(|name| (name, Knowledge::Surveyed(Words(brought)))));
+        let surveyed = statements("surveyed").map(|(brought, names)| (names, Knowledge::Surveyed(Words(brought))));
+        let harmless = statements("harmless").map(|(_, names)| (names, Knowledge::Harmless));
+        let brings = statements("brings").map(|(brought, names)| (names, Knowledge::Brings(Words(brought))));
+        let listed = statements("listed").map(|(_, names)| (names, Knowledge::Listed));
+        let lists = Vec::from_iter(surveyed.chain(harmless).chain(brings).chain(listed));
+        // Growing to ten thousand names would take as long as filling.
+        let count = lists.iter().map(|(names, _)| memchr::memchr_iter(b' ', names.0.as_bytes()).count() + 1).sum();
+        let mut known = HashMap::with_capacity(count);
+        for (names, knowledge) in lists {
+            known.extend(names.iter().map(|name| (name, knowledge)));
         }
-        known
-            .extend(statements("harmless").flat_map(|(_, names)| names.iter()).map(|name| (name, Knowledge::Harmless)));
-        for (brought, names) in statements("brings") {
-            known.extend(names.iter().map(|name| (name, Knowledge::Brings(Words(brought)))));
-        }
-        known.extend(names().map(|name| (name, Knowledge::Listed)));
         known
     });
     KNOWN.get(name).copied().unwrap_or(Knowledge::Unknown)
@@ -180,27 +181,29 @@ fn row(name: &'static str, line: &'static str) -> Option<Vec<Build>> {
     let [versions, origin, platforms, pythons, glibc, marks, cuda, code, extras, requirements] = fields[..] else {
         return None;
     };
-    let (origin, pythons, marks) = (Origin::named(origin)?, Pythons::parse(pythons)?, Words(marks));
+    let marks = Vec::from_iter(Words(marks).iter());
+    let (mut versions, mut platforms) = (versions.split(' ').peekable(), platforms.split(' ').peekable());
+    let first = Build {
+        name,
+        version: versions.peek()?.parse().ok()?,
+        origin: Origin::named(origin)?,
+        platform: platforms.peek()?.parse().ok()?,
+        pythons: Pythons::parse(pythons)?,
+        glibc: Release::leading(glibc),
+        is_source_only: !marks.contains(&"binary"),
+        has_source: marks.contains(&"source"),
+        is_yanked: marks.contains(&"yanked"),
+        is_from_matrix: marks.contains(&"matrix"),
+        cuda: cuda.parse().ok(),
+        extras: Words(extras),
+        code,
+        requirements,
+    };
+    let platforms: Vec<Platform> = platforms.map(|it| it.parse().ok()).collect::<Option<_>>()?;
     let mut builds = Vec::new();
-    for version in versions.split(' ') {
-        for platform in platforms.split(' ') {
-            builds.push(Build {
-                name,
-                version: version.parse().ok()?,
-                origin,
-                platform: platform.parse().ok()?,
-                pythons,
-                glibc: Release::leading(glibc),
-                is_source_only: !marks.contains("binary"),
-                has_source: marks.contains("source"),
-                is_yanked: marks.contains("yanked"),
-                is_from_matrix: marks.contains("matrix"),
-                cuda: cuda.parse().ok(),
-                extras: Words(extras),
-                code,
-                requirements,
-            });
-        }
+    for version in versions {
+        let version: Version = version.parse().ok()?;
+        builds.extend(platforms.iter().map(|&platform| Build { version: version.clone(), platform, ..first }));
     }
     Some(builds)
 }
@@ -229,6 +232,11 @@ impl Package {
 impl Build {
     pub fn release(&self) -> Release {
         version::release_of(&self.version)
+    }
+
+    /// Whether `code` is other than `None`, which this tells without parsing it.
+    pub fn has_code(&self) -> bool {
+        self.code != "-"
     }
 
     pub fn code(&self) -> GpuCode {

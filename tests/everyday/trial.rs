@@ -513,6 +513,14 @@ fn a_module_that_the_top_does_not_load_has_its_imports_tried_and_is_not_run() {
 }
 
 #[test]
+fn a_warning_does_not_hide_that_its_package_computed() {
+    let (sandbox, site) = with_torch("");
+    site.wheel("numpy", "2.2.6", &[], &[]);
+    let line = "1 GPU works, and torch 2.2.1 computed on it, but torch 2.2.1 was built for NumPy 1, not 2.2.6.";
+    assert_eq!(summary(&sandbox.json("doctor")), line);
+}
+
+#[test]
 fn packages_that_raise_one_error_get_one_finding() {
     let (sandbox, site) = with_torch("");
     add_pure(&site, "tuner", "tuner", &["torch"], OUTDATED);

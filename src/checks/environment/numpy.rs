@@ -60,9 +60,9 @@ fn run(case: &Case) -> Outcome {
         let has_1 = Release::leading(numpy)?.0 < 2;
         let affected = if has_1 { needing_2(environment) } else { built_for_1(environment) };
         let (lead, others) = affected.split_first()?;
-        let built_for = format!("{} was built for NumPy 1, but NumPy is {numpy}", lead.name());
+        let built_for = format!("{} was built for NumPy 1, not {numpy}", lead.name());
         let finding = match lead.build.numpy_1_use {
-            None => Finding::new(Severity::Warning, format!("{} needs NumPy 2, but NumPy is {numpy}", lead.name())),
+            None => Finding::new(Severity::Warning, format!("{} needs NumPy 2, not {numpy}", lead.name())),
             Some(NumpyUse::AtImport) => Finding::error(built_for)
                 .you_may_see("A module that was compiled using NumPy 1.x cannot be run in NumPy 2"),
             Some(_) if lead.is(Framework::Torch) => {

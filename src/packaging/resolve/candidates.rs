@@ -30,7 +30,7 @@ pub(super) fn of(problem: &Problem, name: &str) -> Vec<Candidate> {
         Order::LowestDirect if is_direct => all.reverse(),
         Order::Near(versions) => {
             if let Some(near) = versions.get(name) {
-                all.sort_by_key(|candidate| distance(&candidate.build.version, near));
+                all.sort_by_cached_key(|candidate| distance(&candidate.build.version, near));
             }
         }
         Order::Highest | Order::LowestDirect => {}

@@ -7,7 +7,7 @@ use super::{Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Pick, 
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::flaws;
 use crate::packaging::known::Known;
-use crate::packaging::published::{self, Build, GpuCode, Knowledge};
+use crate::packaging::published::{self, Build, Knowledge};
 use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpecifier, VersionSpecifiers};
 
 /// Real projects take a few hundred choices at most.
@@ -374,7 +374,7 @@ impl Search<'_> {
         }
         if self.problem.heeds_unstated && extra.is_empty() {
             needs.extend(Unstated::of(build).map(|it| Need::constraint(Known::Torch.name(), it.specifiers())));
-            if flaws::is_for_numpy_1(build.name, build.release()) && build.code() != GpuCode::None {
+            if flaws::is_for_numpy_1(build.name, build.release()) && build.has_code() {
                 needs.push(Need::constraint(Known::Numpy.name(), flaws::numpy_1()));
             }
         }

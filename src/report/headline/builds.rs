@@ -1,7 +1,7 @@
 //! What the first line says of the builds in which no problem was found: what each was seen to do, and no more.
 
 use super::good_news::{NO_TARGET, has_no_target};
-use crate::checks::{Case, CheckId, Reported, Status, Verdict};
+use crate::checks::{Case, CheckId, Reported, Severity, Status, Verdict};
 use crate::cuda::fit::Fit;
 use crate::facts::{Backend, Chosen};
 use crate::question::{Command, Topic};
@@ -35,7 +35,10 @@ impl Subject {
 
 fn cuda_builds<'a>(report: &'a Report) -> Vec<&'a BuildEntry> {
     let has_problem = |build: &BuildEntry| {
-        report.standing().any(|finding| finding.is_problem() && finding.build.as_deref() == Some(&build.path))
+        // A warning does not undo what it was seen to compute.
+        let counts =
+            |it: &Reported| it.is_problem() && (it.severity == Severity::Error || build.shown != Shown::Computed);
+        report.standing().any(|finding| counts(finding) && finding.build.as_deref() == Some(&build.path))
     };
     report.builds.iter().flatten().filter(|build| build.backend == Backend::Cuda && !has_problem(build)).collect()
 }

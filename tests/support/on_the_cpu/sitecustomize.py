@@ -21,6 +21,9 @@ def of_torch(torch: Any) -> None:
     # bitsandbytes chooses its library by these. Other packages would go on to start CUDA.
     torch.cuda.is_available = lambda: "bitsandbytes" in sys.modules
     torch.cuda.get_device_capability = lambda device=None: (8, 9)
+    torch.cuda.current_device = lambda: 0
+    # torch then takes the GPU for too old for Triton, which needs more of the driver than the simulator has.
+    torch.cuda.get_device_properties = lambda device=None: SimpleNamespace(major=6, minor=0)
     torch.cuda.device = type("Device", (contextlib.nullcontext,), {})
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -23,7 +23,7 @@ impl Judgeable<'_, '_> {
     pub fn is_for_cpu(&self) -> bool {
         match self.code.contents {
             Contents::Cpu | Contents::Rocm => true,
-            Contents::Row(build) => build.code() == GpuCode::None,
+            Contents::Row(build) => !build.has_code(),
             _ => false,
         }
     }

@@ -154,7 +154,7 @@ fn has_code_of_its_own(entry: &Entry) -> bool {
     let newest = published::package(&entry.name).and_then(|package| package.builds.last());
     !entry.known().is_some_and(is_judged)
         && !entry.name.starts_with("jax-cuda")
-        && newest.is_some_and(|it| it.code() != GpuCode::None)
+        && newest.is_some_and(|it| it.has_code())
 }
 
 /// Whether every build that the project leaves open gets the same verdict.

@@ -11,7 +11,7 @@ use crate::cuda::{Capability, PythonVersion};
 use crate::facts::project::{PythonOrigin, Source};
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::{Known, is_of_torch};
-use crate::packaging::published::{self, GpuCode};
+use crate::packaging::published;
 use crate::packaging::resolve::{self, Candidate, Choice, Need, Order, Pick, Problem, Role, Strategy, System};
 use crate::packaging::version::{self, Version, VersionSpecifiers};
 use crate::packaging::{Origin, add_ons, flaws};
@@ -398,7 +398,7 @@ impl Search<'_> {
             limits.push(format!("{}<{limit}", cudnn.name));
         }
         let mut builds = solution.picks.iter().filter_map(|pick| pick.choice.candidate()).map(|it| it.build);
-        let needs_1 = builds.any(|it| it.code() != GpuCode::None && flaws::is_for_numpy_1(it.name, it.release()));
+        let needs_1 = builds.any(|it| it.has_code() && flaws::is_for_numpy_1(it.name, it.release()));
         let numpy = self.answer.environment.get(Known::Numpy).and_then(|it| it.version.as_ref());
         let is_replaced = solution.relaxed.iter().any(|&index| solution.needs[index].name == Known::Numpy.name());
         if needs_1 && !is_replaced && numpy.is_none_or(|it| version::release_of(it).0 >= 2) {
