@@ -268,9 +268,21 @@ fn fix_cures_a_real_add_on() {
     );
 }
 
-#[test]
-#[ignore = "takes an hour, and downloads tens of gigabytes"]
-fn fix_cures_or_changes_nothing() {
-    let broken = rows().into_iter().filter(|row| ![HEALTHY, DOUBTED].contains(&row.expected));
+fn repair_all(has_printed_fix: bool) {
+    let is_chosen =
+        |row: &Row| ![HEALTHY, DOUBTED].contains(&row.expected) && row.name.ends_with('+') == has_printed_fix;
+    let broken = rows().into_iter().filter(is_chosen);
     assert_none(broken.filter_map(|row| Some(format!("{}: {}", row.name, fault_of_repair(&row, true)?))).collect());
+}
+
+#[test]
+#[ignore = "takes half an hour, and downloads gigabytes"]
+fn fix_cures_whatever_has_a_printed_fix() {
+    repair_all(true);
+}
+
+#[test]
+#[ignore = "takes half an hour, and downloads tens of gigabytes"]
+fn fix_cures_the_rest_or_changes_nothing() {
+    repair_all(false);
 }
