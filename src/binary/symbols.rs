@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use object::elf::{self, Sym64};
 use object::{LittleEndian as Le, pod};
@@ -19,6 +19,8 @@ const STRETCH: u64 = 64 << 10;
 const USUAL_NAME: u64 = 512;
 const MOST_VERSIONS: usize = 4096;
 
+type NameFilter = fn(&[u8]) -> bool;
+
 /// A symbol version that a file asks of one library.
 #[derive(Clone, Debug)]
 pub struct NeededVersion {
@@ -32,7 +34,7 @@ pub struct NeededVersion {
 #[derive(Clone, Debug)]
 pub struct Import {
     pub name: String,
-    pub version: Option<Rc<NeededVersion>>,
+    pub version: Option<Arc<NeededVersion>>,
     /// Its place in the symbol table.
     pub index: u64,
 }
@@ -63,14 +65,16 @@ impl<'a> Symbols<'a> {
         self.elf.string_at(self.strings?.offset.checked_add(offset?)?).ok()
     }
 
-    /// The string at each of `offsets`, which are in order, if it `is_wanted`.
-    fn strings(&self, offsets: &[u64], is_wanted: fn(&[u8]) -> bool) -> Vec<Option<String>> {
+    /// The string at each offset, if it passes the filter beside that. The offsets are in order.
+    fn strings(&self, offsets: &[(u64, NameFilter)]) -> Vec<Option<String>> {
         let mut strings = Vec::with_capacity(offsets.len());
-        for near in offsets.chunk_by(|one, next| next - one <= LARGEST_GAP && one / STRETCH == next / STRETCH) {
-            let (first, last) = (near[0], near[near.len() - 1]);
+        let are_near =
+            |&(one, _): &(u64, _), &(next, _): &(u64, _)| next - one <= LARGEST_GAP && one / STRETCH == next / STRETCH;
+        for near in offsets.chunk_by(are_near) {
+            let (first, last) = (near[0].0, near[near.len() - 1].0);
             let start = self.strings.and_then(|table| table.offset.checked_add(first));
             let bytes = start.and_then(|start| self.elf.source.up_to(start, last - first + USUAL_NAME).ok());
-            strings.extend(near.iter().map(|&offset| match c_string(bytes.as_ref()?, offset - first) {
+            strings.extend(near.iter().map(|&(offset, is_wanted)| match c_string(bytes.as_ref()?, offset - first) {
                 Some(name) if !is_wanted(name) => None,
                 Some(name) => str::from_utf8(name).ok().map(str::to_owned),
                 None => self.string(Some(offset)).filter(|name| is_wanted(name.as_bytes())),
@@ -119,29 +123,33 @@ impl<'a> Symbols<'a> {
         Ok(first_hashed.filter(|&first| first > 1 && !is_program).unwrap_or(u32::MAX.into()))
     }
 
-    /// Those whose version and name are wanted. Most of the cost is in their names, which are scattered over megabytes.
+    /// Those with a version that is wanted, and those with none whose name is. Most of the cost is in the names, which are
+    /// scattered over megabytes.
     pub fn imports(
         &self,
-        is_wanted: fn(Option<&NeededVersion>) -> bool,
-        is_wanted_name: fn(&[u8]) -> bool,
+        is_wanted: fn(&NeededVersion) -> bool,
+        is_wanted_name: NameFilter,
     ) -> io::Result<Vec<Import>> {
         let count = self.undefined_count()?;
         let symbols = self.start_of(".dynsym", count * size_of::<Sym64<Le>>() as u64)?;
         let version_indices = self.start_of(".gnu.version", count * 2)?;
         let versions: Vec<_> =
-            self.needed_versions()?.into_iter().map(|version| (is_wanted(Some(&version)), Rc::new(version))).collect();
+            self.needed_versions()?.into_iter().map(|version| (is_wanted(&version), Arc::new(version))).collect();
         let mut wanted = Vec::new();
         for (nth, symbol) in entries(&symbols)?.iter().enumerate().skip(1) {
             let index = version_index(&version_indices, nth);
             let version = versions.iter().find(|(_, version)| version.index == index);
             let is_needed = is_undefined(symbol) && symbol.st_bind() != elf::STB_WEAK;
-            if is_needed && version.map_or_else(|| is_wanted(None), |&(is_wanted, _)| is_wanted) {
+            if is_needed && version.is_none_or(|&(is_wanted, _)| is_wanted) {
                 wanted.push((u64::from(symbol.st_name.get(Le)), nth as u64, version.map(|(_, version)| version)));
             }
         }
         wanted.sort_unstable_by_key(|&(name, index, _)| (name, index));
-        let names = self.strings(&Vec::from_iter(wanted.iter().map(|&(name, ..)| name)), is_wanted_name);
-        let import = |((_, index, version), name): ((_, _, Option<&Rc<_>>), Option<String>)| {
+        let any: NameFilter = |_| true;
+        let offsets =
+            wanted.iter().map(|&(name, _, version)| (name, if version.is_some() { any } else { is_wanted_name }));
+        let names = self.strings(&Vec::from_iter(offsets));
+        let import = |((_, index, version), name): ((_, _, Option<&Arc<_>>), Option<String>)| {
             Some(Import { name: name?, version: version.cloned(), index })
         };
         Ok(wanted.into_iter().zip(names).filter_map(import).collect())

@@ -3,17 +3,21 @@
 //! They are its end, and every place where a phrase turns up that the text just before did not have.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::thread;
 
 use memchr::memchr_iter;
 
 use super::catalogue::KINDS;
 use super::phrases::{LONGEST_PHRASE, Phrases, Role};
 use crate::cuda::xid;
+use crate::threads;
 
 const BLOCK: usize = 16 << 10;
 /// A log of up to 1.5 MiB is read whole.
 const MOST_BLOCKS: usize = 96;
 const BLOCKS_AT_END: usize = 16;
+/// So many are searched at once, half of them on a second thread.
+const BATCH: usize = 32;
 /// An Xid's number lies this close behind its phrase.
 const XID_LENGTH: usize = 64;
 /// Far more than the phrases and the Xids that exist. It bounds the memory where the numbers are nonsense.
@@ -30,6 +34,17 @@ enum Worth {
     Onset,
     /// In it or beside it, a phrase is seen for the first time.
     First,
+}
+
+/// A block that has yet to be searched.
+#[derive(Clone, Default)]
+struct Fresh {
+    /// After the end of the last block, in which a phrase may have begun.
+    buffer: Vec<u8>,
+    /// The length of that end.
+    overlap: usize,
+    /// The text before it was never fed.
+    follows_gap: bool,
 }
 
 #[derive(Clone)]
@@ -57,11 +72,9 @@ pub struct Skimmed {
 #[derive(Clone)]
 pub struct Skimmer {
     kept: Vec<Block>,
-    /// The block that is being filled, after the end of the last, in which a phrase may have begun.
-    buffer: Vec<u8>,
-    overlap: usize,
+    waiting: Vec<Fresh>,
+    filling: Fresh,
     line: Option<u64>,
-    follows_gap: bool,
     /// What the last block's own phrases make it and its neighbours worth.
     last_worth: Worth,
     seen: HashSet<Hit>,
@@ -73,10 +86,9 @@ impl Skimmer {
     pub fn new() -> Self {
         Self {
             kept: Vec::new(),
-            buffer: Vec::new(),
-            overlap: 0,
+            waiting: Vec::new(),
+            filling: Fresh::default(),
             line: Some(1),
-            follows_gap: false,
             last_worth: Worth::Routine,
             seen: HashSet::new(),
             passed_over: HashMap::new(),
@@ -86,9 +98,9 @@ impl Skimmer {
 
     pub fn feed(&mut self, phrases: &Phrases, mut text: &[u8]) {
         while !text.is_empty() {
-            let room = self.overlap + BLOCK - self.buffer.len();
+            let room = self.filling.overlap + BLOCK - self.filling.buffer.len();
             let (now, later) = text.split_at(room.min(text.len()));
-            self.buffer.extend_from_slice(now);
+            self.filling.buffer.extend_from_slice(now);
             if now.len() == room {
                 self.close_block(phrases);
             }
@@ -99,12 +111,12 @@ impl Skimmer {
     /// What is fed next comes from further on.
     pub fn skip(&mut self, phrases: &Phrases) {
         self.close_block(phrases);
-        self.buffer.clear();
-        (self.overlap, self.line, self.follows_gap) = (0, None, true);
+        self.filling = Fresh { follows_gap: true, ..Fresh::default() };
     }
 
     pub fn finish(mut self, phrases: &Phrases) -> Skimmed {
         self.close_block(phrases);
+        self.search_waiting(phrases);
         let mut passages: Vec<Passage> = Vec::new();
         for block in self.kept {
             match passages.last_mut() {
@@ -125,7 +137,31 @@ impl Skimmer {
     }
 
     fn close_block(&mut self, phrases: &Phrases) {
-        let hits = self.hits(phrases);
+        let end = &self.filling.buffer[self.filling.buffer.len().saturating_sub(LONGEST_PHRASE)..];
+        let mut next = Fresh { buffer: Vec::with_capacity(end.len() + BLOCK), overlap: end.len(), follows_gap: false };
+        next.buffer.extend_from_slice(end);
+        self.waiting.push(std::mem::replace(&mut self.filling, next));
+        if self.waiting.len() == BATCH {
+            self.search_waiting(phrases);
+        }
+    }
+
+    fn search_waiting(&mut self, phrases: &Phrases) {
+        let waiting = std::mem::take(&mut self.waiting);
+        let search = |blocks: &[Fresh]| Vec::from_iter(blocks.iter().map(|block| block.hits(phrases)));
+        let hits = match waiting.split_at_checked(BATCH / 2) {
+            Some((early, late)) => thread::scope(|scope| {
+                let late = threads::start(scope, || search(late));
+                search(early).into_iter().chain(threads::joined(late)).collect()
+            }),
+            None => search(&waiting),
+        };
+        for (fresh, hits) in waiting.into_iter().zip(hits) {
+            self.keep(fresh, hits);
+        }
+    }
+
+    fn keep(&mut self, Fresh { buffer: mut bytes, overlap, follows_gap }: Fresh, hits: BTreeMap<Hit, u64>) {
         let mut worth = Worth::Routine;
         for hit in hits.keys() {
             if self.seen.len() < MOST_HITS && self.seen.insert(*hit) {
@@ -138,22 +174,37 @@ impl Skimmer {
             last.worth = last.worth.max(worth);
         }
 
-        let bytes = self.buffer[self.overlap..].to_vec();
+        bytes.drain(..overlap);
+        if follows_gap {
+            self.line = None;
+        }
         let next_line = self.line.map(|line| line + memchr_iter(b'\n', &bytes).count() as u64);
         self.kept.push(Block {
             bytes,
             line: std::mem::replace(&mut self.line, next_line),
-            follows_gap: std::mem::take(&mut self.follows_gap),
+            follows_gap,
             worth: worth.max(std::mem::replace(&mut self.last_worth, worth)),
             hits,
         });
-        self.buffer.drain(..self.buffer.len().saturating_sub(LONGEST_PHRASE));
-        self.overlap = self.buffer.len();
         if self.kept.len() > MOST_BLOCKS {
             self.drop_block();
         }
     }
 
+    /// Drops the earliest of those that are worth least.
+    fn drop_block(&mut self) {
+        let candidates = &self.kept[..self.kept.len() - BLOCKS_AT_END];
+        let index = (0..candidates.len()).min_by_key(|&index| candidates[index].worth).unwrap_or(0);
+        let block = self.kept.remove(index);
+        self.kept[index].follows_gap = true;
+        self.has_dropped_news |= block.worth == Worth::First;
+        for (hit, times) in block.hits.into_iter().filter(|(hit, _)| self.seen.contains(hit)) {
+            *self.passed_over.entry(hit).or_default() += times;
+        }
+    }
+}
+
+impl Fresh {
     fn hits(&self, phrases: &Phrases) -> BTreeMap<Hit, u64> {
         // A log may have several phrases on every line, and a map would take a tenth of the time.
         let (mut hits, mut counts) = (BTreeMap::new(), vec![0; phrases.count()]);
@@ -173,17 +224,5 @@ impl Skimmer {
         let counted = counts.into_iter().enumerate().filter(|&(_, times)| times > 0);
         hits.extend(counted.map(|(phrase, times)| ((phrase, None), times)));
         hits
-    }
-
-    /// Drops the earliest of those that are worth least.
-    fn drop_block(&mut self) {
-        let candidates = &self.kept[..self.kept.len() - BLOCKS_AT_END];
-        let index = (0..candidates.len()).min_by_key(|&index| candidates[index].worth).unwrap_or(0);
-        let block = self.kept.remove(index);
-        self.kept[index].follows_gap = true;
-        self.has_dropped_news |= block.worth == Worth::First;
-        for (hit, times) in block.hits.into_iter().filter(|(hit, _)| self.seen.contains(hit)) {
-            *self.passed_over.entry(hit).or_default() += times;
-        }
     }
 }

@@ -148,10 +148,10 @@ impl<'a> LinkMap<'a> {
         let name = self.objects[index].name();
         let needing =
             (0..self.objects.len()).filter(|&it| self.objects[it].dynamic.needed.iter().any(|needed| needed == name));
-        let searches = [self.objects[index].requester]
-            .into_iter()
-            .chain(needing)
-            .flat_map(|requester| self.search(name, requester));
+        // The cache and the default folders are the same for all of them.
+        let searches = self
+            .search(name, self.objects[index].requester)
+            .chain(needing.flat_map(|requester| self.search_paths(name, requester)));
         let mut seen = HashSet::new();
         let distinct =
             searches.map(|candidate| candidate.path).filter(|path| seen.insert(path.clone().into_os_string()));
@@ -220,6 +220,12 @@ impl<'a> LinkMap<'a> {
             let found = if system.exists(&named.path) { Some(named) } else { None };
             return Box::new(found.into_iter());
         }
+        Box::new(self.search_paths(name, requester).chain(system.installed(name, object.dynamic.no_default_folders)))
+    }
+
+    /// The part of a search that comes before the cache.
+    fn search_paths<'s>(&'s self, name: &'s str, requester: usize) -> impl Iterator<Item = Candidate> + 's {
+        let (system, object) = (self.system, &self.objects[requester]);
         let mut ancestors = Vec::new();
         if object.dynamic.runpath.is_none() {
             ancestors.extend(std::iter::successors(Some(requester), |&index| self.objects[index].parent));
@@ -233,12 +239,9 @@ impl<'a> LinkMap<'a> {
             system.along(rpath.unwrap_or_default(), Rule::Rpath, &ancestor.origin, name)
         });
         let runpath = object.dynamic.runpath.as_deref().unwrap_or_default();
-        Box::new(
-            rpaths
-                .chain(system.along(&system.library_path, Rule::LibraryPath, &self.objects[PROGRAM].origin, name))
-                .chain(system.along(runpath, Rule::Runpath, &object.origin, name))
-                .chain(system.installed(name, object.dynamic.no_default_folders)),
-        )
+        rpaths
+            .chain(system.along(&system.library_path, Rule::LibraryPath, &self.objects[PROGRAM].origin, name))
+            .chain(system.along(runpath, Rule::Runpath, &object.origin, name))
     }
 }
 

@@ -17,6 +17,10 @@ use crate::cuda::libraries;
 use crate::facts::{Framework, Lack};
 use crate::probe::targets::inventory::framework_of_library;
 use crate::probe::targets::{Reader, text_of};
+use crate::threads::in_parallel;
+
+/// The threads that read symbol tables at once.
+const READERS: usize = 3;
 
 pub struct LinkError {
     pub soname: String,
@@ -70,12 +74,27 @@ struct Versions {
     defined: HashMap<u64, String>,
 }
 
+fn read_table<T>(path: &Path, table: fn(&Symbols) -> io::Result<T>) -> Option<T> {
+    let file = DiskFile::open(path).ok()?;
+    let elf = Elf::parse(&file).ok()?;
+    table(&Symbols::of(&elf).ok().filter(Symbols::are_readable)?).ok()
+}
+
+fn versions_in(file: &Symbols) -> io::Result<Versions> {
+    Ok(Versions { needed: file.needed_versions()?, defined: file.defined_versions()? })
+}
+
+/// Nearly all of a framework's imports are C++, and none of those is named for one of NVIDIA's libraries.
+fn likely_imports_in(file: &Symbols) -> io::Result<Vec<Import>> {
+    file.imports(|version| libraries::is_nvidias(&version.library), |name| !name.starts_with(b"_Z"))
+}
+
 pub struct Linker<'a> {
     reader: &'a Reader<'a>,
     versions: Cache<Versions>,
-    imports_of_nvidias: Cache<Vec<Import>>,
+    /// Those that may be NVIDIA's, by their version or name.
+    likely_imports: Cache<Vec<Import>>,
     unversioned_imports: Cache<Vec<Import>>,
-    unversioned_c_imports: Cache<Vec<Import>>,
     exports: Cache<Exports>,
     definitions: Cache<Definitions>,
     binding_orders: Cache<Vec<u64>>,
@@ -86,9 +105,8 @@ impl<'a> Linker<'a> {
         Self {
             reader,
             versions: Cache::default(),
-            imports_of_nvidias: Cache::default(),
+            likely_imports: Cache::default(),
             unversioned_imports: Cache::default(),
-            unversioned_c_imports: Cache::default(),
             exports: Cache::default(),
             definitions: Cache::default(),
             binding_orders: Cache::default(),
@@ -98,9 +116,7 @@ impl<'a> Linker<'a> {
     fn read<T>(&self, cache: &Cache<T>, path: &Path, table: fn(&Symbols) -> io::Result<T>) -> Option<Rc<T>> {
         let read = || {
             self.reader.touching(path);
-            let file = DiskFile::open(path).ok()?;
-            let elf = Elf::parse(&file).ok()?;
-            table(&Symbols::of(&elf).ok().filter(Symbols::are_readable)?).ok().map(Rc::new)
+            read_table(path, table).map(Rc::new)
         };
         cache.borrow_mut().entry(path.into()).or_insert_with(read).clone()
     }
@@ -114,13 +130,33 @@ impl<'a> Linker<'a> {
     }
 
     fn versions(&self, path: &Path) -> Option<Rc<Versions>> {
-        self.read(&self.versions, path, |file| {
-            Ok(Versions { needed: file.needed_versions()?, defined: file.defined_versions()? })
-        })
+        self.read(&self.versions, path, versions_in)
+    }
+
+    /// Reads at once the tables that `faults` will ask of each user of NVIDIA's libraries. They take a third of the time
+    /// of a whole diagnosis, and on a network file system each read waits for a round trip.
+    fn read_ahead(&self, objects: &[Object]) {
+        let uses_nvidias = |object: &&Object| object.dynamic.needed.iter().any(|name| libraries::is_nvidias(name));
+        let paths = objects.iter().filter(uses_nvidias).map(|object| object.found.path.as_path());
+        let paths = Vec::from_iter(paths.filter(|path| !self.likely_imports.borrow().contains_key(path.as_os_str())));
+        if paths.len() < READERS {
+            return;
+        }
+        self.reader.touching(paths[0]);
+        let both = |file: &Symbols| Ok((versions_in(file)?, likely_imports_in(file)?));
+        let read_share = |first| {
+            Vec::from_iter(
+                paths.iter().skip(first).step_by(READERS).filter_map(|&path| Some((path, read_table(path, both)?))),
+            )
+        };
+        for (path, (versions, imports)) in in_parallel(0..READERS, read_share).into_iter().flatten() {
+            self.versions.borrow_mut().insert(path.into(), Some(Rc::new(versions)));
+            self.likely_imports.borrow_mut().insert(path.into(), Some(Rc::new(imports)));
+        }
     }
 
     pub fn unversioned_imports(&self, path: &Path) -> Option<Rc<Vec<Import>>> {
-        self.read(&self.unversioned_imports, path, |file| file.imports(|version| version.is_none(), |_| true))
+        self.read(&self.unversioned_imports, path, |file| file.imports(|_| false, |_| true))
     }
 
     /// `None` if nothing is `missing`.
@@ -184,6 +220,9 @@ impl<'a> Linker<'a> {
             })
             .collect();
         let is_complete = faults.iter().all(|fault| libraries::is_driver(&fault.soname));
+        if is_complete {
+            self.read_ahead(process.objects.get(first..).unwrap_or_default());
+        }
         let mut rivals = HashMap::new();
         for (requester, object) in process.objects.iter().enumerate().skip(first) {
             for name in object
@@ -232,9 +271,7 @@ impl<'a> Linker<'a> {
     }
 
     fn expected_by_version(&self, requester: &Object, soname: &str) -> Vec<Import> {
-        let imports = self.read(&self.imports_of_nvidias, &requester.found.path, |file| {
-            file.imports(|version| version.is_some_and(|it| libraries::is_nvidias(&it.library)), |_| true)
-        });
+        let imports = self.read(&self.likely_imports, &requester.found.path, likely_imports_in);
         let is_its = |import: &&Import| import.version.as_ref().is_some_and(|it| it.library == soname);
         imports.unwrap_or_default().iter().filter(is_its).cloned().collect()
     }
@@ -242,15 +279,14 @@ impl<'a> Linker<'a> {
     /// An unversioned symbol does not say where it comes from. Its name does, or another copy that has it.
     fn expected_by_name(&self, requester: &Object, soname: &str, rivals: &[Rc<Exports>]) -> Vec<Import> {
         let path = &requester.found.path;
-        // Nearly all of a framework's imports are C++, and none of those is named for one of NVIDIA's libraries.
-        let c_imports = |file: &Symbols| file.imports(|version| version.is_none(), |name| !name.starts_with(b"_Z"));
         let imports = if rivals.is_empty() {
-            self.read(&self.unversioned_c_imports, path, c_imports)
+            self.read(&self.likely_imports, path, likely_imports_in)
         } else {
             self.unversioned_imports(path)
         };
         let is_its = |import: &&Import| {
-            libraries::is_named_for(&import.name, soname) || rivals.iter().any(|rival| rival.has(import))
+            import.version.is_none()
+                && (libraries::is_named_for(&import.name, soname) || rivals.iter().any(|rival| rival.has(import)))
         };
         imports.unwrap_or_default().iter().filter(is_its).cloned().collect()
     }
