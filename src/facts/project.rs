@@ -36,6 +36,8 @@ pub struct Project {
     pub others: Vec<OtherFile>,
     /// In a folder with no install file, a script that imports a framework, as `FILE:LINE`.
     pub imported_at: Option<FilePath>,
+    /// It is set up for uv, but its README installs it with pip alone.
+    pub skips_uv_tables: bool,
     /// Whatever was neither understood nor known to be harmless.
     pub unread: Vec<NotRead>,
 }

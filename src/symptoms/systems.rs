@@ -19,7 +19,7 @@ const ON_WINDOWS: &[(CheckId, Option<&str>)] = &[
     (ToolkitMismatch, None), (ToolkitLacksArch, None), (GpuLacksFeature, None), (EngineIncompatible, None),
     (GpuMemoryHeld, None), (GpuBusy, None), (NoGpu, None), (VisibleDevicesEmpty, None), (VisibleDevicesInvalid, None),
     (ProgramBadIndex, None), (ProgramOutOfMemory, None), (VideoUnavailable, None), (GpuUnused, None),
-    (FeatureUnavailable, None),
+    (FeatureUnavailable, None), (ReleaseBroken, None),
 ];
 
 /// The causes that need no GPU, and that every system has.

@@ -10,6 +10,7 @@ use regex::Regex;
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
+use crate::support::builds::Site;
 use crate::support::workshop::{HAS, LACKS, Workshop};
 use crate::support::{Outcome, run, write};
 
@@ -316,7 +317,47 @@ fn a_package_that_refuses_an_older_torch_is_taken_back() {
     publish("1.0", "2024-01-01", "2.0", b"");
     publish("2.0", "2025-01-01", "2.4", b"raise ImportError('Disabling PyTorch because PyTorch >= 2.4 is required')");
     workshop.install("painter");
-    assert_eq!(workshop.repair("--yes").1["changes"], json!([{"name": "painter", "from": "2.0", "to": "1.0"}]));
+    let repair = workshop.repair("--yes").1;
+    assert_eq!(repair["changes"], json!([{"name": "painter", "from": "2.0", "to": "1.0"}]));
+    assert_eq!(attempts(&repair), ["painter[torch] cured"]);
+}
+
+#[test]
+fn torch_moves_only_once_no_release_of_an_add_on_suits_it() {
+    let workshop = Workshop::new("env");
+    let later = Site::venv(&workshop.sandbox, "later", "3.11");
+    later.linkable_torch("2.3.0", &[LACKS], &[]).file("torch/__init__.py", "");
+    let files =
+        ["__init__.py", "version.py", "include/ATen/cuda/CUDAConfig.h", "lib/libc10.so", "lib/libtorch_cuda.so"];
+    let files = files.map(|name| format!("torch/{name}"));
+    let files = Vec::from_iter(files.iter().map(|name| (name.as_str(), fs::read(later.0.join(name)).unwrap())));
+    workshop.publish("torch", "2.3.0", "2024-04-24", &[], &files);
+    // So that pip can remove the one that is there.
+    let listed = ["METADATA", "RECORD", "WHEEL"].map(|name| format!("torch-2.2.1.dist-info/{name},,\n")).concat();
+    workshop.site.file("torch-2.2.1.dist-info/RECORD", &format!("torch/version.py,,\n{listed}"));
+    workshop.publish_add_on("thorium", "1.0", "2024-05-01", LACKS, &["torch==2.3.0"]);
+    workshop.publish_add_on("thorium", "0.9", "2024-03-01", HAS, &["torch==2.2.1"]);
+    workshop.install("thorium==1.0");
+    assert_eq!(
+        workshop.repair("--dry-run --yes").1["changes"],
+        json!([{"name": "thorium", "from": "1.0", "to": "0.9"}])
+    );
+
+    workshop.withdraw("thorium-0.9");
+    let repair = workshop.repair("--yes").1;
+    assert_eq!(repair["changes"], json!([{"name": "torch", "from": "2.2.1", "to": "2.3.0"}]), "{repair}");
+    assert!(workshop.imports("thorium"));
+}
+
+#[test]
+fn a_cure_counts_though_a_package_that_failed_alike_then_fails_otherwise() {
+    let workshop = with_painter("from hub import fetch");
+    let source = b"from hub import fetch\nimport never_published".to_vec();
+    workshop.publish("sculptor", "1.0", "2024-01-01", &["torch", "hub"], &[("sculptor/__init__.py", source)]);
+    workshop.install("painter sculptor hub");
+    assert_eq!(workshop.sandbox.json("compat --import").findings(), ["error import-failed"]);
+    let repair = workshop.repair("--yes").1;
+    assert!(workshop.imports("painter") && !workshop.imports("sculptor"), "{repair}");
 }
 
 #[test]

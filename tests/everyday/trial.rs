@@ -528,8 +528,11 @@ fn packages_that_raise_one_error_get_one_finding() {
     assert_eq!(sandbox.json("doctor").findings(), ["error import-failed"]);
     let screen = sandbox.run("doctor").stdout;
     assert!(screen.contains("tuner 1.0 fails") && screen.contains("Likewise     upscaler"), "{screen}");
-    add_pure(&site, "upscaler", "upscaler", &["torch"], "import never_installed");
-    assert_eq!(sandbox.json("doctor").findings(), ["error import-failed", "error import-failed"]);
+    for (one, other) in [(OUTDATED, "import never_installed"), ("assert 1 > 2", "assert 3 > 4")] {
+        add_pure(&site, "tuner", "tuner", &["torch"], one);
+        add_pure(&site, "upscaler", "upscaler", &["torch"], other);
+        assert_eq!(sandbox.json("doctor").findings(), ["error import-failed", "error import-failed"]);
+    }
 }
 
 #[test]

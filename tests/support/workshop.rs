@@ -116,6 +116,8 @@ impl Workshop {
     pub fn publish(&self, name: &str, version: &str, day: &str, requirements: &[&str], files: &[(&str, Vec<u8>)]) {
         let (stem, path) = (format!("{}-{version}", name.replace('-', "_")), self.sandbox.path("draft.whl"));
         let needs: String = requirements.iter().map(|it| format!("Requires-Dist: {it}\n")).collect();
+        let extras = requirements.iter().filter_map(|it| Some(it.split_once("extra == ")?.1.trim_matches('\'')));
+        let needs = extras.map(|it| format!("Provides-Extra: {it}\n")).collect::<String>() + &needs;
         let about = [
             ("METADATA", format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}")),
             ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n".to_owned()),

@@ -69,18 +69,19 @@ fn run(case: &Case) -> Outcome {
 fn said_once(case: &Case, mut findings: Vec<Finding>) -> Vec<Finding> {
     let runs = case.facts.imports.as_deref().unwrap_or_default();
     findings.sort_by_key(|it| runs.iter().position(|run| Some(run.build_path.as_str()) == it.build.as_deref()));
+    let run_of = |finding: &Finding| case.import_of(finding.build.as_deref()?);
     let raised = |finding: &Finding| {
-        let run = case.import_of(finding.build.as_deref()?).filter(|run| run.finished && !run.imported)?;
-        Some((&run.stop.as_ref()?.message, &run.module))
+        let run = run_of(finding).filter(|run| run.finished && !run.imported)?;
+        // A bare `ImportError` or `AssertionError` tells nothing of its cause.
+        let (_, words) = run.stop.as_ref()?.message.split_once(": ").filter(|(_, words)| !words.trim().is_empty())?;
+        Some((finding.severity, words))
     };
     let mut kept = Vec::new();
     while !findings.is_empty() {
         let mut first = findings.remove(0);
-        if let Some((message, _)) = raised(&first) {
-            let is_alike =
-                |it: &mut Finding| it.severity == first.severity && raised(it).is_some_and(|it| it.0 == message);
-            let alike = Vec::from_iter(findings.extract_if(.., is_alike));
-            first = first.evidence_list("Likewise", alike.iter().filter_map(raised).map(|(_, module)| module), "");
+        if let Some(error) = raised(&first) {
+            let alike = Vec::from_iter(findings.extract_if(.., |it| raised(it) == Some(error)));
+            first = first.evidence_list("Likewise", alike.iter().filter_map(run_of).map(|run| &run.module), "");
             first.other_builds = alike.into_iter().filter_map(|it| it.build).collect();
         }
         kept.push(first);

@@ -103,8 +103,14 @@ fn undeclared(target: &Target) -> Vec<Finding> {
             let (Some(found), Some(lowest)) = (release_of(&need.name), need.lowest()) else { continue };
             if (found.0, found.1) < (lowest.0, lowest.1) {
                 let summary = format!("{name} works only with {}, but it is {found}", need.text());
-                let advice = format!("Upgrade {}, or install an older {}.", need.name, requirer.name);
-                findings.push(Finding::new(Severity::Warning, summary).fix(Fix::by_user(advice)));
+                let advice =
+                    format!("Upgrade {}, or install the last {} that works with it:", need.name, requirer.name);
+                // Asking for the extra is what makes the installer heed that need.
+                let extra = need.name.strip_prefix("cupy-").unwrap_or(&need.name);
+                let kept = target.package(&need.name).map(Installed::pinned);
+                let wanted = [format!("{}[{extra}]", requirer.name)].into_iter().chain(kept);
+                let fix = Fix::by_user(advice).run_all(install(wanted.collect()));
+                findings.push(Finding::new(Severity::Warning, summary).fix(fix));
             }
         }
         let releases = release_of(&requirer.name).zip(release_of("triton"));

@@ -20,6 +20,10 @@ fn replaceable<'a>(answer: &Answer<'a>, plan: &Plan) -> Vec<&'a Wanted> {
     if is_pinned || !plan.unpinned.is_empty() { Vec::new() } else { by_hand }
 }
 
+fn follows_readme(answer: &Answer) -> bool {
+    answer.project.skips_uv_tables || answer.environment.by_hand().next().is_some()
+}
+
 /// What leads up to the plan's command. `None` if the project is judged without its README.
 pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
     let lines = replaceable(answer, plan);
@@ -28,7 +32,7 @@ pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
             let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
             Some(format!("In place of {names} at {}, install this:", file_name(&first.place)))
         }
-        None if answer.environment.by_hand().next().is_some() => Some("Once the rest is installed, run:".to_owned()),
+        None if follows_readme(answer) => Some("Once the rest is installed, run:".to_owned()),
         None => None,
     }
 }
@@ -41,7 +45,9 @@ pub fn recipe(
     mut plan: Option<(&Plan, String)>,
     arguments: &str,
 ) -> Option<Vec<String>> {
-    answer.environment.by_hand().next()?;
+    if !follows_readme(answer) {
+        return None;
+    }
     let replaced = plan.as_ref().map(|(plan, _)| replaceable(answer, plan)).unwrap_or_default();
     let is_kept = |line: &Wanted| !replaced.iter().any(|it| std::ptr::eq(*it, line));
     let (mut steps, mut needs_conda) = (Vec::new(), false);

@@ -128,6 +128,12 @@ fn for_build(case: &Case, judged: &Judged, fault: &Reported) -> Vec<Cure> {
             near: (near.name.to_string(), near.version.to_string()),
             held: pins_of_frameworks(target).into_iter().filter(|pin| *pin != installed.pinned()).collect(),
         }));
+        // Only where no release suits the installed torch does torch itself move. It costs gigabytes.
+        if let (CheckId::PackageCudaMismatch, Some(pin)) = (fault.check, &build.pinned_torch)
+            && target.framework(Framework::Torch).is_some_and(|torch| torch.is_published_wheel)
+        {
+            cures.push(Cure::Steps(vec![Step::Install(Install::of([format!("torch=={pin}"), installed.pinned()]))]));
+        }
     }
     cures
 }

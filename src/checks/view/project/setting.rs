@@ -213,6 +213,9 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
         let noun = english::agree(&commands, "command", "commands");
         remarks.push(("By hand", format!("it is judged with the {noun} at {}", english::list(commands))));
     }
+    if project.skips_uv_tables {
+        remarks.push(("Installer", "pip, as in its README, so `[tool.uv]` is left out".to_owned()));
+    }
     let depends_on_python = project.installs.iter().flat_map(|install| &install.wanted).any(|it| {
         Known::named(name_of(it)).is_some_and(Known::is_framework)
             && it.marker.as_ref().is_some_and(|it| it.contains("python"))

@@ -142,13 +142,15 @@ impl<'a> Linker<'a> {
         if paths.len() < READERS {
             return;
         }
-        self.reader.touching(paths[0]);
+        // If one hangs, the last to be announced may be another.
+        let shared = paths[0].ancestors().find(|folder| paths.iter().all(|path| path.starts_with(folder)));
+        let channel = self.reader.files.channel;
         let both = |file: &Symbols| Ok((versions_in(file)?, likely_imports_in(file)?));
-        let read_share = |first| {
-            Vec::from_iter(
-                paths.iter().skip(first).step_by(READERS).filter_map(|&path| Some((path, read_table(path, both)?))),
-            )
+        let read = |path| {
+            channel.reading(shared.unwrap_or(path));
+            Some((path, read_table(path, both)?))
         };
+        let read_share = |first| Vec::from_iter(paths.iter().copied().skip(first).step_by(READERS).filter_map(read));
         for (path, (versions, imports)) in in_parallel(0..READERS, read_share).into_iter().flatten() {
             self.versions.borrow_mut().insert(path.into(), Some(Rc::new(versions)));
             self.likely_imports.borrow_mut().insert(path.into(), Some(Rc::new(imports)));

@@ -50,7 +50,8 @@ pub fn read(files: &Files, path: &Path, kind: Kind) -> Result<Project, NotRead> 
 /// A `pyproject.toml` without the tables of any other installer.
 fn read_as_pip_does(files: &Files, path: &Path) -> Result<Project, NotRead> {
     let file = files.open(path)?;
-    let project = Project { path: file.place(), ..pyproject::read_package(files, &file, Manager::Pip)? };
+    let project =
+        Project { path: file.place(), skips_uv_tables: true, ..pyproject::read_package(files, &file, Manager::Pip)? };
     completed(files, path, Kind::Pyproject, project)
 }
 

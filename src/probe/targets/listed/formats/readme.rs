@@ -153,8 +153,8 @@ impl Readme {
     }
 
     pub fn mentions_uv(&self) -> bool {
-        let mut words = self.file.iter().flat_map(|file| file.text.split(|c: char| !c.is_alphanumeric()));
-        words.any(|word| word.eq_ignore_ascii_case("uv"))
+        const USES: [&str; 7] = ["uv sync", "uv run", "uv pip", "uv venv", "uv add", "uv tool", "uvx "];
+        self.file.as_ref().is_some_and(|file| USES.iter().any(|words| file.text.contains(words)))
     }
 
     /// That of the first environment that it has its reader make, or else the one release that its prose names.
