@@ -268,10 +268,13 @@ fn fix_cures_a_real_add_on() {
     );
 }
 
+/// `GPUCHECK_ROWS` may name the only rows to try, with commas between.
 fn repair_all(has_printed_fix: bool) {
+    let named = std::env::var("GPUCHECK_ROWS").ok();
+    let is_named = |row: &Row| named.as_ref().is_none_or(|names| names.split(',').any(|name| name == row.name));
     let is_chosen =
         |row: &Row| ![HEALTHY, DOUBTED].contains(&row.expected) && row.name.ends_with('+') == has_printed_fix;
-    let broken = rows().into_iter().filter(is_chosen);
+    let broken = rows().into_iter().filter(is_chosen).filter(is_named);
     assert_none(broken.filter_map(|row| Some(format!("{}: {}", row.name, fault_of_repair(&row, true)?))).collect());
 }
 
