@@ -8,6 +8,7 @@ use crate::{part, source};
 /// Starts the ranks, waits until each has said `ready` often enough, and runs `command`, in which `$first` is rank 0.
 const LAUNCH: &str = r#"
 ip link set lo up
+trap 'jobs -l >&2; tail errors >&2' EXIT
 export MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 TORCH_EXTENSIONS_DIR=$PWD/extensions TORCH_FR_BUFFER_SIZE=100
 for ((rank = RANKS - 1; rank >= 0; rank--)); do
     place=(); ((WORLD > 1)) && place=(RANK=$rank WORLD_SIZE=$WORLD)
@@ -49,7 +50,7 @@ fn assert_first(cases: &[(&str, u32, &str, &str)]) {
             format!("{} {}", first["severity"].as_str().unwrap_or("no"), first["check"].as_str().unwrap_or("alarm"));
         eprintln!("{fault}: {}", report["summary"]);
         if found != check || !(first.to_string() + &report["summary"].to_string()).contains(words) {
-            wrong.push(format!("{fault}: {found}: {} {}", report["summary"], report["job"]));
+            wrong.push(format!("{fault}: {found}: {} {}\n{}", report["summary"], report["job"], outcome.stderr));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
