@@ -137,7 +137,9 @@ fn a_hung_node_costs_no_other_nodes_result() {
         (result("cluster").status, verdicts("cluster")),
         (1, ["n2 error", "n3 unreachable", "n1 ok"].map(String::from).to_vec())
     );
-    assert_eq!(text("replayed"), text("cluster"));
+    // A second may have turned between the two.
+    let ageless = |name| Vec::from_iter(text(name).lines().filter(|it| !it.contains("age_seconds")).map(str::to_owned));
+    assert_eq!(ageless("replayed"), ageless("cluster"));
     for name in ["allocation", "exclusive", "uneven"] {
         assert_eq!(verdicts(name), ["n1 ok", "n3 ok"], "{}", text(name));
     }
