@@ -103,6 +103,11 @@ impl CudaVersion {
 pub struct Release(pub u32, pub u32, pub u32);
 
 impl Release {
+    /// The first release with the same major and minor numbers.
+    pub fn series(self) -> Self {
+        Self(self.0, self.1, 0)
+    }
+
     pub fn leading(version: &str) -> Option<Self> {
         let end = version.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(version.len());
         let numbers = dotted_numbers(version[..end].trim_end_matches('.'))?;

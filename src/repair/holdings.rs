@@ -91,7 +91,7 @@ impl Holdings {
         broken
     }
 
-    /// The wheels that were left alone and have lost a file to another all the same, each with that file.
+    /// The wheels that were left alone and have lost a file to another all the same, each with its path.
     pub fn robbed_since(&self, earlier: &Self, top: &Path) -> Vec<(&str, String)> {
         let is_lost = |path: &str, size: u64| match self.files.0.get(path) {
             None => size > 0,
@@ -99,15 +99,30 @@ impl Holdings {
         };
         let lost = earlier.files.0.iter().filter(|(path, stamp)| is_lost(path, stamp.size));
         let lost: BTreeSet<&str> = lost.map(|(path, _)| path.as_str()).collect();
-        let mut robbed = Vec::new();
-        for (name, (_, record)) in self.records.iter().filter(|(name, _)| self.has_kept(name, earlier)) {
+        self.owners(top, |name| self.has_kept(name, earlier), &lost)
+    }
+
+    /// The wheels that have been installed since `earlier`, and list one of these paths.
+    pub fn robbers_since(&self, earlier: &Self, top: &Path, paths: &BTreeSet<&str>) -> Vec<(&str, String)> {
+        self.owners(top, |name| !self.has_kept(name, earlier), paths)
+    }
+
+    /// Each wheel that is asked about and lists one of `paths`, with the first of them.
+    fn owners(&self, top: &Path, is_asked: impl Fn(&str) -> bool, paths: &BTreeSet<&str>) -> Vec<(&str, String)> {
+        let mut owners = Vec::new();
+        for (name, (_, record)) in self.records.iter().filter(|(name, _)| is_asked(name)) {
             let Some((site, _)) = record.strip_suffix("/RECORD").and_then(|it| it.rsplit_once('/')) else { continue };
             let text = fs::read_to_string(top.join(os::from_text(record))).unwrap_or_default();
-            let mut files = text.lines().filter_map(|line| line.rsplitn(3, ',').last());
-            if let Some(file) = files.find(|file| lost.contains(format!("{site}/{file}").as_str())) {
-                robbed.push((name.as_str(), file.to_owned()));
+            let files = text.lines().filter_map(|line| line.rsplitn(3, ',').last());
+            if let Some(path) = files.map(|file| format!("{site}/{file}")).find(|path| paths.contains(path.as_str())) {
+                owners.push((name.as_str(), path));
             }
         }
-        robbed
+        owners
+    }
+
+    /// Whether another package cannot do without it.
+    pub fn is_required(&self, name: &str) -> bool {
+        self.declared.values().flat_map(|it| &it.requirements).any(|need| need.name == name && !need.is_optional)
     }
 }

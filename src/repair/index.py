@@ -52,9 +52,14 @@ def wheels(name: str) -> list[dict[str, Any]]:
         except (OSError, HTTPException, ValueError, KeyError):
             continue
     return [
-        {"filename": it["filename"], "size": it.get("size"), "uploaded": it.get("upload-time")}
+        {
+            "filename": it["filename"],
+            "size": it.get("size"),
+            "uploaded": it.get("upload-time"),
+            "is_yanked": bool(it.get("yanked")),
+        }
         for it in found
-        if it["filename"].endswith(".whl") and not it.get("yanked")
+        if it["filename"].endswith(".whl")
     ]
 
 

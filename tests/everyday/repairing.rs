@@ -285,11 +285,20 @@ fn a_package_that_has_outgrown_its_user_is_taken_back_and_the_next_error_is_foll
 }
 
 #[test]
+fn the_search_begins_with_the_release_that_the_user_of_a_package_was_tested_with() {
+    let workshop = with_painter("from hub import fetch");
+    workshop.publish("hub", "1.1", "2023-02-02", &[], &[("hub/__init__.py", Vec::new())]);
+    workshop.install("painter hub");
+    let tried = attempts(&workshop.repair("--yes").1);
+    assert_eq!(Vec::from_iter(tried.iter().filter(|it| it.starts_with("hub=="))), ["hub==1.0 cured"]);
+}
+
+#[test]
 fn the_users_package_is_not_taken_back_to_a_release_of_long_ago() {
     for version in ["8.3", "0.31"] {
         let workshop = Workshop::new("env");
         workshop.publish("painter", version, "2024-01-01", &["torch"], &[("painter/__init__.py", b"1 / 0".to_vec())]);
-        workshop.publish("painter", "0.1", "2020-01-01", &["torch"], &[("painter/__init__.py", Vec::new())]);
+        workshop.publish("painter", "0.1", "2023-01-01", &["torch"], &[("painter/__init__.py", Vec::new())]);
         workshop.install("painter");
         let attempts = changing_nothing(&workshop, "--yes").1["attempts"].to_string();
         assert!(attempts.contains(&format!("painter would go back from {version} to 0.1")), "{attempts}");
@@ -322,19 +331,78 @@ fn a_package_that_refuses_an_older_torch_is_taken_back() {
     assert_eq!(attempts(&repair), ["painter[torch] cured"]);
 }
 
-#[test]
-fn torch_moves_only_once_no_release_of_an_add_on_suits_it() {
-    let workshop = Workshop::new("env");
-    let later = Site::venv(&workshop.sandbox, "later", "3.11");
-    later.linkable_torch("2.3.0", &[LACKS], &[]).file("torch/__init__.py", "");
+/// Publishes a torch that has the symbol that the installed one lacks.
+fn publish_later_torch(workshop: &Workshop, version: &str, day: &str, requirements: &[&str]) {
+    let later = Site::venv(&workshop.sandbox, version, "3.11");
+    later.linkable_torch(version, &[LACKS], &[]).file("torch/__init__.py", "");
     let files =
         ["__init__.py", "version.py", "include/ATen/cuda/CUDAConfig.h", "lib/libc10.so", "lib/libtorch_cuda.so"];
     let files = files.map(|name| format!("torch/{name}"));
     let files = Vec::from_iter(files.iter().map(|name| (name.as_str(), fs::read(later.0.join(name)).unwrap())));
-    workshop.publish("torch", "2.3.0", "2024-04-24", &[], &files);
+    workshop.publish("torch", version, day, requirements, &files);
     // So that pip can remove the one that is there.
     let listed = ["METADATA", "RECORD", "WHEEL"].map(|name| format!("torch-2.2.1.dist-info/{name},,\n")).concat();
     workshop.site.file("torch-2.2.1.dist-info/RECORD", &format!("torch/version.py,,\n{listed}"));
+}
+
+#[test]
+fn an_add_on_that_pins_no_torch_gets_the_one_of_its_day() {
+    let workshop = Workshop::new("env");
+    publish_later_torch(&workshop, "2.3.1", "2024-06-05", &[]);
+    publish_later_torch(&workshop, "2.4.1", "2024-09-04", &[]);
+    workshop.publish_add_on("thorium", "1.0", "2024-07-01", LACKS, &[]);
+    workshop.install("thorium");
+    assert_eq!(attempts(&workshop.repair("--yes").1), ["torch==2.3.1 cured"]);
+    assert!(workshop.imports("thorium"));
+}
+
+#[test]
+fn an_add_on_from_before_its_torch_is_not_taken_further_back() {
+    let workshop = Workshop::new("env");
+    for (version, day) in [("0.8", "2023-08-01"), ("0.9", "2023-09-01"), ("1.0", "2023-10-01")] {
+        workshop.publish_add_on("thorium", version, day, LACKS, &[]);
+    }
+    workshop.install("thorium==0.9");
+    assert_eq!(attempts(&changing_nothing(&workshop, "--yes").1), ["thorium==1.0 fault-remains"]);
+}
+
+#[test]
+fn the_libraries_that_the_old_torch_leaves_behind_give_way_to_the_new_ones() {
+    let workshop = Workshop::new("env");
+    for (name, code) in [("nvidia-nccl-cu11", "old"), ("nvidia-nccl-cu12", "newer")] {
+        workshop.publish(name, "2.20.5", "2024-01-01", &[], &[("nvidia/nccl/lib/libother.so", code.into())]);
+    }
+    publish_later_torch(&workshop, "2.3.0", "2024-04-24", &["nvidia-nccl-cu12"]);
+    let metadata = "Metadata-Version: 2.1\nName: torch\nVersion: 2.2.1\nRequires-Dist: nvidia-nccl-cu11\n";
+    workshop.site.file("torch-2.2.1.dist-info/METADATA", metadata);
+    workshop.publish_add_on("thorium", "1.0", "2024-05-01", LACKS, &["torch==2.3.0"]);
+    workshop.install("thorium nvidia-nccl-cu11");
+    let repair = workshop.repair("--yes").1;
+    assert_eq!(repair["changes"][0], json!({"name": "nvidia-nccl-cu11", "from": "2.20.5", "to": null}), "{repair}");
+    assert!(!repair["plan"].to_string().contains("nvidia-nccl-cu11=="), "{repair}");
+    assert_eq!(fs::read(workshop.site.0.join("nvidia/nccl/lib/libother.so")).unwrap(), b"newer");
+}
+
+#[test]
+fn what_a_cure_brings_along_is_taken_back_to_the_time_of_its_user() {
+    let workshop = with_painter("");
+    workshop.withdraw("radium-1.");
+    let mut files = workshop.add_on_files("radium", HAS);
+    files[0].1.extend(b"from hub import fetch");
+    let files = Vec::from_iter(files.iter().map(|(name, bytes)| (name.as_str(), bytes.clone())));
+    workshop.publish("radium", "1.1", "2023-03-20", &["torch", "hub"], &files);
+    workshop.publish_add_on("radium", "1.3", "2025-01-01", LACKS, &[]);
+    workshop.install("radium");
+    let changes = json!([{"name": "hub", "from": null, "to": "1.0"}, {"name": "radium", "from": "1.3", "to": "1.1"}]);
+    let repair = workshop.repair("--yes").1;
+    assert_eq!(repair["changes"], changes, "{repair}");
+    assert!(workshop.imports("radium"));
+}
+
+#[test]
+fn torch_moves_only_once_no_release_of_an_add_on_suits_it() {
+    let workshop = Workshop::new("env");
+    publish_later_torch(&workshop, "2.3.0", "2024-04-24", &[]);
     workshop.publish_add_on("thorium", "1.0", "2024-05-01", LACKS, &["torch==2.3.0"]);
     workshop.publish_add_on("thorium", "0.9", "2024-03-01", HAS, &["torch==2.2.1"]);
     workshop.install("thorium==1.0");

@@ -274,8 +274,11 @@ fn repair_all(has_printed_fix: bool) {
     let is_named = |row: &Row| named.as_ref().is_none_or(|names| names.split(',').any(|name| name == row.name));
     let is_chosen =
         |row: &Row| ![HEALTHY, DOUBTED].contains(&row.expected) && row.name.ends_with('+') == has_printed_fix;
-    let broken = rows().into_iter().filter(is_chosen).filter(is_named);
-    assert_none(broken.filter_map(|row| Some(format!("{}: {}", row.name, fault_of_repair(&row, true)?))).collect());
+    let broken = Vec::from_iter(rows().into_iter().filter(is_chosen).filter(is_named));
+    assert!(!broken.is_empty(), "GPUCHECK_ROWS names none of this test's rows");
+    assert_none(
+        broken.into_iter().filter_map(|row| Some(format!("{}: {}", row.name, fault_of_repair(&row, true)?))).collect(),
+    );
 }
 
 #[test]

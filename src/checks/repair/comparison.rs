@@ -10,6 +10,8 @@ pub enum Shortfall {
     FaultRemains(String),
     /// The import fails with another error, which the first one may have hidden.
     FailsLater(String),
+    /// What reading found is gone, and the package's import still fails.
+    Uncovered(FaultKey, String),
     NewFault(FaultKey, String),
     /// Something that was there, or that worked, no longer does.
     Harm(String),
@@ -109,7 +111,8 @@ pub fn shortfall(before: &Look, after: &Look, aim: &FaultKey) -> Option<Shortfal
         if !now.imported && !now.has_failed() && (is_aim || did_import) {
             return Some(Shortfall::Unseen(format!("the import of {name} did not finish")));
         } else if !now.imported && is_aim {
-            return Some(Shortfall::FaultRemains(format!("{name} fails while being imported: {error}")));
+            let key = FaultKey { check: CheckId::ImportFailed, ..aim.clone() };
+            return Some(Shortfall::Uncovered(key, format!("{name} fails while being imported: {error}")));
         } else if (!now.imported && did_import) || (now.has_failed() && earlier.is_some_and(|run| !run.has_failed())) {
             return Some(Shortfall::Harm(format!("{name} would fail: {error}")));
         }

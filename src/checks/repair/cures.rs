@@ -1,13 +1,15 @@
 //! What to try for each fault: the printed fix first, then what helps where no table knows.
 
 use super::{FaultKey, Look, imports, is_fault, path_of};
-use crate::checks::builds::reinstall;
+use crate::checks::builds::{advice, reinstall};
 use crate::checks::install::{Install, Step};
 use crate::checks::view::Judged;
 use crate::checks::{Case, CheckId, Fix, Reported, Severity};
 use crate::collections::distinct;
-use crate::cuda::libraries;
+use crate::cuda::{Release, libraries};
 use crate::facts::{Backend, BuildKind, Framework, Installed, Keeper, Target};
+use crate::packaging::known::Known;
+use crate::packaging::{add_ons, published};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cure {
@@ -22,8 +24,22 @@ pub struct Search {
     pub installed: String,
     /// The package and release near whose date to begin: its framework, or else itself.
     pub near: (String, String),
+    pub bond: Bond,
     /// Pins that keep the frameworks as they are.
     pub held: Vec<String>,
+}
+
+/// How the package that is searched stands to the one near whose date the search begins.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bond {
+    /// They only have to be of about one time.
+    Loose,
+    /// The other uses it, and was tested with the release of its day.
+    UsedBy,
+    /// It is compiled against the other.
+    BuiltOn,
+    /// The other is compiled against it. Of each series that suits this machine, this has the last release.
+    Beneath(Vec<Release>),
 }
 
 /// In the order in which to try them.
@@ -121,21 +137,44 @@ fn for_build(case: &Case, judged: &Judged, fault: &Reported) -> Vec<Cure> {
         let framework = judged.breakages().find_map(|it| it.framework).unwrap_or(Framework::Torch);
         let framework = target.framework(framework).and_then(|build| Judged::new(target, build).installed());
         let near = framework.filter(|_| build.links_torch || fault.check == CheckId::PackageCudaMismatch);
+        let is_mismatch = fault.check == CheckId::PackageCudaMismatch;
+        let bond = if near.is_some() && is_mismatch { Bond::BuiltOn } else { Bond::Loose };
         let near = near.unwrap_or(installed);
         cures.push(Cure::Search(Search {
             package: installed.name.to_string(),
             installed: installed.version.to_string(),
             near: (near.name.to_string(), near.version.to_string()),
+            bond,
             held: pins_of_frameworks(target).into_iter().filter(|pin| *pin != installed.pinned()).collect(),
         }));
         // Only where no release suits the installed torch does torch itself move. It costs gigabytes.
-        if let (CheckId::PackageCudaMismatch, Some(pin)) = (fault.check, &build.pinned_torch)
-            && target.framework(Framework::Torch).is_some_and(|torch| torch.is_published_wheel)
-        {
-            cures.push(Cure::Steps(vec![Step::Install(Install::of([format!("torch=={pin}"), installed.pinned()]))]));
+        if is_mismatch {
+            cures.extend(to_its_own_torch(case, judged, installed));
         }
     }
     cures
+}
+
+/// The torch that an add-on pins, or else one of those that were out when it was published.
+fn to_its_own_torch(case: &Case, add_on: &Judged, installed: &Installed) -> Option<Cure> {
+    let torch = add_on.target.framework(Framework::Torch).filter(|torch| torch.is_published_wheel)?;
+    if let Some(pin) = &add_on.build.pinned_torch {
+        return Some(Cure::Steps(vec![Step::Install(Install::of([format!("torch=={pin}"), installed.pinned()]))]));
+    }
+    // Where the table knows its torch, the printed fix has tried that.
+    if !add_on.build.links_torch || add_ons::torch_of(&installed.name, &installed.version).is_some() {
+        return None;
+    }
+    let (torch, name) = (Judged::new(add_on.target, torch), Known::Torch.name());
+    let series = distinct(published::package(name)?.builds.iter().map(|it| it.release().series()));
+    let suitable = series.into_iter().filter_map(|series| advice::torch_of_series(case, &torch, series));
+    Some(Cure::Search(Search {
+        package: name.to_owned(),
+        installed: torch.installed()?.version.to_string(),
+        near: (installed.name.to_string(), installed.version.to_string()),
+        bond: Bond::Beneath(suitable.collect()),
+        held: vec![installed.pinned()],
+    }))
 }
 
 fn is_worth_a_search(case: &Case, package: &Judged, fault: &Reported) -> bool {

@@ -1,6 +1,6 @@
 //! What may cure a failed import, by the packages that its error runs through.
 
-use super::cures::{Cure, Search, install, pins_of_frameworks};
+use super::cures::{Bond, Cure, Search, install, pins_of_frameworks};
 use crate::checks::install::{Install, Step};
 use crate::cuda::Release;
 use crate::facts::{ImportRun, Suspect, Target};
@@ -121,6 +121,7 @@ pub fn by_other_releases(target: &Target, run: &ImportRun) -> Vec<Cure> {
             package: suspect.name.to_string(),
             installed: suspect.version.to_string(),
             near: (other.name.to_string(), other.version.to_string()),
+            bond: if position == 0 && suspects.len() > 1 { Bond::UsedBy } else { Bond::Loose },
             held: held.clone(),
         }));
     }

@@ -5,7 +5,7 @@ mod cures;
 mod imports;
 
 pub use comparison::{Shortfall, shortfall};
-pub use cures::{Cure, Search, cures, is_repairable, pins_of_frameworks};
+pub use cures::{Bond, Cure, Search, cures, is_repairable, pins_of_frameworks};
 
 use super::{Case, CheckId, Reported, Severity, diagnose};
 use crate::facts::{Facts, Target};
