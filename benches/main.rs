@@ -53,13 +53,19 @@ fn bare(program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
     command
 }
 
+/// Settings for a kernel log of ordinary length. A machine with none would be given this one's own, by `dmesg`.
+fn with_boot_log(machine: &str) -> String {
+    let line = |slot| format!("[100, 'pci 0000:{slot:02x}:00.0: BAR 0 [mem 0xfe000000-0xfe003fff 64bit pref]'],");
+    format!("{machine}\nkernel_log = [{}]", (0..=255).cycle().take(1000).map(line).collect::<String>())
+}
+
 fn doctor() {
     let (environment, python) = (part("torch-2.16"), part("torch-2.16/bin/python"));
     let in_environment = |mut command: Command| {
         command.env("VIRTUAL_ENV", &environment).env("PATH", format!("{}/bin:/usr/bin:/bin", environment.display()));
         command
     };
-    let laptop = Sandbox::new("rtx-4090", "driver = '595.45.04'\ncuda = 13020");
+    let laptop = Sandbox::new("rtx-4090", &with_boot_log("driver = '595.45.04'\ncuda = 13020"));
     table(&side_by_side(
         7,
         [

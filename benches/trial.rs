@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use crate::measure::{side_by_side, table};
-use crate::part;
 use crate::support::{ON_THE_CPU, Sandbox};
+use crate::{part, with_boot_log};
 
 /// What the trial does in this environment, and nothing else. Like the trial, it does not wait for torch to shut down.
 const BARE: &str = "
@@ -19,7 +19,9 @@ os._exit(0)";
 fn activated(machine: &str) -> Sandbox {
     let environment = part("torch-2.16");
     let path = format!("{}/bin:/usr/bin:/bin", environment.display());
-    Sandbox::new("rtx-4090", machine).env("VIRTUAL_ENV", environment.to_str().unwrap()).env("PATH", &path)
+    Sandbox::new("rtx-4090", &with_boot_log(machine))
+        .env("VIRTUAL_ENV", environment.to_str().unwrap())
+        .env("PATH", &path)
 }
 
 fn python(sandbox: &Sandbox, arguments: [&str; 2]) -> Command {

@@ -9,6 +9,12 @@ pub enum Task<'scope, T> {
     Deferred(Box<dyn FnOnce() -> Option<T> + 'scope>),
 }
 
+impl<T> Task<'_, T> {
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Running(thread) if !thread.is_finished())
+    }
+}
+
 pub fn start<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     work: impl FnOnce() -> T + Send + 'scope,

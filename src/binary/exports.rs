@@ -6,11 +6,8 @@ use std::io;
 use object::LittleEndian as Le;
 use object::elf::gnu_hash;
 
-use super::symbols::{Import, Symbols, entries, is_undefined, version_index};
+use super::symbols::{FIRST_VERSION, Import, Symbols, entries, is_undefined, version_index};
 use super::{c_string, number};
-
-/// Indices 0 and 1 mean that a symbol has no version.
-const FIRST_VERSION: u64 = 2;
 
 /// Which symbols have a name with a given hash. It is a few percent of the size of `Exports`.
 pub enum Definitions {

@@ -106,9 +106,9 @@ impl Source for DiskFile {
         }
         let (start, page) = &mut *self.page.borrow_mut();
         if offset < *start || end > *start + page.len() as u64 {
-            *start = offset;
-            page.resize((end.next_multiple_of(PAGE).min(self.size) - offset) as usize, 0);
-            self.file.read_exact_at(page, offset).inspect_err(|_| *start = u64::MAX / 2)?;
+            *start = offset - offset % PAGE;
+            page.resize((end.next_multiple_of(PAGE).min(self.size) - *start) as usize, 0);
+            self.file.read_exact_at(page, *start).inspect_err(|_| *start = u64::MAX / 2)?;
         }
         buffer.copy_from_slice(&page[(offset - *start) as usize..][..buffer.len()]);
         Ok(())

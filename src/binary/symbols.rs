@@ -12,6 +12,8 @@ use super::{c_string, damaged, number};
 
 /// The bits of a symbol's version entry that name the version. The last one hides it.
 const VERSION_INDEX: u64 = 0x7fff;
+/// Indices 0 and 1 mean that a symbol has no version.
+pub(super) const FIRST_VERSION: u64 = 2;
 /// Names that are nearer than this are fetched with one read, which stays within one `STRETCH` of the table.
 const LARGEST_GAP: u64 = 4096;
 const STRETCH: u64 = 64 << 10;
@@ -19,7 +21,13 @@ const STRETCH: u64 = 64 << 10;
 const USUAL_NAME: u64 = 512;
 const MOST_VERSIONS: usize = 4096;
 
-type NameFilter = fn(&[u8]) -> bool;
+/// Which of the imports that have no version are wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unversioned {
+    All,
+    /// Not those with a mangled name of C++.
+    OnlyC,
+}
 
 /// A symbol version that a file asks of one library.
 #[derive(Clone, Debug)]
@@ -65,22 +73,20 @@ impl<'a> Symbols<'a> {
         self.elf.string_at(self.strings?.offset.checked_add(offset?)?).ok()
     }
 
-    /// The string at each offset, if it passes the filter beside that. The offsets are in order.
-    fn strings(&self, offsets: &[(u64, NameFilter)]) -> Vec<Option<String>> {
-        let mut strings = Vec::with_capacity(offsets.len());
+    /// Gives `take` each item with the bytes from its string on. The items are in the order of their offsets.
+    fn with_strings<T>(&self, items: &[(u64, T)], mut take: impl FnMut(&(u64, T), &[u8])) {
         let are_near =
-            |&(one, _): &(u64, _), &(next, _): &(u64, _)| next - one <= LARGEST_GAP && one / STRETCH == next / STRETCH;
-        for near in offsets.chunk_by(are_near) {
+            |(one, _): &(u64, T), (next, _): &(u64, T)| next - one <= LARGEST_GAP && one / STRETCH == next / STRETCH;
+        for near in items.chunk_by(are_near) {
             let (first, last) = (near[0].0, near[near.len() - 1].0);
             let start = self.strings.and_then(|table| table.offset.checked_add(first));
             let bytes = start.and_then(|start| self.elf.source.up_to(start, last - first + USUAL_NAME).ok());
-            strings.extend(near.iter().map(|&(offset, is_wanted)| match c_string(bytes.as_ref()?, offset - first) {
-                Some(name) if !is_wanted(name) => None,
-                Some(name) => str::from_utf8(name).ok().map(str::to_owned),
-                None => self.string(Some(offset)).filter(|name| is_wanted(name.as_bytes())),
-            }));
+            for item in near {
+                if let Some(rest) = bytes.as_ref().and_then(|bytes| bytes.get((item.0 - first) as usize..)) {
+                    take(item, rest);
+                }
+            }
         }
-        strings
     }
 
     pub fn needed_versions(&self) -> io::Result<Vec<NeededVersion>> {
@@ -123,36 +129,36 @@ impl<'a> Symbols<'a> {
         Ok(first_hashed.filter(|&first| first > 1 && !is_program).unwrap_or(u32::MAX.into()))
     }
 
-    /// Those with a version that is wanted, and those with none whose name is. Most of the cost is in the names, which are
+    /// Those with a version that is wanted, and some or all of those with none. Most of the cost is in the names, which are
     /// scattered over megabytes.
-    pub fn imports(
-        &self,
-        is_wanted: fn(&NeededVersion) -> bool,
-        is_wanted_name: NameFilter,
-    ) -> io::Result<Vec<Import>> {
+    pub fn imports(&self, is_wanted: fn(&NeededVersion) -> bool, unversioned: Unversioned) -> io::Result<Vec<Import>> {
         let count = self.undefined_count()?;
         let symbols = self.start_of(".dynsym", count * size_of::<Sym64<Le>>() as u64)?;
         let version_indices = self.start_of(".gnu.version", count * 2)?;
-        let versions: Vec<_> =
-            self.needed_versions()?.into_iter().map(|version| (is_wanted(&version), Arc::new(version))).collect();
+        let (kept, others): (Vec<_>, Vec<_>) = self.needed_versions()?.into_iter().partition(is_wanted);
+        let kept = Vec::from_iter(kept.into_iter().map(Arc::new));
         let mut wanted = Vec::new();
         for (nth, symbol) in entries(&symbols)?.iter().enumerate().skip(1) {
             let index = version_index(&version_indices, nth);
-            let version = versions.iter().find(|(_, version)| version.index == index);
             let is_needed = is_undefined(symbol) && symbol.st_bind() != elf::STB_WEAK;
-            if is_needed && version.is_none_or(|&(is_wanted, _)| is_wanted) {
-                wanted.push((u64::from(symbol.st_name.get(Le)), nth as u64, version.map(|(_, version)| version)));
+            if is_needed && (index < FIRST_VERSION || others.iter().all(|version| version.index != index)) {
+                wanted.push((u64::from(symbol.st_name.get(Le)), nth as u64));
             }
         }
-        wanted.sort_unstable_by_key(|&(name, index, _)| (name, index));
-        let any: NameFilter = |_| true;
-        let offsets =
-            wanted.iter().map(|&(name, _, version)| (name, if version.is_some() { any } else { is_wanted_name }));
-        let names = self.strings(&Vec::from_iter(offsets));
-        let import = |((_, index, version), name): ((_, _, Option<&Arc<_>>), Option<String>)| {
-            Some(Import { name: name?, version: version.cloned(), index })
-        };
-        Ok(wanted.into_iter().zip(names).filter_map(import).collect())
+        wanted.sort_unstable();
+        let mut imports = Vec::new();
+        self.with_strings(&wanted, |&(offset, index), rest| {
+            let version = kept.iter().find(|it| it.index == version_index(&version_indices, index as usize));
+            if version.is_none() && unversioned == Unversioned::OnlyC && rest.starts_with(b"_Z") {
+                return;
+            }
+            let name = match c_string(rest, 0) {
+                Some(name) => str::from_utf8(name).ok().map(str::to_owned),
+                None => self.string(Some(offset)),
+            };
+            imports.extend(name.map(|name| Import { name, version: version.cloned(), index }));
+        });
+        Ok(imports)
     }
 
     /// The indices of the symbols that relocations refer to, in the order in which the loader binds them.

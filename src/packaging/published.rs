@@ -177,17 +177,18 @@ pub(super) fn statements(key: &'static str) -> impl Iterator<Item = (&'static st
 }
 
 fn row(name: &'static str, line: &'static str) -> Option<Vec<Build>> {
-    let fields: Vec<&str> = line.split(" | ").collect();
+    let fields = Vec::from_iter(line.splitn(10, '|').map(str::trim_ascii));
     let [versions, origin, platforms, pythons, glibc, marks, cuda, code, extras, requirements] = fields[..] else {
         return None;
     };
     let marks = Vec::from_iter(Words(marks).iter());
-    let (mut versions, mut platforms) = (versions.split(' ').peekable(), platforms.split(' ').peekable());
+    let versions: Vec<Version> = versions.split(' ').map(|it| it.parse().ok()).collect::<Option<_>>()?;
+    let platforms: Vec<Platform> = platforms.split(' ').map(|it| it.parse().ok()).collect::<Option<_>>()?;
     let first = Build {
         name,
-        version: versions.peek()?.parse().ok()?,
+        version: versions.first()?.clone(),
         origin: Origin::named(origin)?,
-        platform: platforms.peek()?.parse().ok()?,
+        platform: *platforms.first()?,
         pythons: Pythons::parse(pythons)?,
         glibc: Release::leading(glibc),
         is_source_only: !marks.contains(&"binary"),
@@ -199,10 +200,8 @@ fn row(name: &'static str, line: &'static str) -> Option<Vec<Build>> {
         code,
         requirements,
     };
-    let platforms: Vec<Platform> = platforms.map(|it| it.parse().ok()).collect::<Option<_>>()?;
     let mut builds = Vec::new();
     for version in versions {
-        let version: Version = version.parse().ok()?;
         builds.extend(platforms.iter().map(|&platform| Build { version: version.clone(), platform, ..first }));
     }
     Some(builds)

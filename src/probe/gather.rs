@@ -9,8 +9,10 @@ use super::worker::{Patience, Request, Session, Worker};
 use super::{Import, Plan, cuda, media, network, nvml, smoke, stress, targets, trials};
 use crate::devices::Devices;
 use crate::facts::{FORMAT_VERSION, Facts, Inspected, Interruption, Probe, Target, Toolchain};
+use crate::packaging::known::Known;
+use crate::packaging::published;
 use crate::question::{Feature, Scope, SmokePolicy, Topic};
-use crate::threads::{self, joined};
+use crate::threads::{self, Task, joined};
 
 /// If the session has a process's context, workers see what that process sees, and its program is the target.
 pub fn gather(plan: &Plan, session: Session, inspected: Option<Inspected>) -> Facts {
@@ -37,6 +39,12 @@ pub fn gather(plan: &Plan, session: Session, inspected: Option<Inspected>) -> Fa
         facts.network = network.and_then(joined);
         if let Some(load) = plan.load {
             stress::run(session, root, load, &mut facts);
+        }
+        // Most fixes choose among these builds, and nothing else can be done before the targets have been read.
+        for package in [Known::Torch, Known::Torchvision] {
+            if targets.as_ref().is_some_and(Task::is_running) {
+                published::package(package.name());
+            }
         }
         if let Some((targets, toolchain)) = targets.map(joined) {
             (facts.targets, facts.toolchain) = (Some(targets), toolchain);

@@ -37,6 +37,7 @@ mod text;
 mod threads;
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
@@ -66,19 +67,23 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match TARGET.as_str() {
     },
 });
 
+/// Opens the files of `folder`, with `bytes` in place of the one at `replaced`.
+fn opener<'a>(folder: &'a Path, replaced: &'a Path, bytes: &'a [u8]) -> impl Fn(&Path) -> std::io::Result<String> + 'a {
+    move |path| match path {
+        _ if path == replaced => Ok(text::input::decode(bytes).into_owned()),
+        _ if path.parent() == Some(folder) => std::fs::read_to_string(path),
+        _ => Err(std::io::ErrorKind::NotFound.into()),
+    }
+}
+
 /// The input takes the place of the chief file in one of tests/fixtures/projects.
 fn of_project(sample: &str, bytes: &[u8]) {
-    let folder = std::path::Path::new("tests/fixtures/projects").join(sample);
-    let kind_of = |path: &std::path::Path| formats::Kind::of(path.file_name()?.to_str()?);
+    let folder = Path::new("tests/fixtures/projects").join(sample);
+    let kind_of = |path: &Path| formats::Kind::of(path.file_name()?.to_str()?);
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let rank =
-        |path: &std::path::PathBuf| (!path.ends_with("Dockerfile"), path.ends_with("constraints.txt"), kind_of(path));
+    let rank = |path: &PathBuf| (!path.ends_with("Dockerfile"), path.ends_with("constraints.txt"), kind_of(path));
     let chief = paths.min_by_key(rank).unwrap();
-    let open = |path: &std::path::Path| match path {
-        _ if path == chief => Ok(text::input::decode(bytes).into_owned()),
-        _ if path.parent() == Some(&folder) => std::fs::read_to_string(path),
-        _ => Err(std::io::ErrorKind::NotFound.into()),
-    };
+    let open = opener(&folder, &chief, bytes);
     let Ok(project) = formats::read(&formats::Files::new(&open, &|_| {}), &chief, kind_of(&chief).unwrap()) else {
         return;
     };
@@ -87,12 +92,9 @@ fn of_project(sample: &str, bytes: &[u8]) {
 
 /// The input is the README beside one of tests/fixtures/projects, whose list it must not hide.
 fn of_readme(bytes: &[u8]) {
-    let folder = std::path::Path::new("tests/fixtures/projects/requirements");
-    let open = |path: &std::path::Path| match path {
-        _ if path == folder.join("README.md") => Ok(text::input::decode(bytes).into_owned()),
-        _ if path.parent() == Some(folder) => std::fs::read_to_string(path),
-        _ => Err(std::io::ErrorKind::NotFound.into()),
-    };
+    let folder = Path::new("tests/fixtures/projects/requirements");
+    let readme = folder.join("README.md");
+    let open = opener(folder, &readme, bytes);
     let project = formats::read_folder(&formats::Files::new(&open, &|_| {}), folder).unwrap();
     let target = Target { project: Some(project), complete: true, ..Target::default() };
     render_all(

@@ -148,10 +148,12 @@ impl<'a> LinkMap<'a> {
         let name = self.objects[index].name();
         let needing =
             (0..self.objects.len()).filter(|&it| self.objects[it].dynamic.needed.iter().any(|needed| needed == name));
-        // The cache and the default folders are the same for all of them.
-        let searches = self
-            .search(name, self.objects[index].requester)
-            .chain(needing.flat_map(|requester| self.search_paths(name, requester)));
+        let requesters = Vec::from_iter([self.objects[index].requester].into_iter().chain(needing));
+        // The cache and the default folders are the same for all that may use them.
+        let no_default_folders = requesters.iter().all(|&it| self.objects[it].dynamic.no_default_folders);
+        let searches = (self.search_paths(name, requesters[0]))
+            .chain(self.system.installed(name, no_default_folders))
+            .chain(requesters[1..].iter().flat_map(|&requester| self.search_paths(name, requester)));
         let mut seen = HashSet::new();
         let distinct =
             searches.map(|candidate| candidate.path).filter(|path| seen.insert(path.clone().into_os_string()));

@@ -1,6 +1,6 @@
 //! Packages that have no GPU code, and that a program uses with a framework. Only importing one shows whether it works.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::inventory::Inventory;
 use super::site::{DistInfo, Site, paths_with};
@@ -22,7 +22,10 @@ pub fn mark(reader: &Reader, sites: &[Site], inventory: &mut Inventory, builds: 
     let outermost = Vec::from_iter(on_framework.into_iter().filter(|name| !needed.contains(name)));
     let unmet = inventory.with_unmet_needs();
     let required = inventory.required();
-    let distribution = |name: &str| sites.iter().find_map(|site| site.distribution(|it| it == name));
+    // Of two copies, the first is imported.
+    let all = Vec::from_iter(sites.iter().flat_map(Site::distributions));
+    let by_name = HashMap::<&str, &DistInfo>::from_iter(all.iter().rev().map(|it| (it.name.as_str(), it)));
+    let distribution = |name: &str| by_name.get(name).copied();
     let others = inventory.declarations.keys().map(String::as_str);
     let is_bystander = |name: &&str| {
         let is_imported = outermost.contains(name) || built.contains(name) || is_framework(name);
@@ -30,10 +33,10 @@ pub fn mark(reader: &Reader, sites: &[Site], inventory: &mut Inventory, builds: 
         let needs_one = || inventory.closure(name).iter().any(|it| *it == Known::Numpy.name() || is_framework(it));
         is_of_interest
             && !is_imported
-            && (needs_one() || distribution(name).is_some_and(|it| imports_framework(reader, &it)))
+            && (needs_one() || distribution(name).is_some_and(|it| imports_framework(reader, it)))
     };
     let marked = |name: &str| {
-        let module = main_module(reader, &distribution(name)?)?;
+        let module = main_module(reader, distribution(name)?)?;
         let is_in_doubt = inventory.closure(name).iter().any(|it| unmet.contains(it));
         Some((name.to_owned(), MainModule { is_in_doubt, is_bystander: !outermost.contains(&name), ..module }))
     };

@@ -49,11 +49,15 @@ impl<'a> Warp<'a> {
             if instruction.guard.is_none() && next == [at; LANES] {
                 next = [at + 1; LANES];
                 lanes.extend(0..LANES);
-            }
-            for (lane, next) in next.iter_mut().enumerate().filter(|(_, next)| **next == at) {
-                *next += 1;
-                if instruction.guard.is_none_or(|(register, wanted)| (self.registers[register][lane] != 0) == wanted) {
-                    lanes.push(lane);
+            } else {
+                for (lane, next) in next.iter_mut().enumerate().filter(|(_, next)| **next == at) {
+                    *next += 1;
+                    if instruction
+                        .guard
+                        .is_none_or(|(register, wanted)| (self.registers[register][lane] != 0) == wanted)
+                    {
+                        lanes.push(lane);
+                    }
                 }
             }
             values.clear();

@@ -65,9 +65,8 @@ impl<'a> Scenario<'a> {
     pub(super) fn import_torch(&mut self, resolver: &Resolver, folder: &Path) {
         let source = read_text(&folder.join("__init__.py")).unwrap_or_default();
         let stems_in = |text: &'_ str| -> Vec<String> {
-            let patterns =
-                text.split(['"', '\'']).filter_map(|word| word.strip_suffix(".so.*[0-9]")?.strip_prefix("lib"));
-            patterns.map(str::to_owned).collect()
+            let patterns = text.match_indices(".so.*[0-9]").map(|(end, _)| &text[..end]);
+            patterns.filter_map(|it| it.rsplit(['"', '\'']).next()?.strip_prefix("lib")).map(str::to_owned).collect()
         };
         let (listed, global) = (stems_in(&source), folder.join("lib/libtorch_global_deps.so"));
         let major = resolver.subject.torch_cuda_major();

@@ -1,26 +1,19 @@
 //! Proof that a process would not link: a library, symbol version or symbol that is not there.
 
-use std::cell::{LazyCell, RefCell};
+use std::cell::LazyCell;
 use std::collections::HashMap;
-use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::scenario::Scenario;
-use crate::binary::elf::Elf;
-use crate::binary::exports::{Definitions, Exports};
+use super::tables::Tables;
+use crate::binary::exports::Exports;
 use crate::binary::loader::{LinkMap, Object};
-use crate::binary::source::DiskFile;
-use crate::binary::symbols::{Import, NeededVersion, Symbols};
+use crate::binary::symbols::Import;
 use crate::cuda::libraries;
 use crate::facts::{Framework, Lack};
 use crate::probe::targets::inventory::framework_of_library;
 use crate::probe::targets::{Reader, text_of};
-use crate::threads::in_parallel;
-
-/// The threads that read symbol tables at once.
-const READERS: usize = 3;
 
 pub struct LinkError {
     pub soname: String,
@@ -66,99 +59,14 @@ impl LinkError {
     }
 }
 
-/// `None` for a file whose tables cannot be read, of which nothing is then claimed.
-type Cache<T> = RefCell<HashMap<OsString, Option<Rc<T>>>>;
-
-struct Versions {
-    needed: Vec<NeededVersion>,
-    defined: HashMap<u64, String>,
-}
-
-fn read_table<T>(path: &Path, table: fn(&Symbols) -> io::Result<T>) -> Option<T> {
-    let file = DiskFile::open(path).ok()?;
-    let elf = Elf::parse(&file).ok()?;
-    table(&Symbols::of(&elf).ok().filter(Symbols::are_readable)?).ok()
-}
-
-fn versions_in(file: &Symbols) -> io::Result<Versions> {
-    Ok(Versions { needed: file.needed_versions()?, defined: file.defined_versions()? })
-}
-
-/// Nearly all of a framework's imports are C++, and none of those is named for one of NVIDIA's libraries.
-fn likely_imports_in(file: &Symbols) -> io::Result<Vec<Import>> {
-    file.imports(|version| libraries::is_nvidias(&version.library), |name| !name.starts_with(b"_Z"))
-}
-
 pub struct Linker<'a> {
     reader: &'a Reader<'a>,
-    versions: Cache<Versions>,
-    /// Those that may be NVIDIA's, by their version or name.
-    likely_imports: Cache<Vec<Import>>,
-    unversioned_imports: Cache<Vec<Import>>,
-    exports: Cache<Exports>,
-    definitions: Cache<Definitions>,
-    binding_orders: Cache<Vec<u64>>,
+    pub tables: Tables<'a>,
 }
 
 impl<'a> Linker<'a> {
     pub fn new(reader: &'a Reader) -> Self {
-        Self {
-            reader,
-            versions: Cache::default(),
-            likely_imports: Cache::default(),
-            unversioned_imports: Cache::default(),
-            exports: Cache::default(),
-            definitions: Cache::default(),
-            binding_orders: Cache::default(),
-        }
-    }
-
-    fn read<T>(&self, cache: &Cache<T>, path: &Path, table: fn(&Symbols) -> io::Result<T>) -> Option<Rc<T>> {
-        let read = || {
-            self.reader.touching(path);
-            read_table(path, table).map(Rc::new)
-        };
-        cache.borrow_mut().entry(path.into()).or_insert_with(read).clone()
-    }
-
-    fn exports(&self, path: &Path) -> Option<Rc<Exports>> {
-        self.read(&self.exports, path, Exports::read)
-    }
-
-    pub fn definitions(&self, path: &Path) -> Option<Rc<Definitions>> {
-        self.read(&self.definitions, path, Definitions::read)
-    }
-
-    fn versions(&self, path: &Path) -> Option<Rc<Versions>> {
-        self.read(&self.versions, path, versions_in)
-    }
-
-    /// Reads at once the tables that `faults` will ask of each user of NVIDIA's libraries. They take a third of the time
-    /// of a whole diagnosis, and on a network file system each read waits for a round trip.
-    fn read_ahead(&self, objects: &[Object]) {
-        let uses_nvidias = |object: &&Object| object.dynamic.needed.iter().any(|name| libraries::is_nvidias(name));
-        let paths = objects.iter().filter(uses_nvidias).map(|object| object.found.path.as_path());
-        let paths = Vec::from_iter(paths.filter(|path| !self.likely_imports.borrow().contains_key(path.as_os_str())));
-        if paths.len() < READERS {
-            return;
-        }
-        // If one hangs, the last to be announced may be another.
-        let shared = paths[0].ancestors().find(|folder| paths.iter().all(|path| path.starts_with(folder)));
-        let channel = self.reader.files.channel;
-        let both = |file: &Symbols| Ok((versions_in(file)?, likely_imports_in(file)?));
-        let read = |path| {
-            channel.reading(shared.unwrap_or(path));
-            Some((path, read_table(path, both)?))
-        };
-        let read_share = |first| Vec::from_iter(paths.iter().copied().skip(first).step_by(READERS).filter_map(read));
-        for (path, (versions, imports)) in in_parallel(0..READERS, read_share).into_iter().flatten() {
-            self.versions.borrow_mut().insert(path.into(), Some(Rc::new(versions)));
-            self.likely_imports.borrow_mut().insert(path.into(), Some(Rc::new(imports)));
-        }
-    }
-
-    pub fn unversioned_imports(&self, path: &Path) -> Option<Rc<Vec<Import>>> {
-        self.read(&self.unversioned_imports, path, |file| file.imports(|_| false, |_| true))
+        Self { reader, tables: Tables::new(reader) }
     }
 
     /// `None` if nothing is `missing`.
@@ -172,7 +80,7 @@ impl<'a> Linker<'a> {
         if missing.len() > 1 {
             // The loader names only the first that it comes to, and that is the one that the user has seen.
             let path = &process.objects[requester].found.path;
-            let order = self.read(&self.binding_orders, path, |symbols| symbols.binding_order()).unwrap_or_default();
+            let order = self.tables.binding_order(path).unwrap_or_default();
             missing.sort_by_cached_key(|import| {
                 order.iter().position(|&index| index == import.index).unwrap_or(usize::MAX)
             });
@@ -188,13 +96,16 @@ impl<'a> Linker<'a> {
 
     /// A library with no versions at all gets only a warning from the loader.
     fn lacks_version(&self, path: &Path, version: &str) -> bool {
-        self.versions(path).is_some_and(|it| !it.defined.is_empty() && it.defined.values().all(|name| name != version))
+        self.tables
+            .versions(path)
+            .is_some_and(|it| !it.defined.is_empty() && it.defined.values().all(|name| name != version))
     }
 
     /// Whether the file at `path` has what `fault` found missing.
     pub fn provides(&self, path: &Path, fault: &LinkError) -> bool {
         let has_version = !matches!(&fault.lack, Lack::Version(version) if self.lacks_version(path, version));
-        has_version && self.exports(path).is_some_and(|exports| fault.imports.iter().all(|import| exports.has(import)))
+        has_version
+            && self.tables.exports(path).is_some_and(|exports| fault.imports.iter().all(|import| exports.has(import)))
     }
 
     /// The faults of the objects that `scenario` adds. `own_copies` gives the program's own files of a name.
@@ -223,7 +134,7 @@ impl<'a> Linker<'a> {
             .collect();
         let is_complete = faults.iter().all(|fault| libraries::is_driver(&fault.soname));
         if is_complete {
-            self.read_ahead(process.objects.get(first..).unwrap_or_default());
+            self.tables.read_ahead(process.objects.get(first..).unwrap_or_default());
         }
         let mut rivals = HashMap::new();
         for (requester, object) in process.objects.iter().enumerate().skip(first) {
@@ -235,7 +146,7 @@ impl<'a> Linker<'a> {
             {
                 let Some(provider) = process.answering(name) else { continue };
                 let path = &process.objects[provider].found.path;
-                let versions = self.versions(&object.found.path);
+                let versions = self.tables.versions(&object.found.path);
                 let mut needed = versions.iter().flat_map(|it| &it.needed).filter(|it| it.library == *name);
                 let fault = if let Some(version) = needed.find(|it| !it.is_weak && self.lacks_version(path, &it.name)) {
                     Some(LinkError::in_loaded(
@@ -269,11 +180,11 @@ impl<'a> Linker<'a> {
     ) -> Vec<Rc<Exports>> {
         let library = &process.objects[provider];
         let copies = process.rivals(provider).into_iter().chain(own_copies(library.name()));
-        copies.filter(|path| !library.is_at(path)).take(4).filter_map(|path| self.exports(&path)).collect()
+        copies.filter(|path| !library.is_at(path)).take(4).filter_map(|path| self.tables.exports(&path)).collect()
     }
 
     fn expected_by_version(&self, requester: &Object, soname: &str) -> Vec<Import> {
-        let imports = self.read(&self.likely_imports, &requester.found.path, likely_imports_in);
+        let imports = self.tables.likely_imports(&requester.found.path);
         let is_its = |import: &&Import| import.version.as_ref().is_some_and(|it| it.library == soname);
         imports.unwrap_or_default().iter().filter(is_its).cloned().collect()
     }
@@ -281,11 +192,8 @@ impl<'a> Linker<'a> {
     /// An unversioned symbol does not say where it comes from. Its name does, or another copy that has it.
     fn expected_by_name(&self, requester: &Object, soname: &str, rivals: &[Rc<Exports>]) -> Vec<Import> {
         let path = &requester.found.path;
-        let imports = if rivals.is_empty() {
-            self.read(&self.likely_imports, path, likely_imports_in)
-        } else {
-            self.unversioned_imports(path)
-        };
+        let imports =
+            if rivals.is_empty() { self.tables.likely_imports(path) } else { self.tables.unversioned_imports(path) };
         let is_its = |import: &&Import| {
             import.version.is_none()
                 && (libraries::is_named_for(&import.name, soname) || rivals.iter().any(|rival| rival.has(import)))
@@ -295,7 +203,7 @@ impl<'a> Linker<'a> {
 
     /// What is `expected` of `provider`, and comes from no loaded object.
     fn undefined(&self, process: &LinkMap, provider: usize, mut expected: Vec<Import>) -> Vec<Import> {
-        let exports = LazyCell::new(|| self.exports(&process.objects[provider].found.path));
+        let exports = LazyCell::new(|| self.tables.exports(&process.objects[provider].found.path));
         let others = LazyCell::new(|| {
             // A second copy that was opened by its path is in nobody's scope.
             let is_in_scope = |(index, object): &(usize, &Object)| {
@@ -309,8 +217,8 @@ impl<'a> Linker<'a> {
         });
         // The hash table says no for little, but knows nothing of versions.
         let may_define = |path: &Path, import: &Import| {
-            self.definitions(path).is_none_or(|it| it.contains(&import.name))
-                && self.exports(path).is_none_or(|it| it.has(import))
+            self.tables.definitions(path).is_none_or(|it| it.contains(&import.name))
+                && self.tables.exports(path).is_none_or(|it| it.has(import))
         };
         let is_elsewhere = |import: &Import| others.iter().any(|it| may_define(&it.found.path, import));
         expected.retain(|it| exports.as_ref().is_some_and(|exports| !exports.has(it)) && !is_elsewhere(it));

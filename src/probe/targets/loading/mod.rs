@@ -15,6 +15,7 @@ mod remedy;
 mod scenario;
 mod source;
 mod statements;
+mod tables;
 mod undefined;
 
 use std::cell::RefCell;

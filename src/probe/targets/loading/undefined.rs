@@ -31,7 +31,7 @@ pub(super) fn faults(resolver: &Resolver, scenario: &Scenario) -> Vec<LinkError>
             None => import.name.starts_with("_Z"),
         };
         // A version names its library, and is checked with that.
-        let imports = resolver.linker.unversioned_imports(&object.found.path)?;
+        let imports = resolver.linker.tables.unversioned_imports(&object.found.path)?;
         let mut missing: Vec<Import> = imports.iter().filter(is_expected).cloned().collect();
         let loaded = process.objects.iter().filter(|it| it.is_file()).map(|it| it.found.path.as_path());
         let likeliest = [process.objects[provider].found.path.as_path()].into_iter();
@@ -42,7 +42,7 @@ pub(super) fn faults(resolver: &Resolver, scenario: &Scenario) -> Vec<LinkError>
                 return None;
             }
             // A loaded file that cannot be read might have them all.
-            match resolver.linker.definitions(path) {
+            match resolver.linker.tables.definitions(path) {
                 Some(definitions) => missing.retain(|import| !definitions.contains(&import.name)),
                 None if own.iter().any(|it| it == path) => {}
                 None => return None,
@@ -50,7 +50,7 @@ pub(super) fn faults(resolver: &Resolver, scenario: &Scenario) -> Vec<LinkError>
         }
         let has_old_string = frameworks
             .iter()
-            .any(|path| resolver.linker.definitions(path).is_some_and(|it| it.contains(TORCH_OLD_ABI_MARK)));
+            .any(|path| resolver.linker.tables.definitions(path).is_some_and(|it| it.contains(TORCH_OLD_ABI_MARK)));
         let other_strings =
             missing.iter().filter(|it| framework_parts::uses_old_string(&it.name) == Some(!has_old_string));
         let is_of_string_abi = framework == Some(Framework::Torch) && other_strings.count() * 2 > missing.len();
