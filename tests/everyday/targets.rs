@@ -137,6 +137,18 @@ fn lay_out_damage(sandbox: &Sandbox) -> [(&'static str, &'static str); 8] {
 }
 
 #[test]
+fn data_in_a_folder_is_not_looked_at_but_a_folder_with_such_a_name_is() {
+    let sandbox = sandbox().env("GPUCHECK_LOG", "debug");
+    lay_out_damage(&sandbox);
+    write(&sandbox.path("work/cat.JPEG"), "");
+    fs::create_dir(sandbox.path("work/llama.cpp")).unwrap();
+    fs::copy(sandbox.path("bad/libgood.so"), sandbox.path("work/llama.cpp/libgood.so")).unwrap();
+    let outcome = sandbox.json("compat work");
+    assert_eq!(outcome.fits(), ["libgood.so native"]);
+    assert!(outcome.stderr.contains("libgood.so") && !outcome.stderr.contains("cat.JPEG"), "{}", outcome.stderr);
+}
+
+#[test]
 fn a_bad_file_is_named_and_in_a_folder_costs_only_itself() {
     let sandbox = sandbox();
     let damage = lay_out_damage(&sandbox);

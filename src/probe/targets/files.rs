@@ -1,6 +1,7 @@
 //! Targets that are plain files: one file with the libraries that it needs, or a folder of them.
 
 use std::collections::HashSet;
+use std::fs::DirEntry;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,13 @@ use crate::packaging::framework_parts;
 use crate::probe::host::driver_files;
 
 const MOST_ENTRIES: usize = 200_000;
+/// Source, settings and data, of which a project may have millions. They are passed over without a look-up.
+#[rustfmt::skip]
+const NEVER_CODE: &[&str] = &[
+    "c", "cc", "cpp", "csv", "cu", "cuh", "flac", "gif", "h", "hpp", "html", "ipynb", "jpeg", "jpg", "json", "jsonl", "md",
+    "mp3", "mp4", "npy", "npz", "parquet", "pdf", "png", "py", "pyc", "rst", "svg", "toml", "tsv", "txt", "wav", "xml",
+    "yaml", "yml",
+];
 
 /// Adds a file's code to `build`, with what the file says about the CUDA release behind it.
 pub fn add_code(build: &mut Build, path: &Path, code: GpuCode) {
@@ -178,6 +186,13 @@ pub fn read_folder(reader: &Reader, folder: &Path) {
     }
 }
 
+fn may_lead_to_code(entry: &DirEntry) -> bool {
+    let name = entry.file_name();
+    let is_data =
+        Path::new(&name).extension().is_some_and(|own| NEVER_CODE.iter().any(|it| own.eq_ignore_ascii_case(it)));
+    name != ".git" && !(is_data && entry.file_type().is_ok_and(|kind| kind.is_file()))
+}
+
 fn visit(reader: &Reader, path: &Path, walk: &mut Walk) -> io::Result<()> {
     reader.touching(path);
     let name = file_name(path);
@@ -194,10 +209,10 @@ fn visit(reader: &Reader, path: &Path, walk: &mut Walk) -> io::Result<()> {
         return Ok(());
     }
     if metadata.is_dir() {
-        let entries = path.read_dir()?.flatten().filter(|entry| entry.file_name() != ".git");
-        let mut entries: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-        entries.sort();
-        walk.pending.extend(entries.into_iter().rev());
+        let entries = path.read_dir()?.flatten().filter(may_lead_to_code);
+        let mut names = Vec::from_iter(entries.map(|entry| entry.file_name()));
+        names.sort();
+        walk.pending.extend(names.into_iter().rev().map(|name| path.join(name)));
     } else if extension == "whl" {
         packages::read_all(reader, &[Site::wheel(path)?], None, None);
     } else if should_hold_code
