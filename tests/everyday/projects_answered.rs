@@ -138,6 +138,15 @@ fn a_readme_that_knows_only_pip_gets_none_of_uvs_indexes() {
 }
 
 #[test]
+fn a_labelled_torch_without_its_index_is_said_to_need_that() {
+    let remarks = |text: &str| compat(&listed(text), RTX5090).report()["targets"][0]["project"]["remarks"].to_string();
+    let option = "--extra-index-url https://download.pytorch.org/whl/cu128";
+    assert!(remarks("torch==2.7.1+cu128").contains(&format!("so install it with {option}")));
+    assert_eq!(remarks(&format!("{option}\ntorch==2.7.1+cu128")), "[]");
+    assert_eq!(remarks("torch==2.8.0"), "[]");
+}
+
+#[test]
 fn an_old_torch_from_its_conda_channel_should_hold_mkl_back() {
     let file = "channels: [pytorch, nvidia]\ndependencies:\n- pytorch=2.0.1\n- pytorch-cuda=11.8\n";
     let findings = |text: &str| compat(&[("environment.yml", text)], H100).findings();

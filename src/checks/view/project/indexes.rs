@@ -84,6 +84,15 @@ fn places<'a>(install: &'a Install, name: &str, lines: &[&'a Wanted]) -> Vec<(&'
     found
 }
 
+/// The index that alone has a pin such as `torch==2.7.1+cu128`, where the install consults only PyPI.
+pub fn needed_and_unnamed(entry: &Entry) -> Option<String> {
+    let places = places(entry.install, &entry.name, &[entry.wanted]);
+    if !entry.is_direct || !is_of_torch(&entry.name) || !matches!(places[..], [(Serves::Pypi, _)]) {
+        return None;
+    }
+    Origin::named(entry.wanted.specifier.split_once('+')?.1)?.index_url()
+}
+
 pub fn is_rocm(entry: &Entry) -> bool {
     let places = places(entry.install, &entry.name, &[entry.wanted]);
     is_of_torch(&entry.name) && matches!(places[..], [(Serves::Torch(TorchFolder::Rocm), _)])

@@ -2,7 +2,7 @@
 
 use super::entry::{Contents, Entry};
 use super::environment::{ClashKind, Environment, name_of, pinned_tensorflow};
-use super::{Answer, Machine, builds};
+use super::{Answer, Machine, builds, indexes};
 use crate::collections::{distinct, grouped};
 use crate::cuda::{PythonVersion, Release};
 use crate::facts::Project;
@@ -203,7 +203,7 @@ fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -
     found
 }
 
-/// Where another Python, or uv in place of pip, would give another build.
+/// What was taken for granted, and where another Python, or uv in place of pip, would give another build.
 pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     let (project, own) = (answer.project, &answer.environment);
     let labels = |environment: &Environment| builds::labels(environment).join(" and ");
@@ -215,6 +215,10 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     }
     if project.skips_uv_tables {
         remarks.push(("Installer", "pip, as in its README, so `[tool.uv]` is left out".to_owned()));
+    }
+    if let Some(index) = own.entries.iter().find_map(indexes::needed_and_unnamed) {
+        remarks
+            .push(("Index", format!("it names none that has its torch, so install it with --extra-index-url {index}")));
     }
     let depends_on_python = project.installs.iter().flat_map(|install| &install.wanted).any(|it| {
         Known::named(name_of(it)).is_some_and(Known::is_framework)
