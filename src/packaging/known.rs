@@ -124,3 +124,8 @@ pub fn from_conda_name(name: &str) -> &str {
         other => other,
     }
 }
+
+/// The extra by which a package commonly asks for this one: `spacy[cuda12x]` stands for `cupy-cuda12x`.
+pub fn extra_for(package: &str) -> &str {
+    package.strip_prefix("cupy-").unwrap_or(package)
+}

@@ -6,6 +6,7 @@ use crate::checks::{
     AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, PASSED, Severity, Source,
     not_applicable, not_checked,
 };
+use crate::collections::grouped;
 use crate::facts::{Backend, DeviceChoice, ImportRun, Installed, Message, Stop, Suspect, Target, Work};
 use crate::question::Topic;
 use crate::text::english;
@@ -71,22 +72,20 @@ fn said_once(case: &Case, mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by_key(|it| runs.iter().position(|run| Some(run.build_path.as_str()) == it.build.as_deref()));
     let run_of = |finding: &Finding| case.import_of(finding.build.as_deref()?);
     let raised = |finding: &Finding| {
-        let run = run_of(finding).filter(|run| run.finished && !run.imported)?;
+        let message = run_of(finding).filter(|run| run.finished && !run.imported)?.stop.as_ref()?.message.as_str();
         // A bare `ImportError` or `AssertionError` tells nothing of its cause.
-        let (_, words) = run.stop.as_ref()?.message.split_once(": ").filter(|(_, words)| !words.trim().is_empty())?;
-        Some((finding.severity, words))
+        message.split_once(": ").filter(|(_, words)| !words.trim().is_empty()).map(|_| (finding.severity, message))
     };
-    let mut kept = Vec::new();
-    while !findings.is_empty() {
-        let mut first = findings.remove(0);
-        if let Some(error) = raised(&first) {
-            let alike = Vec::from_iter(findings.extract_if(.., |it| raised(it) == Some(error)));
-            first = first.evidence_list("Likewise", alike.iter().filter_map(run_of).map(|run| &run.module), "");
-            first.other_builds = alike.into_iter().filter_map(|it| it.build).collect();
-        }
-        kept.push(first);
-    }
-    kept
+    let merged = |(_, alike): (_, Vec<(usize, Finding)>)| {
+        let mut alike = alike.into_iter().map(|(_, finding)| finding);
+        let (first, others) = (alike.next()?, Vec::from_iter(alike));
+        let first = first.evidence_list("Likewise", others.iter().filter_map(run_of).map(|run| &run.module), "");
+        Some(Finding { other_builds: others.into_iter().filter_map(|it| it.build).collect(), ..first })
+    };
+    grouped(findings.into_iter().enumerate(), |(place, it)| raised(it).ok_or(*place))
+        .into_iter()
+        .filter_map(merged)
+        .collect()
 }
 
 fn have_one_cause(one: &ImportRun, other: &ImportRun) -> bool {

@@ -10,6 +10,7 @@ use crate::collections::grouped;
 use crate::cuda::Release;
 use crate::facts::{Installed, Requirement, Target};
 use crate::packaging::flaws;
+use crate::packaging::known::extra_for;
 use crate::question::Topic;
 use crate::text::english;
 
@@ -106,7 +107,7 @@ fn undeclared(target: &Target) -> Vec<Finding> {
                 let advice =
                     format!("Upgrade {}, or install the last {} that works with it:", need.name, requirer.name);
                 // Asking for the extra is what makes the installer heed that need.
-                let extra = need.name.strip_prefix("cupy-").unwrap_or(&need.name);
+                let extra = extra_for(&need.name);
                 let kept = target.package(&need.name).map(Installed::pinned);
                 let wanted = [format!("{}[{extra}]", requirer.name)].into_iter().chain(kept);
                 let fix = Fix::by_user(advice).run_all(install(wanted.collect()));

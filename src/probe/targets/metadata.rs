@@ -7,6 +7,7 @@ use super::site::{DistInfo, Site};
 use crate::cuda::PythonVersion;
 use crate::facts::Requirement;
 use crate::packaging::Platform;
+use crate::packaging::known::extra_for;
 use crate::packaging::version::{self, ExtraName, MarkerEnvironment};
 pub use crate::packaging::version::{Requirement as Parsed, name_in, normalised};
 
@@ -91,9 +92,7 @@ fn applied(parsed: &Parsed, environment: &MarkerEnvironment, extras: &[ExtraName
         return None;
     }
     let specifier = version::specifiers_of(parsed).to_string().replace(' ', "");
-    // `spacy[cuda12x]` stands for `cupy-cuda12x`.
-    let name = parsed.name.as_ref();
-    let own_extra = Vec::from_iter(name.strip_prefix("cupy-").unwrap_or(name).parse::<ExtraName>().ok());
+    let own_extra = Vec::from_iter(extra_for(parsed.name.as_ref()).parse::<ExtraName>().ok());
     let is_named_by_extra = is_optional && parsed.marker.evaluate(environment, &own_extra);
     Some(Requirement { name: parsed.name.as_ref().into(), specifier: specifier.into(), is_optional, is_named_by_extra })
 }
