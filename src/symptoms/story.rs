@@ -51,6 +51,8 @@ struct Course<'a> {
     gpu_in_use: Option<usize>,
     end_of_earlier_attempt: Option<usize>,
     last_failure: Option<&'a Event>,
+    /// torch goes on without a NumPy that it was not built for, and says so after NumPy's own complaint.
+    numpy_given_up: Option<usize>,
     first_forced_kill: Option<usize>,
     dismissals: BTreeSet<usize>,
     /// How many steps there had been each time that the program said that it goes on without the GPU.
@@ -134,6 +136,10 @@ impl<'a> Course<'a> {
             gpu_in_use: with(Sign::GpuInUse).rfind(|event| !event.is_trouble()).map(|event| event.index),
             end_of_earlier_attempt: with(Sign::Restart).rev().take(2).find(was_restarted).map(|event| event.index),
             last_failure,
+            numpy_given_up: events
+                .iter()
+                .map(|it| it.index)
+                .rfind(|&at| lines[at].text.contains("Failed to initialize NumPy")),
             first_forced_kill: with(Sign::ForcedKill).next().map(|event| event.index),
             dismissals: with(Sign::Dismissal).map(|event| event.index).collect(),
             fallbacks: events.iter().filter(|it| tells_of_fallback(it)).map(|it| it.progress.steps).collect(),
@@ -151,6 +157,11 @@ impl<'a> Course<'a> {
             return Fate::Void;
         }
         if is_before(self.end_of_earlier_attempt) {
+            return Fate::Survived;
+        }
+        let has_failed_since = self.last_failure.is_some_and(|it| self.numpy_given_up < Some(it.index));
+        if event.kind().is_some_and(|kind| kind.id == "numpy-abi") && is_before(self.numpy_given_up) && has_failed_since
+        {
             return Fate::Survived;
         }
         // The kernel outlives whatever it reports.

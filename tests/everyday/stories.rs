@@ -33,6 +33,22 @@ fn problems(outcome: &Outcome) -> Vec<String> {
 }
 
 #[test]
+fn a_numpy_that_torch_went_on_without_is_not_what_ended_the_run() {
+    let notice = "A module that was compiled using NumPy 1.x cannot be run in\nNumPy 2.4.6 as it may crash.\n\n\
+        Traceback (most recent call last):  File \"<string>\", line 1, in <module>\n\
+        /env/torch/nn/modules/transformer.py:20: UserWarning: Failed to initialize NumPy: _ARRAY_API not found\n  \
+        device: torch.device = torch.device(torch._C._get_default_device()),\n";
+    let ended_by = |exception| elsewhere(format!("{notice}{}", traceback(exception)));
+    let stale = ended_by("ImportError: cannot import name 'EncoderDecoderCache' from 'transformers'");
+    assert_eq!(problems(&stale), ["warning symptom-unexplained"]);
+    assert!(stale.stdout.contains("EncoderDecoderCache"), "{}", stale.stdout);
+    for own in ["RuntimeError: Numpy is not available", "ImportError: numpy.core.multiarray failed to import"] {
+        assert_eq!(problems(&ended_by(own)), ["error numpy-mismatch"], "{own}");
+    }
+    assert_eq!(problems(&elsewhere(notice)), ["error numpy-mismatch"]);
+}
+
+#[test]
 fn torchs_footer_is_not_the_error() {
     let log = "RuntimeError: CUDA error: out of memory\n\
         CUDA kernel errors might be asynchronously reported at some other API call, so the stacktrace below might be incorrect.\n\
