@@ -576,6 +576,22 @@ fn a_trainer_is_made_apart_from_the_users_job_and_only_a_stale_call_counts() {
 }
 
 #[test]
+fn a_model_of_transformers_is_run_for_whichever_package_loads_it() {
+    let (sandbox, site) =
+        with_torch("Tensor.long = Tensor.sum\nones = lambda shape, device=None: Tensor(shape, device, 1)");
+    add_pure(&site, "tuner", "tuner", &["torch", "transformers"], "import transformers");
+    for (making, expected) in [
+        ("return lambda ids: max(gone=1)", &["warning import-failed"][..]),
+        ("return lambda ids: ids", &[]),
+        ("raise TypeError('it is made in another way')", &[]),
+    ] {
+        let source = format!("import torch\nLlamaConfig = dict\ndef LlamaForCausalLM(config): {making}");
+        add_pure(&site, "transformers", "transformers", &["torch"], &source);
+        assert_eq!(sandbox.json("doctor").findings(), expected, "{making}");
+    }
+}
+
+#[test]
 fn what_torch_imports_only_for_an_optimiser_is_imported_too() {
     let lazy = "_lazy_modules = {'_dynamo'}\ndef __getattr__(name):\n if name == '_dynamo': import sympy\n raise AttributeError";
     let outcome = with_torch(lazy).0.json("doctor");

@@ -139,6 +139,23 @@ def make_trainer(transformers: Any) -> None:
         os.environ.update(variables)
 
 
+@lru_cache(maxsize=None)
+def run_model(transformers: Any) -> None:
+    """A release may import with a torch that is older than its models need."""
+    torch = sys.modules["torch"]
+    try:
+        sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=8, **sizes))
+        tokens = torch.ones((1, 2)).long()
+    except Exception:
+        # This release has no such model, or makes it in another way.
+        return
+    try:
+        model(tokens)
+    except (AttributeError, TypeError) as error:
+        raise RuntimeError(f"not even a tiny model of transformers runs: {error}") from error
+
+
 def try_parts(package: Any) -> None:
     parts = parts_in(getattr(package, "__path__", []), package.__name__)
     # One that loads lazily may be huge.
@@ -149,3 +166,5 @@ def try_parts(package: Any) -> None:
         carry_out_imports(part)
     if package.__name__ == "transformers" and "torch" in sys.modules and is_installed("accelerate"):
         make_trainer(package)
+    if "transformers" in sys.modules and "torch" in sys.modules:
+        run_model(sys.modules["transformers"])
