@@ -140,10 +140,16 @@ fn a_readme_that_knows_only_pip_gets_none_of_uvs_indexes() {
 #[test]
 fn a_labelled_torch_without_its_index_is_said_to_need_that() {
     let remarks = |text: &str| compat(&listed(text), RTX5090).report()["targets"][0]["project"]["remarks"].to_string();
-    let option = "--extra-index-url https://download.pytorch.org/whl/cu128";
-    assert!(remarks("torch==2.7.1+cu128").contains(&format!("so install it with {option}")));
-    assert_eq!(remarks(&format!("{option}\ntorch==2.7.1+cu128")), "[]");
-    assert_eq!(remarks("torch==2.8.0"), "[]");
+    let index = |cuda| format!("--extra-index-url https://download.pytorch.org/whl/{cuda}\n");
+    for named in [String::new(), index("cu121")] {
+        assert!(
+            remarks(&(named + "torch==2.7.1+cu128"))
+                .contains("give the installer https://download.pytorch.org/whl/cu128")
+        );
+    }
+    for text in [&(index("cu128") + "torch==2.7.1+cu128"), "torch==2.8.0", "torch==2.7.1+cpu", "torch==2.7.1+cu124"] {
+        assert!(!remarks(text).contains("give the installer"), "{text}");
+    }
 }
 
 #[test]

@@ -84,13 +84,14 @@ fn places<'a>(install: &'a Install, name: &str, lines: &[&'a Wanted]) -> Vec<(&'
     found
 }
 
-/// The index that alone has a pin such as `torch==2.7.1+cu128`, where the install consults only PyPI.
+/// The index that alone has a pin such as `torch==2.7.1+cu128`, where the install consults no place that may have it.
 pub fn needed_and_unnamed(entry: &Entry) -> Option<String> {
+    let origin = Origin::named(entry.wanted.specifier.split_once('+')?.1)?;
     let places = places(entry.install, &entry.name, &[entry.wanted]);
-    if !entry.is_direct || !is_of_torch(&entry.name) || !matches!(places[..], [(Serves::Pypi, _)]) {
-        return None;
-    }
-    Origin::named(entry.wanted.specifier.split_once('+')?.1)?.index_url()
+    let lacks_it =
+        |(serves, _): &(&Serves, &str)| origin_of(serves) != Some(origin) && !may_have_its_own(serves, &entry.name);
+    let is_published = entry.is_direct && is_of_torch(&entry.name) && entry.cuda().is_some();
+    if is_published && !places.is_empty() && places.iter().all(lacks_it) { origin.index_url() } else { None }
 }
 
 pub fn is_rocm(entry: &Entry) -> bool {

@@ -217,8 +217,7 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
         remarks.push(("Installer", "pip, as in its README, so `[tool.uv]` is left out".to_owned()));
     }
     if let Some(index) = own.entries.iter().find_map(indexes::needed_and_unnamed) {
-        remarks
-            .push(("Index", format!("it names none that has its torch, so install it with --extra-index-url {index}")));
+        remarks.push(("Index", format!("it names none that has its torch, so give the installer {index} too")));
     }
     let depends_on_python = project.installs.iter().flat_map(|install| &install.wanted).any(|it| {
         Known::named(name_of(it)).is_some_and(Known::is_framework)
