@@ -121,8 +121,8 @@ impl Holdings {
         owners
     }
 
-    /// Whether another package cannot do without it.
-    pub fn is_required(&self, name: &str) -> bool {
-        self.declared.values().flat_map(|it| &it.requirements).any(|need| need.name == name && !need.is_optional)
+    /// Whether another package requires it, if only for an extra.
+    pub fn is_wanted(&self, name: &str) -> bool {
+        self.declared.values().flat_map(|it| &it.requirements).any(|need| need.name == name)
     }
 }

@@ -1,4 +1,4 @@
-"""Prints the wheels that the user's indexes have of some packages, as one JSON object by name.
+"""Prints the files that the user's indexes have of some packages, as one JSON object by name.
 
 The packages are the arguments. The indexes are in GPUCHECK_INDEXES, since their addresses may hold passwords.
 """
@@ -59,7 +59,7 @@ def wheels(name: str) -> list[dict[str, Any]]:
             "is_yanked": bool(it.get("yanked")),
         }
         for it in found
-        if it["filename"].endswith(".whl")
+        if it["filename"].endswith((".whl", ".tar.gz"))
     ]
 
 

@@ -285,12 +285,44 @@ fn a_package_that_has_outgrown_its_user_is_taken_back_and_the_next_error_is_foll
 }
 
 #[test]
-fn the_search_begins_with_the_release_that_the_user_of_a_package_was_tested_with() {
+fn what_has_outgrown_its_user_goes_back_no_further_than_it_must() {
     let workshop = with_painter("from hub import fetch");
-    workshop.publish("hub", "1.1", "2023-02-02", &[], &[("hub/__init__.py", Vec::new())]);
+    workshop.publish("hub", "1.5", "2024-06-01", &[], &[("hub/__init__.py", b"fetch = 1".to_vec())]);
+    workshop.publish("hub", "1.6", "2024-07-01", &[], &[("hub/__init__.py", Vec::new())]);
     workshop.install("painter hub");
     let tried = attempts(&workshop.repair("--yes").1);
-    assert_eq!(Vec::from_iter(tried.iter().filter(|it| it.starts_with("hub=="))), ["hub==1.0 cured"]);
+    assert_eq!(
+        Vec::from_iter(tried.iter().filter(|it| it.starts_with("hub=="))),
+        ["hub==1.6 fault-remains", "hub==1.5 cured"]
+    );
+}
+
+#[test]
+fn a_later_major_release_is_tried_last() {
+    let workshop = Workshop::new("env");
+    workshop.publish("hub", "1.0", "2023-01-01", &[], &[("hub/__init__.py", Vec::new())]);
+    workshop.publish("hub", "2.0", "2025-01-01", &[], &[("hub/__init__.py", b"fetch = 1".to_vec())]);
+    for (version, day, source) in [("1.1", "2023-02-01", ""), ("1.2", "2025-02-01", "from hub import fetch")] {
+        workshop.publish("painter", version, day, &["torch", "hub"], &[("painter/__init__.py", source.into())]);
+    }
+    workshop.install("painter hub==1.0");
+    let changes = || workshop.repair("--dry-run --yes").1["changes"].clone();
+    assert_eq!(changes(), json!([{"name": "painter", "from": "1.2", "to": "1.1"}]));
+    workshop.withdraw("painter-1.1");
+    assert_eq!(changes(), json!([{"name": "hub", "from": "1.0", "to": "2.0"}]));
+}
+
+#[test]
+fn the_users_package_is_not_swept_along_to_a_later_major_release() {
+    let workshop = Workshop::broken();
+    let publish = |version, day, need| {
+        workshop.publish("painter", version, day, &["torch", need], &[("painter/__init__.py", Vec::new())]);
+    };
+    publish("1.0", "2025-01-01", "radium>=1.3");
+    workshop.install("painter");
+    publish("3.0", "2026-01-01", "radium");
+    let attempts = changing_nothing(&workshop, "--yes").1["attempts"].to_string();
+    assert!(attempts.contains("painter would go from 1.0 to 3.0"), "{attempts}");
 }
 
 #[test]
@@ -312,6 +344,12 @@ fn the_search_passes_over_a_release_from_years_before() {
     workshop.publish("hub", "0.1", "2017-01-01", &[], &[("hub/__init__.py", b"fetch = 1".to_vec())]);
     workshop.publish("hub", "1.5", "2024-01-01", &[], &[("hub/__init__.py", Vec::new())]);
     workshop.install("painter hub");
+    let attempts = changing_nothing(&workshop, "--yes").1["attempts"].to_string();
+    assert!(attempts.contains("hub==1.5") && !attempts.contains("hub==0.1"), "{attempts}");
+
+    // A release that has only source has a date all the same.
+    workshop.withdraw("painter");
+    workshop.publish_source("painter-1.0.tar.gz", "2023-02-01");
     let attempts = changing_nothing(&workshop, "--yes").1["attempts"].to_string();
     assert!(attempts.contains("hub==1.5") && !attempts.contains("hub==0.1"), "{attempts}");
 }

@@ -133,6 +133,11 @@ impl Workshop {
         self.shelf.lock().unwrap().wheels.insert(format!("{stem}-py3-none-any.whl"), wheel);
     }
 
+    /// Only its name and date can be read.
+    pub fn publish_source(&self, file: &str, day: &str) {
+        self.shelf.lock().unwrap().wheels.insert(file.to_owned(), (day.to_owned(), Vec::new()));
+    }
+
     pub fn add_on_files(&self, name: &str, symbol: &str) -> Vec<(String, Vec<u8>)> {
         let module = self.sandbox.path("draft/_C.so");
         library_of(

@@ -3,7 +3,7 @@
 use super::{FaultKey, Look};
 use crate::checks::{CheckId, Reported};
 use crate::cuda::Release;
-use crate::facts::{Backend, ImportRun, Installed};
+use crate::facts::{Backend, Facts, ImportRun, Installed};
 
 pub enum Shortfall {
     /// With what is said of it now.
@@ -46,6 +46,19 @@ fn failed_alike(before: &Look, after: &Look, key: &FaultKey) -> bool {
 fn is_long_before(now: &Installed, was: &Installed) -> bool {
     let (Some(new), Some(old)) = (Release::leading(&now.version), Release::leading(&was.version)) else { return false };
     old.0.saturating_sub(new.0) > 1 || (was.main_module.is_some() && old.0 == 0 && new.0 == 0 && new.1 < old.1 / 2)
+}
+
+/// A package that the user came for goes to a later major release only where a cure `is_for` that very package.
+pub fn unasked_leap(before: &Facts, after: &Facts, is_for: impl Fn(&str) -> bool) -> Option<String> {
+    let (old, new) = (before.targets.as_ref()?.first()?, after.targets.as_ref()?.first()?);
+    let major = |package: &Installed| Release::leading(&package.version).map(|it| it.0);
+    old.installed
+        .iter()
+        .filter(|was| (was.main_module.is_some() || was.is_application) && !was.is_required && !is_for(&was.name))
+        .find_map(|was| {
+            let now = new.package(&was.name).filter(|now| major(now) > major(was))?;
+            Some(format!("{} would go from {} to {}", was.name, was.version, now.version))
+        })
 }
 
 /// `None` if the fault `aim` is gone and none is new.

@@ -25,8 +25,17 @@ pub struct Search {
     /// The package and release near whose date to begin: its framework, or else itself.
     pub near: (String, String),
     pub bond: Bond,
+    pub majors: Majors,
     /// Pins that keep the frameworks as they are.
     pub held: Vec<String>,
+}
+
+/// Which major releases a search takes in. A later one may import, and still break the user's code.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Majors {
+    All,
+    UpToItsOwn,
+    Later,
 }
 
 /// How the package that is searched stands to the one near whose date the search begins.
@@ -145,6 +154,7 @@ fn for_build(case: &Case, judged: &Judged, fault: &Reported) -> Vec<Cure> {
             installed: installed.version.to_string(),
             near: (near.name.to_string(), near.version.to_string()),
             bond,
+            majors: Majors::All,
             held: pins_of_frameworks(target).into_iter().filter(|pin| *pin != installed.pinned()).collect(),
         }));
         // Only where no release suits the installed torch does torch itself move. It costs gigabytes.
@@ -173,6 +183,7 @@ fn to_its_own_torch(case: &Case, add_on: &Judged, installed: &Installed) -> Opti
         installed: torch.installed()?.version.to_string(),
         near: (installed.name.to_string(), installed.version.to_string()),
         bond: Bond::Beneath(suitable.collect()),
+        majors: Majors::All,
         held: vec![installed.pinned()],
     }))
 }

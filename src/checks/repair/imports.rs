@@ -1,6 +1,6 @@
 //! What may cure a failed import, by the packages that its error runs through.
 
-use super::cures::{Bond, Cure, Search, install, pins_of_frameworks};
+use super::cures::{Bond, Cure, Majors, Search, install, pins_of_frameworks};
 use crate::checks::install::{Install, Step};
 use crate::cuda::Release;
 use crate::facts::{ImportRun, Suspect, Target};
@@ -19,6 +19,7 @@ const OFTEN_UNDECLARED: &[(&str, &str)] = &[
     // setuptools 82 dropped it.
     ("pkg_resources", "setuptools<82"),
     ("psutil", "psutil"),
+    ("pydantic", "pydantic"),
     ("requests", "requests"),
     ("scipy", "scipy"),
     ("setuptools", "setuptools"),
@@ -26,6 +27,7 @@ const OFTEN_UNDECLARED: &[(&str, &str)] = &[
     ("sklearn", "scikit-learn"),
     ("tf_keras", "tf-keras"),
     ("tqdm", "tqdm"),
+    ("typing_extensions", "typing-extensions"),
     ("yaml", "pyyaml"),
 ];
 
@@ -88,7 +90,7 @@ pub fn by_installing(target: &Target, run: &ImportRun) -> Vec<Cure> {
 }
 
 /// Two packages that have drifted apart are brought together: each in turn is moved to the other's time. The one that
-/// lacked something goes first, since the user came for the other.
+/// lacked something goes first, since the user came for the other. A later major release of either comes last.
 pub fn by_other_releases(target: &Target, run: &ImportRun) -> Vec<Cure> {
     let (suspects, held) = (&run.blame.suspects, pins_of_frameworks(target));
     let is_held = |name: &str| held.iter().any(|pin| pin.split("==").next() == Some(name));
@@ -106,6 +108,7 @@ pub fn by_other_releases(target: &Target, run: &ImportRun) -> Vec<Cure> {
     {
         cures.push(Cure::Steps(vec![Step::Install(Install::of([format!("{name}=={version}")]))]));
     }
+    let mut leaps = Vec::new();
     for (position, suspect) in suspects.iter().enumerate().filter(|(_, suspect)| !is_tied(suspect)) {
         if let Some(name) = &suspect.conda_name {
             // conda's solver takes the newest that fits the rest.
@@ -117,13 +120,16 @@ pub fn by_other_releases(target: &Target, run: &ImportRun) -> Vec<Cure> {
             continue;
         }
         let other = if position == 0 { suspects.get(1).unwrap_or(suspect) } else { &suspects[0] };
-        cures.push(Cure::Search(Search {
+        let search = Search {
             package: suspect.name.to_string(),
             installed: suspect.version.to_string(),
             near: (other.name.to_string(), other.version.to_string()),
             bond: if position == 0 && suspects.len() > 1 { Bond::UsedBy } else { Bond::Loose },
+            majors: Majors::UpToItsOwn,
             held: held.clone(),
-        }));
+        };
+        leaps.push(Cure::Search(Search { majors: Majors::Later, ..search.clone() }));
+        cures.push(Cure::Search(search));
     }
-    cures
+    [cures, leaps].concat()
 }

@@ -4,8 +4,8 @@ mod comparison;
 mod cures;
 mod imports;
 
-pub use comparison::{Shortfall, shortfall};
-pub use cures::{Bond, Cure, Search, cures, is_repairable, pins_of_frameworks};
+pub use comparison::{Shortfall, shortfall, unasked_leap};
+pub use cures::{Bond, Cure, Majors, Search, cures, is_repairable, pins_of_frameworks};
 
 use super::{Case, CheckId, Reported, Severity, diagnose};
 use crate::facts::{Facts, Target};

@@ -9,6 +9,7 @@ use crate::collections::distinct;
 use crate::facts::Facts;
 use crate::packaging::version::name_in;
 use crate::repair::holdings::Holdings;
+use crate::repair::index::Tries;
 use crate::repair::record::Trial;
 use crate::repair::{Telling, obstacles, tree};
 use crate::text::{english, os};
@@ -40,19 +41,29 @@ impl Run<'_> {
         if !self.take_all(steps, bytes)? {
             return Err(Setback::NoCure(Trial::FaultRemains, "it would change nothing".to_owned()));
         }
-        let mut follow_ups = 0;
+        let (first_steps, mut follow_ups) = (steps.len(), 0);
         loop {
             let holdings = Holdings::of(self.of.environment, &copy)?;
             let (setback, choices) = match self.upset(&holdings, steps) {
                 Some((setback, next)) => (setback, vec![Cure::Steps(next)]),
                 None => {
                     let facts = self.judged(steps)?;
+                    if let Some(leap) = repair::unasked_leap(&self.best.facts, &facts, |name| {
+                        asked_of(&steps[..first_steps], name).next().is_some()
+                    }) {
+                        return Err(Setback::NoCure(Trial::Harmful, leap));
+                    }
                     match self.shortfall(&before, &facts, aim) {
                         Some(shortfall) => shortfall,
                         None => return self.kept(facts, steps),
                     }
                 }
             };
+            if let Setback::NoCure(_, detail) = &setback
+                && !choices.is_empty()
+            {
+                (self.of.telling.say)(&format!("  Now {}", self.as_if_in_place(detail)));
+            }
             follow_ups += 1;
             if follow_ups > MOST_FOLLOW_UPS || !self.follow_up(choices, steps, bytes)? {
                 return Err(setback);
@@ -61,14 +72,14 @@ impl Run<'_> {
     }
 
     /// Takes the first of `cures` that changes anything, and adds it to `steps`. Of a search, only the likeliest release
-    /// is taken, and none of a package whose release the attempt has chosen.
+    /// is taken, and none of a package that the attempt has pinned or held back.
     fn follow_up(&self, cures: Vec<Cure>, steps: &mut Vec<Step>, bytes: &mut Option<u64>) -> Result<bool, Setback> {
         for cure in cures {
             let choice = match cure {
                 Cure::Steps(choice) => choice,
-                Cure::Search(search) if asked_of(steps, &search.package).any(|it| it.contains("==")) => continue,
+                Cure::Search(search) if asked_of(steps, &search.package).any(|it| it.contains(['=', '<'])) => continue,
                 Cure::Search(search) => {
-                    self.candidates(&search).map_err(Setback::Stopped)?.into_iter().take(1).collect()
+                    self.candidates(&search, Tries::One).map_err(Setback::Stopped)?.into_iter().take(1).collect()
                 }
             };
             if choice.iter().all(|step| steps.contains(step)) {
@@ -128,7 +139,7 @@ impl Run<'_> {
             };
             // NVIDIA's wheels for one CUDA have the paths of those for another, and stay when the torch that brought them goes.
             let is_left_over =
-                |name: &str| name.starts_with("nvidia-") && earlier.is_required(name) && !now.is_required(name);
+                |name: &str| name.starts_with("nvidia-") && earlier.is_wanted(name) && !now.is_wanted(name);
             let robbers = now.robbers_since(earlier, &copy, &robbed.iter().map(|(_, path)| path.as_str()).collect());
             if !robbers.is_empty() && robbed.iter().all(|(name, _)| is_left_over(name)) {
                 let removal = Step::Uninstall(robbed.iter().map(|(name, _)| (*name).to_owned()).collect());

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::holdings::Holdings;
+use super::index::Tries;
 use super::installer::{Failure, Installer};
 use super::record::{Attempt, Change, Obstacle, Trial};
 use super::tree::{self, Listing};
@@ -172,8 +173,18 @@ impl Run<'_> {
     /// Each cure changes what is wrong and what would help, so the list is made afresh after every one.
     fn try_all(&mut self) -> Result<(), Obstacle> {
         let (mut done, mut failed): (Vec<Cure>, Vec<Cure>) = Default::default();
+        let mut told = Vec::new();
         while self.has_time() {
-            let cures = repair::cures(&Look::new(&self.best.facts, self.of.question));
+            let look = Look::new(&self.best.facts, self.of.question);
+            for fault in &look.faults {
+                // Those of the environment itself have been printed.
+                if !told.contains(&fault.summary) && !self.best.steps.is_empty() {
+                    (self.of.telling.say)(&format!("That leaves: {}", fault.summary));
+                }
+                told.push(fault.summary.clone());
+            }
+            let cures = repair::cures(&look);
+            drop(look);
             let is_new = |cure: &Cure| !done.contains(cure) && !failed.contains(cure);
             let Some((aim, cure)) = cures.into_iter().find(|(_, cure)| is_new(cure)) else { break };
             let steps_before = self.best.steps.len();
@@ -200,7 +211,7 @@ impl Run<'_> {
     }
 
     /// The install of each release, likeliest first.
-    fn candidates(&self, search: &Search) -> Result<Vec<Step>, Obstacle> {
+    fn candidates(&self, search: &Search, tries: Tries) -> Result<Vec<Step>, Obstacle> {
         let name = &search.package;
         (self.of.telling.waiting)(&format!("the list of {name}'s releases"));
         let wheels = match self.installer.wheels(&distinct([name.as_str(), search.near.0.as_str()]), Origin::PyPi) {
@@ -208,13 +219,13 @@ impl Run<'_> {
             wheels => wheels.unwrap_or_default(),
         };
         let install = |wanted| Step::Install(Install::of([vec![wanted], search.held.clone()].concat()));
-        Ok(wheels.candidates(search, &self.of.environment.python).into_iter().map(install).collect())
+        Ok(wheels.candidates(search, tries, &self.of.environment.python).into_iter().map(install).collect())
     }
 
     fn search(&mut self, aim: &FaultKey, search: &Search) -> Result<(), Obstacle> {
         let end = Instant::now() + LONGEST_SEARCH;
         self.fresh_copy().map_err(cannot_copy)?;
-        for (tried, install) in self.candidates(search)?.into_iter().enumerate() {
+        for (tried, install) in self.candidates(search, Tries::Many)?.into_iter().enumerate() {
             if tried == MOST_RELEASES || !self.has_time() || Instant::now() > end {
                 self.is_cut_short = true;
                 break;
