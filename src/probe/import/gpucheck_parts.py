@@ -147,8 +147,7 @@ def run_model(transformers: Any) -> None:
         sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
         model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=8, **sizes))
         tokens = torch.ones((1, 2)).long()
-    except Exception:
-        # This release has no such model, or makes it in another way.
+    except Exception:  # noqa: BLE001 - this release has no such model, or makes it in another way
         return
     try:
         model(tokens)
