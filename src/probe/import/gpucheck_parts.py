@@ -152,7 +152,7 @@ def run_model(transformers: Any) -> None:
     try:
         model(tokens)
     except (AttributeError, TypeError) as error:
-        raise RuntimeError(f"not even a tiny model of transformers runs: {error}") from error
+        raise RuntimeError(f"a model of transformers does not run: {error}") from error
 
 
 def try_parts(package: Any) -> None:
