@@ -101,7 +101,7 @@ pub fn torch_of(name: &str, version: &str) -> Option<Release> {
 }
 
 pub fn release_for(name: &str, torch: Release) -> Match {
-    let series = Release(torch.0, torch.1, 0);
+    let series = torch.series();
     let nearest = releases(name).find(|(known, _)| *known >= series).or_else(|| releases(name).last());
     match nearest {
         Some((known, release)) if known == series => Match::Release(release),
@@ -135,7 +135,7 @@ pub fn companion(name: &str, torch: &Build) -> Option<&'static Build> {
 
 /// torchaudio is numbered as the torch that it was built on. From 2.11 on it no longer requires that torch.
 pub fn is_torchaudio_ahead(torchaudio: Release, torch: Release) -> bool {
-    (torchaudio.0, torchaudio.1) > (torch.0, torch.1)
+    torchaudio.series() > torch.series()
 }
 
 fn on_pypi(name: &str) -> impl DoubleEndedIterator<Item = &'static Build> + use<> {

@@ -200,9 +200,7 @@ fn least_change(wish: &Wish, suitable: &[Choice]) -> Option<Release> {
     let Some(installed) = wish.installed else { return available().max() };
     match available().filter(|&release| release >= installed).min() {
         Some(same) if same == installed => Some(same),
-        Some(Release(major, minor, _)) if wish.package == Known::Torch => {
-            available().filter(|it| (it.0, it.1) == (major, minor)).max()
-        }
+        Some(next) if wish.package == Known::Torch => available().filter(|it| it.series() == next.series()).max(),
         _ => available().max(),
     }
 }

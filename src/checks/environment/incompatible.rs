@@ -74,7 +74,7 @@ fn is_harmed(requirement: &Requirement, shared: &Installed) -> bool {
     };
     match requirement.lowest() {
         Some(lowest) if shared.name.starts_with("nvidia-") => found.0 != lowest.0 || found.1 < lowest.1,
-        Some(lowest) => (found.0, found.1) != (lowest.0, lowest.1),
+        Some(lowest) => found.series() != lowest.series(),
         None => true,
     }
 }

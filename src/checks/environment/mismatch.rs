@@ -102,7 +102,7 @@ fn other_pin<'a>(package: &Judged<'a>, torch: &Judged) -> Option<&'a str> {
     }
     let pin = package.build.pinned_torch.as_deref()?;
     let (wanted, installed) = (Release::leading(pin)?, Release::leading(torch.version()?)?);
-    if (wanted.0, wanted.1) == (installed.0, installed.1) { None } else { Some(pin) }
+    if wanted.series() == installed.series() { None } else { Some(pin) }
 }
 
 fn unlinked(package: &Judged, framework: &Judged, breakage: &Breakage) -> Finding {

@@ -260,7 +260,7 @@ impl<'a> Plan<'a> {
             Some(last_patch) if is_free && torch.build.is_published_wheel => {
                 let newest = package.breakages().find_map(|it| it.newest_torch.as_deref());
                 let release = match newest.and_then(Release::leading) {
-                    Some(own) if (own.0, own.1) == (series.0, series.1) => own,
+                    Some(own) if own.series() == series.series() => own,
                     _ => last_patch,
                 };
                 self.steps.push(format!("change to torch {release}, since {name} has no release for {}", torch.name()));

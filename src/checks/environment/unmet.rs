@@ -46,7 +46,7 @@ impl Unmet<'_> {
             .found
             .and_then(|it| Release::leading(&it.version))
             .zip(self.requirement.lowest())
-            .is_some_and(|(found, wanted)| (found.0, found.1) == (wanted.0, wanted.1));
+            .is_some_and(|(found, wanted)| found.series() == wanted.series());
         let has_newer = self.found.is_some_and(|it| Release::leading(&it.version) > self.requirement.lowest());
         let links_all_the_same = has_newer && self.package.is_linked() && !self.requirer.is_application;
         !is_library
@@ -102,7 +102,7 @@ fn undeclared(target: &Target) -> Vec<Finding> {
         for need in requirer.requirements.iter().filter(|need| need.is_named_by_extra) {
             // An upper limit there is often only out of date, and a patch release seldom matters.
             let (Some(found), Some(lowest)) = (release_of(&need.name), need.lowest()) else { continue };
-            if (found.0, found.1) < (lowest.0, lowest.1) {
+            if found.series() < lowest.series() {
                 let summary = format!("{name} works only with {}, but it is {found}", need.text());
                 let advice =
                     format!("Upgrade {}, or install the last {} that works with it:", need.name, requirer.name);

@@ -142,8 +142,7 @@ fn held_by_application(case: &Case, torch: &Judged, choice: &Choice) -> Option<F
 fn add_ons_for(torch: &Judged, choice: &Choice) -> Vec<Line> {
     let release = choice.offer.build.release();
     let (commands, pin) = (Commands(torch.target.python.as_ref()), format!("torch=={}", release));
-    let keeps_series =
-        torch.version().and_then(Release::leading).is_some_and(|it| (it.0, it.1) == (release.0, release.1));
+    let keeps_series = torch.version().and_then(Release::leading).is_some_and(|it| it.series() == release.series());
     let keeps_cuda = torch.build.cuda.is_some_and(|cuda| cuda.major == choice.cuda.major);
     let (mut from_torch_index, mut from_pypi) = (Vec::new(), Vec::new());
     for package in torch.target.builds.iter().map(|build| Judged::new(torch.target, build)) {

@@ -164,7 +164,7 @@ fn is_settled(framework: &Judgeable, environment: &Environment, machine: &Machin
         let open = left_open(framework.code, environment);
         open.windows(2).all(|pair| machine.suits(pair[0]) == machine.suits(pair[1]))
     };
-    let series = |it: &Candidate| (it.build.release().0, it.build.release().1);
+    let series = |it: &Candidate| it.build.release().series();
     // conda's `=2.4` is how a pin is usually written there.
     let is_one_series = lead.open.windows(2).all(|pair| series(&pair[0]) == series(&pair[1]));
     lead.is_pinned
