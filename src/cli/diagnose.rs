@@ -31,11 +31,12 @@ impl Diagnose {
         let saved = self.common.from.as_deref().map(|path| saved::load_for(path, self.command)).transpose()?;
         let question = self.question()?.settled(saved.as_ref().map(|saved| saved.question.clone()))?;
         let plan = self.plan(&question);
-        let facts = match saved {
-            Some(saved) => saved.facts,
+        let (facts, diagnosis) = match saved {
+            Some(saved) => (saved.facts, None),
             None => progress::while_running(|progress| rounds::gather(&plan, self.pid, progress))?,
         };
-        let conclusion = output::write(&facts, &question, self.command, &self.common.output)?;
+        let beside = output::Beside { diagnosis, repair: None };
+        let conclusion = output::write_with(&facts, &question, self.command, &self.common.output, beside)?;
         Ok(exit_status(conclusion, self.common.fail_on))
     }
 

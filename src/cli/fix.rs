@@ -114,7 +114,8 @@ impl Fix {
 
         let has_cure = !cures(&Look::new(&facts, &question)).is_empty();
         let (outcome, is_finished) = (record.outcome, record.left_to_run.is_empty() && !has_cure);
-        let conclusion = output::write_with(&facts, &question, Command::Doctor, &self.output, Some(record))?;
+        let beside = output::Beside { repair: Some(record), diagnosis: None };
+        let conclusion = output::write_with(&facts, &question, Command::Doctor, &self.output, beside)?;
         Ok(exit_status(outcome, conclusion, is_finished))
     }
 
@@ -127,7 +128,7 @@ impl Fix {
 
     fn read(&self, question: &Question) -> Result<Facts> {
         let plan = Plan { targets: Vec::from_iter(self.target.clone()), ..Plan::new(question, self.sysroot.clone()) };
-        progress::while_running(|progress| rounds::gather(&plan, None, progress))
+        Ok(progress::while_running(|progress| rounds::gather(&plan, None, progress))?.0)
     }
 
     fn judge(

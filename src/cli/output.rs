@@ -9,7 +9,7 @@ use clap::ColorChoice;
 
 use super::arguments::{Format, Output};
 use super::{ExitStatus, file};
-use crate::checks::Conclusion;
+use crate::checks::{Conclusion, Diagnosis};
 use crate::facts::Facts;
 use crate::question::{Command, Question};
 use crate::repair::Record;
@@ -20,16 +20,24 @@ use crate::text::terminal::printable;
 
 /// Diagnoses the facts and writes the report. Returns what the exit status depends on.
 pub fn write(facts: &Facts, question: &Question, layout: Command, output: &Output) -> Result<Conclusion> {
-    write_with(facts, question, layout, output, None)
+    write_with(facts, question, layout, output, Beside::default())
 }
 
-/// The same, with what `fix` did.
+/// What a command has besides its facts.
+#[derive(Default)]
+pub struct Beside {
+    /// Theirs, which then need not be made again.
+    pub diagnosis: Option<Diagnosis>,
+    /// What `fix` did.
+    pub repair: Option<Record>,
+}
+
 pub fn write_with(
     facts: &Facts,
     question: &Question,
     layout: Command,
     output: &Output,
-    mut repair: Option<Record>,
+    Beside { diagnosis, mut repair }: Beside,
 ) -> Result<Conclusion> {
     let mut redacted = None;
     if output.redacts() {
@@ -39,7 +47,7 @@ pub fn write_with(
     }
     let mut report = match &redacted {
         Some(redacted) => Report::new(&redacted.facts, &redacted.question),
-        None => Report::new(facts, question),
+        None => Report::with(facts, question, diagnosis),
     };
     if let Some(record) = repair {
         report = report.with_repair(record);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::checks::{self, Case, Verdict};
+use crate::checks::{self, Case, Diagnosis, Verdict};
 use crate::facts::Facts;
 use crate::probe::live::{self, Selection};
 use crate::probe::{self, Import, Plan, Progress};
@@ -12,8 +12,8 @@ use crate::question::Command;
 
 const GLANCE: Duration = Duration::from_millis(500);
 
-/// `pid` names a process whose view to take.
-pub fn gather(plan: &Plan, pid: Option<u32>, progress: Progress) -> Result<Facts> {
+/// `pid` names a process whose view to take. The facts come with their diagnosis, if it had to be made.
+pub fn gather(plan: &Plan, pid: Option<u32>, progress: Progress) -> Result<(Facts, Option<Diagnosis>)> {
     let began = Instant::now();
     let (facts, context) = match pid {
         Some(pid) => {
@@ -23,15 +23,18 @@ pub fn gather(plan: &Plan, pid: Option<u32>, progress: Progress) -> Result<Facts
         None => (probe::of_machine(plan, progress)?, None),
     };
     let facts = if plan.resolves { resolve(plan, facts, progress) } else { facts };
-    let is_wanted = match plan.import {
-        Import::Never => false,
-        Import::OwnPython => leaves_question_open(plan, &facts) && probe::is_own_python(plan, &facts),
-        Import::Asked => true,
-    };
-    if !is_wanted {
-        return Ok(facts);
+    match plan.import {
+        Import::Never => return Ok((facts, None)),
+        Import::Asked => {}
+        Import::OwnPython => {
+            let diagnosis = diagnosis_if_importable(plan, &facts);
+            let is_open = |it: &Diagnosis| matches!(it.conclusion.verdict, Verdict::Ok | Verdict::Warning);
+            if !diagnosis.as_ref().is_some_and(is_open) || !probe::is_own_python(plan, &facts) {
+                return Ok((facts, diagnosis));
+            }
+        }
     }
-    Ok(probe::with_imports(plan, facts, context, began, progress))
+    Ok((probe::with_imports(plan, facts, context, began, progress), None))
 }
 
 /// Whether a process works at all, and on a GPU, matters more to its user than whether it could.
@@ -60,12 +63,11 @@ fn resolve(plan: &Plan, facts: Facts, progress: Progress) -> Facts {
     probe::with_installers(plan, facts, asked, progress)
 }
 
-/// Whether there is something to import, and nothing yet says that it would fail.
-fn leaves_question_open(plan: &Plan, facts: &Facts) -> bool {
+/// `None` unless there is something to import, and a GPU to try it on.
+fn diagnosis_if_importable(plan: &Plan, facts: &Facts) -> Option<Diagnosis> {
     if facts.targets.iter().flatten().all(|target| target.builds.is_empty()) {
-        return false;
+        return None;
     }
     let case = Case::new(facts, plan.question);
-    case.usable_gpus().is_some_and(|count| count > 0)
-        && matches!(checks::diagnose(&case).conclusion.verdict, Verdict::Ok | Verdict::Warning)
+    if case.usable_gpus()? > 0 { Some(checks::diagnose(&case)) } else { None }
 }

@@ -92,7 +92,7 @@ pub fn sonames_in(cuda_major: u32, stem: &str) -> Vec<String> {
 }
 
 /// Why the loader tries a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     /// It was asked for by path.

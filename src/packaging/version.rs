@@ -39,7 +39,8 @@ pub fn has_broken_name(requirement: &str) -> bool {
 
 /// PEP 503's normal form.
 pub fn normalised(name: &str) -> String {
-    name.to_lowercase().replace(['_', '.'], "-")
+    let lower = name.to_lowercase();
+    if lower.contains(['_', '.']) { lower.replace(['_', '.'], "-") } else { lower }
 }
 
 /// The name that a requirement begins with, found without parsing it.

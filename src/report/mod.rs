@@ -26,7 +26,7 @@ use serde::Serialize;
 
 use crate::checks::symptoms::Symptom;
 use crate::checks::view::gaps::{self, Unseen};
-use crate::checks::{self, Case, CheckStatus, Conclusion, Reported, Verdict};
+use crate::checks::{self, Case, CheckStatus, Conclusion, Diagnosis, Reported, Verdict};
 use crate::cuda::{CudaVersion, DriverVersion};
 use crate::facts::Facts;
 use crate::question::{Question, Topic};
@@ -123,8 +123,13 @@ impl DriverEntry {
 
 impl<'a> Report<'a> {
     pub fn new(facts: &'a Facts, question: &'a Question) -> Self {
+        Self::with(facts, question, None)
+    }
+
+    /// `diagnosis` is of these very facts, where they have been diagnosed already.
+    pub fn with(facts: &'a Facts, question: &'a Question, diagnosis: Option<Diagnosis>) -> Self {
         let case = Case::new(facts, question);
-        let diagnosis = checks::diagnose(&case);
+        let diagnosis = diagnosis.unwrap_or_else(|| checks::diagnose(&case));
         let asked_driver = facts.nvml.is_some() && question.assumed.is_none();
         let running_driver = if asked_driver { facts.driver_version() } else { None };
         let has_builds = facts.targets.is_some() && question.covers(Topic::Builds);

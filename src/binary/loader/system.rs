@@ -1,6 +1,6 @@
 //! What the search depends on besides the program: the environment, the cache and how the loader was built.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -26,16 +26,38 @@ pub struct System<'a> {
     hwcaps: Vec<&'static str>,
     /// The folders that are tried inside each searched folder, best first.
     subfolders: Vec<String>,
-    /// Which of those exist, so that a long path costs few look-ups for each library.
-    existing: Rc<RefCell<HashMap<OsString, Rc<[PathBuf]>>>>,
+    /// Each search path is taken apart once.
+    lists: Rc<RefCell<HashMap<ListKey, Rc<[Entry]>>>>,
+    /// What is tried for each searched folder: it and the subfolders that exist.
+    existing: Rc<RefCell<HashMap<OsString, Rc<[Folder]>>>>,
     /// Most libraries need the same few others, and on a network mount each look-up is a round trip.
     looked_up: Rc<RefCell<HashMap<OsString, bool>>>,
-    /// A wheel's own search path has some twenty small folders, so one listing of each is cheaper than look-ups.
-    listings: Rc<RefCell<HashMap<OsString, Option<HashSet<OsString>>>>>,
     /// Each module of a package is tried in a process of its own, which would read the same libraries again.
     pub(super) headers: Rc<RefCell<HashMap<OsString, Header>>>,
     /// Told of each path before it is touched, so that a dead mount can be named.
     pub announce: &'a dyn Fn(&Path),
+}
+
+/// A search path's text, its rule, and what `$ORIGIN` stands for in it.
+type ListKey = (String, Rule, OsString);
+
+/// One entry of a search path. Its folders are not touched until a search comes to it.
+struct Entry {
+    text: String,
+    folders: OnceCell<Rc<[Folder]>>,
+}
+
+struct Folder {
+    path: PathBuf,
+    /// `None` if it is closed to listing, in which case it may still be searched.
+    names: OnceCell<Option<HashSet<OsString>>>,
+}
+
+impl Folder {
+    fn may_hold(&self, name: &str) -> bool {
+        let list = || Some(self.path.read_dir().ok()?.flatten().map(|entry| entry.file_name()).collect());
+        self.names.get_or_init(list).as_ref().is_none_or(|names| names.contains(OsStr::new(name)))
+    }
 }
 
 /// The files and variables that steer the loader.
@@ -79,7 +101,7 @@ impl<'a> System<'a> {
             subfolders,
             existing: Rc::default(),
             looked_up: Rc::default(),
-            listings: Rc::default(),
+            lists: Rc::default(),
             headers: Rc::default(),
             announce,
         }
@@ -121,14 +143,29 @@ impl<'a> System<'a> {
         origin: &'s Path,
         name: &'s str,
     ) -> impl Iterator<Item = Candidate> + 's {
-        let is_separator = move |c| c == ':' || (c == ';' && rule == Rule::LibraryPath);
-        let entries = if list.is_empty() { None } else { Some(list.split(is_separator)) };
-        entries.into_iter().flatten().flat_map(move |entry| {
+        // A wheel's own search path has some twenty small folders, so one listing of each is cheaper than look-ups.
+        let is_listed = matches!(rule, Rule::Rpath | Rule::Runpath);
+        let entries = self.entries(list, rule, origin);
+        (0..entries.len()).flat_map(move |nth| {
+            let Entry { text, folders } = &entries[nth];
             // An empty entry is the working directory.
-            let folder = self.expand(if entry.is_empty() { "." } else { entry }, origin);
-            let copies = self.copies_in(folder, name, matches!(rule, Rule::Rpath | Rule::Runpath));
-            copies.into_iter().map(move |path| Candidate { path, rule, entry: Some(entry.to_owned()) })
+            let expanded = || self.expand(if text.is_empty() { "." } else { text }, origin);
+            let folders = folders.get_or_init(|| self.tried_in(expanded()));
+            let likely = folders.iter().filter(|folder| !is_listed || folder.may_hold(name));
+            let copies = likely.map(|folder| folder.path.join(name)).filter(|path| self.exists(path));
+            Vec::from_iter(copies.map(|path| Candidate { path, rule, entry: Some(text.clone()) }))
         })
+    }
+
+    fn entries(&self, list: &str, rule: Rule, origin: &Path) -> Rc<[Entry]> {
+        if list.is_empty() {
+            return Rc::default();
+        }
+        let is_separator = |c| c == ':' || (c == ';' && rule == Rule::LibraryPath);
+        let entry = |text: &str| Entry { text: text.to_owned(), folders: OnceCell::new() };
+        let mut lists = self.lists.borrow_mut();
+        let known = lists.entry((list.to_owned(), rule, origin.into()));
+        Rc::clone(known.or_insert_with(|| list.split(is_separator).map(entry).collect()))
     }
 
     /// The copies of `name` in the cache and the default folders.
@@ -159,8 +196,8 @@ impl<'a> System<'a> {
         on_path.chain(self.installed(name, false)).chain(outranked.filter(|it| self.exists(&it.path))).collect()
     }
 
-    fn copies_in(&self, folder: PathBuf, name: &str, is_listed: bool) -> Vec<PathBuf> {
-        let folders = Rc::clone(self.existing.borrow_mut().entry(folder.into()).or_insert_with_key(|folder| {
+    fn tried_in(&self, folder: PathBuf) -> Rc<[Folder]> {
+        Rc::clone(self.existing.borrow_mut().entry(folder.into()).or_insert_with_key(|folder| {
             let folder = Path::new(folder);
             (self.announce)(folder);
             let Ok(true) = folder.metadata().map(|metadata| metadata.is_dir()) else { return Rc::default() };
@@ -169,17 +206,9 @@ impl<'a> System<'a> {
                 let top = subfolder.split('/').next().unwrap_or_default();
                 *tops.entry(top).or_insert_with(|| folder.join(top).is_dir())
             });
-            inner.map(|subfolder| folder.join(subfolder)).chain([folder.to_owned()]).collect()
-        }));
-        let likely = folders.iter().filter(|folder| !is_listed || self.may_hold(folder, name));
-        likely.map(|folder| folder.join(name)).filter(|path| self.exists(path)).collect()
-    }
-
-    /// A folder may be closed to listing and still be searched.
-    fn may_hold(&self, folder: &Path, name: &str) -> bool {
-        let list = || Some(folder.read_dir().ok()?.flatten().map(|entry| entry.file_name()).collect());
-        let mut listings = self.listings.borrow_mut();
-        listings.entry(folder.into()).or_insert_with(list).as_ref().is_none_or(|names| names.contains(OsStr::new(name)))
+            let paths = inner.map(|subfolder| folder.join(subfolder)).chain([folder.to_owned()]);
+            paths.map(|path| Folder { path, names: OnceCell::new() }).collect()
+        }))
     }
 
     pub fn exists(&self, path: &Path) -> bool {

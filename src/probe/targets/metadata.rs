@@ -37,10 +37,11 @@ pub fn read(reader: &Reader, sites: &[Site], python: Option<PythonVersion>, matt
             distribution.site.header(reader, &format!("{}/METADATA", distribution.folder)).unwrap_or_default();
         let fields = metadata.lines().take_while(|line| !line.is_empty()).filter_map(|line| line.split_once(':'));
         let lines = fields.filter(|(key, _)| key.eq_ignore_ascii_case("Requires-Dist")).map(|(_, value)| value.trim());
-        need_counts.insert(distribution.name.clone(), lines.clone().filter(|line| !line.contains("extra")).count());
+        let lines = Vec::from_iter(lines);
+        need_counts.insert(distribution.name.clone(), lines.iter().filter(|line| !line.contains("extra")).count());
         // Older packages write `torch>=1.9.*`, which uv and the pip of their day take without the `.*`.
         let parsed = |line: &str| version::requirement(line).or_else(|_| version::requirement(&line.replace(".*", "")));
-        lines.filter(is_wanted).filter_map(|line| parsed(line).ok()).collect()
+        lines.into_iter().filter(is_wanted).filter_map(|line| parsed(line).ok()).collect()
     };
     let parsed: BTreeMap<&str, Vec<Parsed>> =
         distributions.iter().map(|(name, it)| (name.as_str(), parse(it))).collect();

@@ -148,8 +148,8 @@ pub fn observe(channel: &Channel, root: &Root, name: Option<&OsStr>, resolves_li
 
 /// What every package in these folders declares. No worker stands between them and the caller.
 pub fn declared_in(folders: &[PathBuf], python: Option<crate::cuda::PythonVersion>) -> Declarations {
-    let root = Root::new("/".into());
-    let reader = Reader::new(Files { root: &root, channel: &Channel::NOWHERE }, false);
+    let (root, channel) = (Root::new("/".into()), Channel::nowhere());
+    let reader = Reader::new(Files { root: &root, channel: &channel }, false);
     let sites = Vec::from_iter(folders.iter().filter_map(|folder| Site::folder(&reader, folder.clone(), None)));
     metadata::read(&reader, &sites, python, |_| true)
 }
