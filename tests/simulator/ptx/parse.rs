@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::warp::Register;
+
 pub struct Module {
     /// As in `sm_80`.
     pub target: u32,
@@ -40,8 +42,8 @@ pub(crate) enum Operand {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Operation {
-    /// A function of up to three operands, which are held zero-extended.
-    Plain(fn(u64, u64, u64) -> u64),
+    /// A function of up to three operands, which are held zero-extended, for all lanes at once.
+    Plain(fn([&Register; 3]) -> Register),
     Split,
     MultiplyAdd,
     /// With the depth of the product: 8 or 16.
@@ -65,28 +67,36 @@ fn float(bits: u64) -> f32 {
 
 fn operation(opcode: &str) -> Option<Operation> {
     use Operation::*;
+    macro_rules! plain {
+        ($function:expr) => {
+            Plain(|[a, b, c]| {
+                let function: fn(u64, u64, u64) -> u64 = $function;
+                std::array::from_fn(|lane| function(a[lane], b[lane], c[lane]))
+            })
+        };
+    }
     Some(match opcode {
         "mov.u32" | "mov.u64" | "mov.f32" | "ld.param.u32" | "ld.param.u64" | "cvta.to.global.u64" | "cvt.u64.u32" => {
-            Plain(|a, _, _| a)
+            plain!(|a, _, _| a)
         }
-        "add.u32" | "add.u64" | "add.s64" => Plain(|a, b, _| a.wrapping_add(b)),
-        "sub.u32" => Plain(|a, b, _| a.wrapping_sub(b)),
-        "mul.lo.u32" | "mul.wide.u32" => Plain(|a, b, _| a.wrapping_mul(b)),
+        "add.u32" | "add.u64" | "add.s64" => plain!(|a, b, _| a.wrapping_add(b)),
+        "sub.u32" => plain!(|a, b, _| a.wrapping_sub(b)),
+        "mul.lo.u32" | "mul.wide.u32" => plain!(|a, b, _| a.wrapping_mul(b)),
         "mad.lo.u32" | "mad.lo.s32" | "mad.lo.u64" | "mad.wide.u32" => {
-            Plain(|a, b, c| a.wrapping_mul(b).wrapping_add(c))
+            plain!(|a, b, c| a.wrapping_mul(b).wrapping_add(c))
         }
-        "and.b32" => Plain(|a, b, _| a & b),
-        "or.b32" => Plain(|a, b, _| a | b),
-        "xor.b32" => Plain(|a, b, _| a ^ b),
-        "shr.u32" => Plain(|a, b, _| a >> b.min(32)),
-        "selp.b32" => Plain(|a, b, c| if c != 0 { a } else { b }),
-        "setp.eq.u32" => Plain(|a, b, _| (a == b).into()),
-        "setp.ne.u32" => Plain(|a, b, _| (a != b).into()),
-        "setp.lt.u32" | "setp.lt.u64" => Plain(|a, b, _| (a < b).into()),
-        "setp.ge.u32" => Plain(|a, b, _| (a >= b).into()),
-        "mul.f32" => Plain(|a, b, _| (float(a) * float(b)).to_bits().into()),
-        "sub.f32" => Plain(|a, b, _| (float(a) - float(b)).to_bits().into()),
-        "cvt.rni.s64.f32" => Plain(|a, _, _| (float(a).round_ties_even() as i64).cast_unsigned()),
+        "and.b32" => plain!(|a, b, _| a & b),
+        "or.b32" => plain!(|a, b, _| a | b),
+        "xor.b32" => plain!(|a, b, _| a ^ b),
+        "shr.u32" => plain!(|a, b, _| a >> b.min(32)),
+        "selp.b32" => plain!(|a, b, c| if c != 0 { a } else { b }),
+        "setp.eq.u32" => plain!(|a, b, _| (a == b).into()),
+        "setp.ne.u32" => plain!(|a, b, _| (a != b).into()),
+        "setp.lt.u32" | "setp.lt.u64" => plain!(|a, b, _| (a < b).into()),
+        "setp.ge.u32" => plain!(|a, b, _| (a >= b).into()),
+        "mul.f32" => plain!(|a, b, _| (float(a) * float(b)).to_bits().into()),
+        "sub.f32" => plain!(|a, b, _| (float(a) - float(b)).to_bits().into()),
+        "cvt.rni.s64.f32" => plain!(|a, _, _| (float(a).round_ties_even() as i64).cast_unsigned()),
         "mov.b64" => Split,
         "fma.rn.f32" => MultiplyAdd,
         "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32" => Matrix(8),

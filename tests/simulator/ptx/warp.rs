@@ -7,7 +7,7 @@ use super::{Device, Fault, Work, matrix};
 
 pub const LANES: usize = 32;
 pub type Register = [u64; LANES];
-const ENDED: usize = usize::MAX;
+const ENDED: i32 = i32::MAX;
 /// What a register holds until it is written, so that reading it too early shows.
 const RUBBISH: u64 = 0xdead_beef;
 
@@ -41,45 +41,51 @@ impl<'a> Warp<'a> {
     /// The lanes that are furthest behind go first, which brings them together again after a branch.
     pub fn run(&mut self, place: Place, arguments: &[u64], device: &mut dyn Device) -> Result<(), Fault> {
         self.registers.fill([RUBBISH; LANES]);
-        let (mut next, mut lanes) = ([0; LANES], Vec::with_capacity(LANES));
-        let mut values = Vec::new();
-        while let Some(at) = next.into_iter().min().filter(|&at| at != ENDED) {
-            let instruction = &self.kernel.code[at];
-            lanes.clear();
-            if instruction.guard.is_none() && next == [at; LANES] {
+        let (mut next, mut values) = ([0; LANES], Vec::new());
+        let (all_lanes, mut chosen) = (array::from_fn::<_, LANES, _>(|lane| lane), Vec::new());
+        loop {
+            let at = next.into_iter().fold(ENDED, i32::min);
+            if at == ENDED {
+                return Ok(());
+            }
+            let instruction = &self.kernel.code[at as usize];
+            let lanes: &[usize] = if instruction.guard.is_none() && next == [at; LANES] {
                 next = [at + 1; LANES];
-                lanes.extend(0..LANES);
+                &all_lanes
             } else {
+                chosen.clear();
                 for (lane, next) in next.iter_mut().enumerate().filter(|(_, next)| **next == at) {
                     *next += 1;
                     if instruction
                         .guard
                         .is_none_or(|(register, wanted)| (self.registers[register][lane] != 0) == wanted)
                     {
-                        lanes.push(lane);
+                        chosen.push(lane);
                     }
                 }
-            }
+                &chosen
+            };
             values.clear();
             values.extend(instruction.operands.iter().map(|&operand| self.value(operand, place, arguments)));
             self.work.warp_instructions += 1;
             match instruction.operation {
-                Operation::Branch => lanes.iter().for_each(|&lane| next[lane] = values[0][lane] as usize),
+                Operation::Branch => lanes.iter().for_each(|&lane| next[lane] = values[0][lane] as i32),
                 Operation::Return => lanes.iter().for_each(|&lane| next[lane] = ENDED),
                 Operation::Plain(function) => {
-                    let [a, b, c] = [1, 2, 3].map(|position| values.get(position).unwrap_or(&[0; LANES]));
+                    let all = function([1, 2, 3].map(|position| values.get(position).unwrap_or(&[0; LANES])));
                     let result = self.result(instruction, 0);
-                    lanes
-                        .iter()
-                        .for_each(|&lane| result[lane] = function(a[lane], b[lane], c[lane]) & instruction.mask);
+                    if lanes.len() == LANES {
+                        *result = array::from_fn(|lane| all[lane] & instruction.mask);
+                    } else {
+                        lanes.iter().for_each(|&lane| result[lane] = all[lane] & instruction.mask);
+                    }
                 }
                 Operation::Matrix(depth) => {
-                    self.multiply_matrices(instruction, depth, &values, &lanes, place, device)?
+                    self.multiply_matrices(instruction, depth, &values, lanes, place, device)?
                 }
                 _ => lanes.iter().try_for_each(|&lane| self.step(instruction, &values, lane, place, device))?,
             }
         }
-        Ok(())
     }
 
     fn value(&self, operand: Operand, place: Place, arguments: &[u64]) -> Register {
