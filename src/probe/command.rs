@@ -89,7 +89,7 @@ pub fn on_path<'a>(channel: &'a Channel, name: &'a OsStr) -> impl Iterator<Item 
 }
 
 pub fn first_on_path(name: &OsStr) -> Option<PathBuf> {
-    on_path(&Channel::NOWHERE, name).next()
+    on_path(&Channel::nowhere(), name).next()
 }
 
 /// Links stay as they are: a virtual environment's interpreter is known only by its link.

@@ -228,6 +228,18 @@ fn a_dead_mount_on_the_path_is_named_within_the_deadline() {
     }
 }
 
+/// By then the worker has stopped announcing each file.
+#[test]
+fn a_dead_mount_is_named_after_hundreds_of_other_folders() {
+    let folders = String::from_iter((0..200).map(|nth| format!("/absent/{nth}:")));
+    let sandbox = with_program(NEEDS_ONE, &[&format!("-Wl,-rpath,{folders}/dead/lib")]);
+    shared(&sandbox, "shim.so", DEAD_MOUNT, &["-w"]);
+    let shim = sandbox.text_path("shim.so");
+    let outcome = sandbox.env("LD_PRELOAD", &shim).json("libs app/namd2 --timeout 3");
+    let finding = outcome.finding("probe-incomplete");
+    assert!(finding["summary"].as_str().unwrap().contains("reading /dead/lib"), "{finding}");
+}
+
 #[test]
 fn parts_from_two_releases_are_found() {
     let sandbox = Sandbox::new("rtx-4090", "");

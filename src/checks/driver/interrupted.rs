@@ -57,6 +57,7 @@ pub const INCOMPLETE: Check = Check {
 fn activity(interruption: &Interruption) -> String {
     match interruption.step.as_ref().map(|step| (step.kind, &step.call, &step.path)) {
         Some((StepKind::File, _, Some(path))) => format!("reading {path}"),
+        Some((StepKind::File, call, None)) if call.as_str() == "read" => "reading files".to_owned(),
         Some((_, _, Some(library))) => format!("loading {library}"),
         Some((_, call, None)) => call.to_string(),
         None => "starting a worker".to_owned(),

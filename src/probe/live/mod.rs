@@ -139,11 +139,11 @@ pub fn of_processes(selection: Selection, window: Duration, progress: Progress) 
 
 /// From this very process, since Yama may let only an ancestor read stacks. The caller's thread may hang.
 pub fn of_own_command(pid: u32, window: Duration) -> Option<Facts> {
-    let node = members::find(&Channel::NOWHERE, &Selection::Process(pid)).ok()?;
+    let node = members::find(&Channel::nowhere(), &Selection::Process(pid)).ok()?;
     let (pids, node) = (pythons(&node), LiveNode { name: host::node_name().into(), ..node });
     let node = thread::scope(|scope| {
-        let stacks = threads::start(scope, || stacks::over(&Channel::NOWHERE, &pids, window));
-        let sampled = sampling::over(&Channel::NOWHERE, node, window);
+        let stacks = threads::start(scope, || stacks::over(&Channel::nowhere(), &pids, window));
+        let sampled = sampling::over(&Channel::nowhere(), node, window);
         with_stacks(sampled, joined(stacks))
     });
     Some(Facts { live: Some(Live { nodes: vec![node], ..Live::default() }), ..gather::nothing_yet() })

@@ -40,7 +40,7 @@ pub fn watch(
     let root = Root::new(sysroot.to_owned());
     let output = log::redirected_output();
     let kills = || {
-        memory_group(&Files { root: &root, channel: &Channel::NOWHERE }, "/proc/self").map_or(0, |group| group.kills)
+        memory_group(&Files { root: &root, channel: &Channel::nowhere() }, "/proc/self").map_or(0, |group| group.kills)
     };
     let (kills_before, start, shared) = (kills(), Instant::now(), Shared::default());
     let mut forwarding = Forwarding::begin();

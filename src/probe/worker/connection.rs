@@ -105,11 +105,6 @@ impl Connection {
         Ok(())
     }
 
-    /// Whether all that has been received has been taken.
-    pub fn is_drained(&self) -> bool {
-        self.received.is_empty()
-    }
-
     /// `None` if `deadline` passes first. A worker cannot put that off by writing.
     pub fn next_line(&mut self, deadline: Instant) -> Result<Option<Vec<u8>>, Ending> {
         let mut exit = None;

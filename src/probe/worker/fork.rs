@@ -33,10 +33,8 @@ pub unsafe fn worker(socket: UnixStream, output: PipeWriter, environment: Enviro
         rustix::stdio::dup2_stdin(&socket)?;
         rustix::stdio::dup2_stdout(&output)?;
         rustix::stdio::dup2_stderr(&output)?;
-        for descriptor in sys::open_descriptors() {
-            // SAFETY: this function never returns to the code that owns them, so none is used or closed again.
-            unsafe { libc::close(descriptor) };
-        }
+        // SAFETY: this function never returns to the code that owns them, so none is used or closed again.
+        unsafe { sys::close_descriptors() };
         for (name, value) in environment {
             // SAFETY: no other thread exists yet that could be reading the environment.
             unsafe { value.map_or_else(|| std::env::remove_var(name), |value| std::env::set_var(name, value)) };

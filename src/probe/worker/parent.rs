@@ -12,10 +12,6 @@ use crate::probe::trust::Identity;
 
 /// A step that takes this long is named in the progress display.
 const NOTICEABLE: Duration = Duration::from_millis(100);
-/// A worker that has announced this many files is likely to go on to hundreds. Waking us for each would cost it
-/// more than reading them, so its lines are left to gather for a moment.
-const MANY_STEPS: u64 = 50;
-const GATHERING: Duration = Duration::from_micros(300);
 /// Of the results of one request. Those of the largest real environments come to under 1 MiB.
 const MOST_RESULT_BYTES: usize = 64 << 20;
 
@@ -120,7 +116,7 @@ impl<T: DeserializeOwned> Exchange<'_, T> {
         connection.send(request)?;
         let (mut kind, mut since) = (StepKind::File, Instant::now());
         let mut allowed = self.session.wait_for(kind, self.patience);
-        let (mut result_bytes, mut steps) = (0, 0u64);
+        let mut result_bytes = 0;
         loop {
             if self.is_unwanted.is_some_and(|is_unwanted| is_unwanted()) {
                 return Ok(Finish::Abandoned);
@@ -153,10 +149,6 @@ impl<T: DeserializeOwned> Exchange<'_, T> {
                     (kind, since) = (step.kind, Instant::now());
                     allowed = self.session.wait_for(kind, self.patience);
                     self.step = Some(step);
-                    steps += 1;
-                    if kind == StepKind::File && steps > MANY_STEPS && connection.is_drained() {
-                        std::thread::sleep(GATHERING);
-                    }
                 }
             }
         }

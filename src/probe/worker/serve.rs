@@ -30,7 +30,7 @@ pub fn serve(folder: Option<&OsString>) -> io::Result<()> {
     sys::die_of_faults();
     let requests = watch(socket.try_clone()?)?;
     relay_log(socket.try_clone()?);
-    let channel = Channel(Some(socket));
+    let channel = Channel::over(socket);
     // Here and not in the main process, since the folder may lie on a dead mount.
     if let Some(folder) = folder {
         channel.reading(Path::new(folder));
@@ -41,7 +41,7 @@ pub fn serve(folder: Option<&OsString>) -> io::Result<()> {
         match (serde_json::from_str(&line)?, &nvml, &cuda) {
             (Request::Host(request), ..) => host::observe(&channel, &request),
             (Request::Target { root, name, libraries }, ..) => {
-                targets::observe(&channel, &root, name.as_deref(), libraries)
+                channel.with_many_files(|| targets::observe(&channel, &root, name.as_deref(), libraries))
             }
             (Request::Network(request), ..) => network::observe(&channel, &request),
             (Request::Video { ordinals }, _, cuda) => media::video::observe(&channel, cuda.as_ref(), &ordinals),

@@ -5,12 +5,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 /// All but the standard three. Some may not be open.
-pub(super) fn open_descriptors() -> impl Iterator<Item = i32> {
+fn open_descriptors() -> impl Iterator<Item = i32> {
     let listed: Vec<i32> = match std::fs::read_dir("/proc/self/fd") {
         Ok(entries) => entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect(),
         Err(_) => (0..1024).collect(),
     };
     listed.into_iter().filter(|&descriptor| descriptor > 2)
+}
+
+/// Closes all but the standard three.
+///
+/// # Safety
+/// Whatever owns one of them must never use or close it again.
+pub(super) unsafe fn close_descriptors() {
+    // SAFETY: the caller gives them up. close_range(2) came with Linux 5.9, and an older kernel only refuses it.
+    unsafe {
+        if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
+            open_descriptors().for_each(|descriptor| _ = libc::close(descriptor));
+        }
+    }
 }
 
 /// Marks every inherited descriptor close-on-exec. A hung worker that held the caller's
