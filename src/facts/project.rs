@@ -34,12 +34,19 @@ pub struct Project {
     pub files: Vec<FilePath>,
     /// Install files in the folder that were seen and not judged.
     pub others: Vec<OtherFile>,
-    /// In a folder with no install file, a script that imports a framework, as `FILE:LINE`.
-    pub imported_at: Option<FilePath>,
+    /// The frameworks that its scripts import, nearest first. They are looked for only if it names neither torch nor JAX.
+    pub imports: Vec<Import>,
     /// It is set up for uv, but its README installs it with pip alone.
     pub skips_uv_tables: bool,
     /// Whatever was neither understood nor known to be harmless.
     pub unread: Vec<NotRead>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Import {
+    pub name: Name,
+    /// `FILE:LINE`.
+    pub place: FilePath,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -90,6 +97,8 @@ pub enum Form {
     Dockerfile,
     /// An argument of a command in a README.
     Readme,
+    /// No file or command installs it, but a script imports it.
+    Import,
 }
 
 /// One run of an installer.

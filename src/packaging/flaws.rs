@@ -46,28 +46,19 @@ pub fn is_ptxas_too_old(name: &str, specifiers: &VersionSpecifiers, gpu: Capabil
     name == "nvidia-cuda-nvcc-cu12" && first.is_some_and(|first| version::are_disjoint(specifiers, &first))
 }
 
-/// A build that has code for a GPU, and is known to fail on it.
-pub struct BadRelease {
-    package: Known,
-    release: Release,
-    cuda: CudaVersion,
-    gpu: Capability,
-    pub error: &'static str,
-}
-
-const BAD_RELEASES: &[BadRelease] = &[
-    // pytorch/pytorch#53336. 1.8.1 cures it.
-    BadRelease {
-        package: Known::Torch,
-        release: Release(1, 8, 0),
-        cuda: CudaVersion::new(10, 2),
-        gpu: Capability::new(7, 5),
-        error: "CUBLAS_STATUS_INTERNAL_ERROR when calling `cublasCreate(handle)`",
-    },
-];
-
-pub fn bad_release(name: &str, release: Release, cuda: CudaVersion, gpu: Capability) -> Option<&'static BadRelease> {
-    BAD_RELEASES.iter().find(|bad| (bad.package.name(), bad.release, bad.cuda, bad.gpu) == (name, release, cuda, gpu))
+/// The error of a build that has code for `gpu`, and is known to fail on it.
+pub fn error_of_bad_release(name: &str, release: Release, cuda: CudaVersion, gpu: Capability) -> Option<&'static str> {
+    match Known::named(name)?.family() {
+        // pytorch/pytorch#53336. 1.8.1 cures it.
+        Known::Torch if (release, cuda, gpu) == (Release(1, 8, 0), CudaVersion::new(10, 2), Capability::new(7, 5)) => {
+            Some("CUBLAS_STATUS_INTERNAL_ERROR when calling `cublasCreate(handle)`")
+        }
+        // For a GPU that it does not know, XLA wrote PTX that only Hopper takes, until openxla/xla#16950.
+        Known::Jax if (Release(0, 4, 26)..=Release(0, 4, 31)).contains(&release) && gpu.major >= 10 => {
+            Some("Program with .target 'sm_90a' cannot be compiled to future architecture")
+        }
+        _ => None,
+    }
 }
 
 /// The release of `name` that mends its import beside this Triton, which its metadata does not rule out.

@@ -110,10 +110,10 @@ pub fn is_of_torch(name: &str) -> bool {
     Known::named(name).is_some_and(|it| it == Known::Torch || it.is_torch_companion())
 }
 
-/// Whether a line of Python imports a framework, and does so outside any function or condition.
-pub fn is_import_of_framework(line: &str) -> bool {
-    let module = line.strip_prefix("import ").or(line.strip_prefix("from ")).unwrap_or_default();
-    Known::named(module.split([' ', '.', ',']).next().unwrap_or_default()).is_some_and(Known::is_framework)
+/// What a line of Python imports, if it does so outside any function or condition.
+pub fn imported_by(line: &str) -> Option<Known> {
+    let module = line.strip_prefix("import ").or(line.strip_prefix("from "))?;
+    Known::named(module.split([' ', '.', ',']).next()?)
 }
 
 /// PyPI's name for one of conda's packages.

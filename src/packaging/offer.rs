@@ -59,7 +59,7 @@ impl Needs<'_> {
         }
         let (code, newest_ptx) = (build.code(), self.driver.and_then(Driver::newest_ptx));
         let on_gpu = |&gpu: &Capability| match &code {
-            _ if flaws::bad_release(build.name, build.release(), cuda, gpu).is_some() => Fit::None,
+            _ if flaws::error_of_bad_release(build.name, build.release(), cuda, gpu).is_some() => Fit::None,
             GpuCode::Read(fatbins) => {
                 match flaws::fit_of(build.name, fatbins, Conditions { gpu, toolkit: Some(cuda), newest_ptx }) {
                     // Compiling all of torch takes the driver many minutes, so its PTX is never relied on.

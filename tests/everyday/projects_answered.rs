@@ -363,9 +363,100 @@ fn a_folder_is_judged_by_the_file_that_its_readme_installs_and_never_passes_unre
         (&[("README.md", "conda create -n x python=3.9 -y"), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.8.0 12.8 []"),
         (&[("requirements.txt", "torch==2.4.1\ntransformers")], H100, "error: torch 2.4.1 12.1 [requirement-unmet]"),
         (&[("requirements.txt", "jax==0.6.2\ntensorflow==2.19.0")], H100, "error: jax 0.6.2 -, tensorflow 2.19.0 12.5 [cpu-only-build]"),
-        (&[("model/train.py", "import os\nfrom torch.nn import Linear")], V100, "incomplete:  [release-unknown]"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_framework_that_only_the_scripts_tell_of_is_judged() {
+    let (script, list) = (("model/train.py", "import os\nfrom torch.nn import Linear"), ("requirements.txt", "tqdm"));
+    let conda = ("environment.yml", "dependencies:\n  - python=3.11\n  - tqdm");
+    let says = |text| ("README.md", text);
+    let (on_5090, on_v100) = ("ok: torch 2.16.0 13.2 []", "error: torch 2.16.0 13.2 [arch-unsupported]");
+    check(&[
+        (&[script, list], RTX5090, on_5090),
+        (&[script, list], V100, on_v100),
+        (&[script, conda], V100, on_v100),
+        (&[script, ("requirements.txt", "our-own-tools")], RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
+        (&[script, ("requirements.txt", "--extra-index-url WHL/cu132\ntqdm")], RTX5090, on_5090),
+        // With no list, nothing says what else it needs.
+        (&[script], RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
+        (&[script, list, says("Tested with **PyTorch 2.4** on Ubuntu.")], V100, "ok: torch 2.4.1 12.1 []"),
+        (&[script, list, says("- torch 2.4.0+cu121")], RTX5090, "error: torch 2.4.1 12.1 [arch-unsupported]"),
+        (&[script, list, says("PyTorch 2.4+, or PyTorch 2.1 with a patch")], RTX5090, on_5090),
+        (&[script, list, says("News: it supports PyTorch 2.4.")], RTX5090, on_5090),
+        (&[script, conda, says("conda env create -f environment.yml\npip install torch==2.4.0")], V100, "ok: torch 2.4.0 12.1 []"),
+        // A script that converts weights does not make it a project for torch.
+        (&[script, ("requirements.txt", "jax[cuda12]==0.6.2")], H100, "ok: jax 0.6.2 12.8 []"),
+        (&[script, list, ("model/requirements.txt", "torch==2.6.0")], V100, "ok: torch 2.6.0 12.4 []"),
+        (&[("demo.py", "import torch"), script, list, ("model/requirements.txt", "torch==2.6.0")], V100, on_v100),
+        (&[("train.py", "import cupy"), list], V100, "incomplete:  [release-unknown]"),
         (&[("tool.py", "import os\n# import torch")], V100, "ok:  []"),
     ]);
+}
+
+#[test]
+fn the_jax_that_a_project_is_written_in_needs_cuda_and_the_tensorflow_beside_it_does_not() {
+    let files = [("requirements.txt", "flax\ntensorflow-cpu"), ("train.py", "import tensorflow\nimport jax.numpy")];
+    let outcome = compat(&files, H100);
+    assert_eq!(outcome.findings(), ["error cpu-only-build", "note cpu-only-build"]);
+    assert!(outcome.finding("cpu-only-build")["summary"].to_string().starts_with("\"jax "), "{}", outcome.stdout);
+    let with_cuda = compat(&listed("jax[cuda12]==0.6.2\ntensorflow-cpu==2.19.0"), H100);
+    assert_eq!(brief(&with_cuda), "ok: jax 0.6.2 12.8, tensorflow 2.19.0 - []");
+}
+
+#[test]
+fn a_jax_that_writes_hoppers_ptx_for_later_gpus_fails_on_them() {
+    let list = listed("jax[cuda12]==0.4.30");
+    assert_eq!(compat(&list, RTX5090).findings(), ["error release-broken"]);
+    assert_eq!(compat(&list, H100).report()["verdict"], "ok");
+    let cure = project(&list).json(&format!("recommend app {RTX5090}")).report()["requirements"][0].clone();
+    assert_eq!(compat(&listed(cure.as_str().unwrap()), RTX5090).report()["verdict"], "ok");
+}
+
+#[test]
+fn recommend_installs_a_torch_that_no_file_names_before_the_rest() {
+    let sandbox = project(&[("requirements.txt", "tqdm"), ("train.py", "import torch\nimport torchvision.io")]);
+    let commands = |machine| sandbox.json(&format!("recommend app {machine}")).report()["commands"].clone();
+    let around = |torch: &str| {
+        let enter = format!("cd {}", sandbox.path("app").display());
+        let venv = [&enter, "python3.12 -m venv .venv", ". .venv/bin/activate"];
+        json!([&venv[..], &[torch, "python -m pip install -r requirements.txt"]].concat())
+    };
+    assert_eq!(commands(RTX5090), around("python -m pip install torch torchvision"));
+    let older = format!("python -m pip install torch==2.14.1+cu126 torchvision==0.29.1+cu126 --index-url {WHL}/cu126");
+    assert_eq!(commands(V100), around(&older));
+}
+
+#[test]
+fn a_later_install_keeps_the_torch_of_a_torchvision_that_it_names_and_else_says_what_replaces_it() {
+    let readme = ("README.md", "pip install torch==2.1.2 torchvision 'numpy<2'\npip install -r requirements.txt");
+    check(&[(&[readme, ("requirements.txt", "accelerate\ntorchvision")], H100, "ok: torch 2.1.2 12.1 []")]);
+    let finding = compat(&[readme, ("requirements.txt", "accelerate")], H100).finding("requirements-conflict");
+    assert!(finding["evidence"].to_string().contains(", by accelerate "), "{finding}");
+    let command = finding["fix"]["commands"][0].as_str().unwrap().replace("python -m ", "");
+    assert!(command.contains(" accelerate=="), "{finding}");
+    let readme = format!("{command}\npip install -r requirements.txt");
+    let mended = [("README.md", readme.as_str()), ("requirements.txt", "accelerate")];
+    assert_eq!(compat(&mended, H100).report()["verdict"], "ok", "{command}");
+}
+
+#[test]
+fn jaxs_own_index_is_a_doubt_only_for_the_releases_that_it_has_builds_of() {
+    let with_index = |line| format!("-f https://storage.googleapis.com/jax-releases/jax_cuda_releases.html\n{line}");
+    check(&[
+        (&listed(&with_index("jax[cuda12]==0.6.2")), H100, "ok: jax 0.6.2 12.8 []"),
+        (&listed(&with_index("jax==0.6.2")), H100, "error: jax 0.6.2 - [cpu-only-build]"),
+        (&listed(&with_index("jax==0.4.28\njaxlib==0.4.28")), H100, "incomplete:  [release-unknown]"),
+    ]);
+}
+
+#[test]
+fn a_pattern_in_a_setup_script_is_not_taken_for_a_missing_file() {
+    let script =
+        "for name in glob('requirements*.txt'):\n    needs = open(name).readlines()\nsetup(install_requires=needs)";
+    let finding = compat(&[("setup.py", script)], H100).finding("release-unknown");
+    assert!(finding["evidence"].to_string().contains("worked out when it is run"), "{finding}");
 }
 
 #[test]
@@ -643,7 +734,7 @@ fn resolve_judges_what_the_installer_says_and_gives_it_nothing_to_build() {
     );
     assert!(!sandbox.path("asked").exists());
     let outcome = sandbox.json(&format!("compat app {RTX5090} --resolve"));
-    assert_eq!(brief(&outcome), "error: torch 2.4.1 12.1 [arch-unsupported]");
+    assert_eq!(brief(&outcome), "error: torch 2.4.1 12.1 [arch-unsupported release-unknown]");
     let asked = std::fs::read_to_string(sandbox.path("asked")).unwrap();
     assert!(asked.contains("--no-build") && asked.ends_with("\ntorch\nour-own-tools\n"), "{asked}");
     write(&sandbox.path("saved.json"), &outcome.stdout);
@@ -656,6 +747,23 @@ fn the_installers_answer_does_not_clear_a_pin_in_the_readme() {
     write(&sandbox.path("app/README.md"), "pip install torch==2.4.0");
     let outcome = sandbox.json(&format!("compat app {RTX5090} --resolve"));
     assert_eq!(brief(&outcome), "error: torch 2.4.0 12.1 [arch-unsupported]");
+}
+
+#[test]
+fn what_the_installer_could_not_be_asked_about_stays_in_doubt() {
+    let resolved = |list| brief(&with_uv(list, "echo torch==2.8.0").json(&format!("compat app {RTX5090} --resolve")));
+    assert_eq!(resolved("torch\nour-own-tools"), "ok: torch 2.8.0 12.8 []");
+    assert_eq!(resolved("torch\ngit+https://example.org/other.git"), "incomplete: torch 2.8.0 12.8 [release-unknown]");
+    assert_eq!(resolved("torch==2.8.0\ngit+https://example.org/other.git"), "ok: torch 2.8.0 12.8 []");
+}
+
+#[test]
+fn the_installers_answer_shows_a_torch_that_a_later_install_replaces() {
+    let script = "read first < wanted.txt; case $first in torch*) echo torch==2.1.2;; *) echo torch==2.11.0;; esac";
+    let sandbox = with_uv("accelerate", script);
+    write(&sandbox.path("app/README.md"), "pip install torch==2.1.2\npip install -r requirements.txt");
+    let outcome = sandbox.json(&format!("compat app {V100} --resolve"));
+    assert_eq!(brief(&outcome), "error: torch 2.11.0 13.0 [arch-unsupported]");
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn it_reports_what_was_used_and_what_was_not() {
     write(&sandbox.path("train"), format!("{preload} /bin/sh child; true"));
     let (status, outcome) = watch(&sandbox, "", "/bin/sh train");
     assert_eq!((status, outcome.findings()), (0, vec!["warning gpu-unused".into()]));
-    let filters = vec![(r"\d+\.\d s; (.*) \d+ MiB", "[time]; $1 [size]"), (r"sh\n|sleep\n", "[program]\n")];
+    let filters = vec![(r"\d+\.\d s; (.*) \d+ MiB", "[time]; $1 [size]"), (r"sh\n|sleep\n|grep\n", "[program]\n")];
     insta::with_settings!({filters => filters}, { assert_snapshot!(sandbox.run("--from report.json").screen()) });
     assert_eq!(sandbox.contexts(), crate::NONE);
 }

@@ -185,7 +185,9 @@ fn partial(case: &Case) -> Outcome {
 fn jit_only(case: &Case) -> Outcome {
     let builds = cuda_builds(case)?;
     let found = misfits(case, &builds, |judged, gpu| {
-        !judged.has_optional_kernels() && judged.fit(gpu.capability, &case.hardware) == Fit::Jit
+        !judged.has_optional_kernels()
+            && judged.fit(gpu.capability, &case.hardware) == Fit::Jit
+            && flawed::known_error(judged, gpu).is_none()
     })?;
     let is_set = |name: &&str| case.facts.variable(name).is_some_and(|value| value.trim() == "1");
     let disabled_by = ["CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"].into_iter().find(is_set);

@@ -13,7 +13,7 @@ use crate::question::Topic;
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "The package was built without CUDA.",
-    found_when: "Error: a CPU or ROCm build beside a real or assumed NVIDIA GPU. Warning if something else in the target can use the GPU without it, or it is only pasted, or is a project's JAX beside a Dockerfile that may add CUDA, or is onnxruntime in the Python on `PATH`. Note for onnxruntime beside a package that can",
+    found_when: "Error: a CPU or ROCm build beside a real or assumed NVIDIA GPU. Warning if something else in the target can use the GPU without it, or it is only pasted, or is a project's JAX beside a Dockerfile that may add CUDA, or is onnxruntime in the Python on `PATH`. Note for onnxruntime beside a package that can, and for the TensorFlow that reads the data of a project for JAX",
     advice: "Install the package's CUDA build. `gpucheck compat` gives the command.",
     examines: &[Source::Targets],
     restated_by: &[CheckId::PackagesCollide],
@@ -41,7 +41,9 @@ fn run(case: &Case) -> Outcome {
             .unmet_if(case.question.expect_fit.is_some() && !is_aside)
             .evidence_if(judged.build.listing.is_none(), "Found in", &judged.build.path, "")
             .evidence_of("Unless", recipe.map(|path| format!("{path} adds it; name that file to find out")), "")
-            .fix(if is_aside {
+            .fix(if is_aside && judged.is(Framework::TensorFlow) {
+                Fix::by_user("Leave it, if it only reads data for JAX. Its CUDA build would take the GPU's memory.")
+            } else if is_aside {
                 Fix::by_user(
                     "Leave it, unless its own models should run on the GPU. For that, replace it with onnxruntime-gpu.",
                 )
@@ -76,7 +78,13 @@ fn severity(case: &Case, cpu_build: &Judged, builds: &[Judged]) -> Severity {
     let others: Vec<&Judged> = builds.iter().filter(has_gpu_code).collect();
     // Many programs run a small model on the CPU with it, and many tools bring it along.
     let is_often_aside = cpu_build.is(Framework::OnnxRuntime) && cpu_build.target.package("onnxruntime-gpu").is_none();
-    if is_often_aside && !others.is_empty() {
+    // A project for JAX only reads its data with TensorFlow.
+    let is_for_jax = case.answer_of(cpu_build.target).is_some_and(|it| it.environment.is_for_jax());
+    let is_fed = |other: &Judged| match (Known::named(&cpu_build.build.name), Known::named(&other.build.name)) {
+        (Some(own), Some(theirs)) => own.only_feeds(theirs) && other.shares_target_with(cpu_build),
+        _ => false,
+    };
+    if (is_often_aside && !others.is_empty()) || (is_for_jax && builds.iter().any(is_fed)) {
         return Severity::Note;
     }
     // Whoever installed the GPU's build wants it, and the CPU's has been written over it.
@@ -87,15 +95,9 @@ fn severity(case: &Case, cpu_build: &Judged, builds: &[Judged]) -> Severity {
         (other.build.links_torch && cpu_build.is(Framework::Torch))
             || other.installed().is_some_and(|package| package.requirement_on(&cpu_build.build.name).is_some())
     };
-    let is_fed = |other: &Judged| match (Known::named(&cpu_build.build.name), Known::named(&other.build.name)) {
-        (Some(own), Some(theirs)) => own.only_feeds(theirs) && other.shares_target_with(cpu_build),
-        _ => false,
-    };
-    // A project for JAX only reads its data with TensorFlow.
-    let is_for_jax =
-        cpu_build.is(Framework::Jax) && case.answer_of(cpu_build.target).is_some_and(|it| it.environment.is_for_jax());
     let can_stand_in = |other: &&Judged| {
-        (other.is_framework() || !other.is_helper()) && !(is_for_jax && other.is(Framework::TensorFlow))
+        (other.is_framework() || !other.is_helper())
+            && !(is_for_jax && cpu_build.is(Framework::Jax) && other.is(Framework::TensorFlow))
     };
     let has_alternative = builds.iter().any(is_fed) || others.iter().any(can_stand_in);
     match cpu_build.target.chosen {

@@ -46,20 +46,21 @@ fn error(case: &Case, judged: &Judged, gpus: &[&Gpu], summary: String) -> Findin
     Finding { devices: gpus.iter().flat_map(|gpu| gpu.device_ids.clone()).collect(), ..finding }
 }
 
-fn bad_release(case: &Case, judged: &Judged) -> Option<Finding> {
+/// The error that this release is known to give on `gpu`.
+pub(super) fn known_error(judged: &Judged, gpu: &Gpu) -> Option<&'static str> {
     if judged.build.from_conda {
         return None;
     }
-    let (release, cuda) = (Release::leading(judged.version()?)?, judged.build.cuda?);
-    let (gpu, bad) = served(case, judged)
-        .into_iter()
-        .find_map(|gpu| Some((gpu, flaws::bad_release(&judged.build.name, release, cuda, gpu.capability)?)))?;
-    let finding = error(case, judged, &[gpu], format!("{} is known to fail on {}", judged.label(), gpu.label()));
-    Some(finding.certainty(Certainty::Likely).you_may_see(bad.error).fix(advice::for_architecture(
-        case,
-        judged,
-        &[gpu],
-    )))
+    let release = Release::leading(judged.version()?)?;
+    flaws::error_of_bad_release(&judged.build.name, release, judged.build.cuda?, gpu.capability)
+}
+
+fn bad_release(case: &Case, judged: &Judged) -> Option<Finding> {
+    let gpus = Vec::from_iter(served(case, judged).into_iter().filter(|gpu| known_error(judged, gpu).is_some()));
+    let message = known_error(judged, gpus.first()?)?;
+    let labels = english::list(gpus.iter().map(|gpu| gpu.label()));
+    let finding = error(case, judged, &gpus, format!("{} is known to fail on {labels}", judged.label()));
+    Some(finding.certainty(Certainty::Likely).you_may_see(message).fix(advice::for_architecture(case, judged, &gpus)))
 }
 
 pub(super) fn cudnn(case: &Case, judged: &Judged) -> Option<Finding> {

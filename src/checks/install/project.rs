@@ -207,13 +207,16 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
     };
     let by_plan = plan.filter(|it| !it.requirements.is_empty()).map(|it| (it, pip_line(&install_of(it))));
     let in_venv = |arguments: String| {
-        readme::recipe(answer, python, by_plan.clone(), &arguments).unwrap_or_else(|| {
-            vec![format!("python{python} -m venv .venv"), format!(".venv/bin/python -m pip install {arguments}")]
-        })
+        if readme::follows_readme(answer) {
+            return readme::recipe(answer, python, by_plan.clone(), Some(&arguments));
+        }
+        vec![format!("python{python} -m venv .venv"), format!(".venv/bin/python -m pip install {arguments}")]
     };
     let steps = match (project.tool, project.form) {
         (_, Form::CommandLine) => return Vec::new(),
-        (_, Form::Readme) => in_venv(String::new()),
+        (_, Form::Readme | Form::Import | Form::CondaEnvironment) if readme::follows_readme(answer) => {
+            readme::recipe(answer, python, by_plan.clone(), None)
+        }
         (_, Form::Dockerfile) | (Manager::Docker, _) => {
             return vec![format!("docker build -f {} .", quoted(&project.path))];
         }
@@ -261,7 +264,7 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
             in_venv(joined(&words))
         }
     };
-    let place = folder(&project.path);
+    let place = if project.form == Form::Import { &project.path } else { folder(&project.path) };
     let enter = if place.is_empty() || place == "." { None } else { Some(format!("cd {}", quoted(place))) };
     enter.into_iter().chain(steps).collect()
 }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use super::{Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Pick, Problem, Role, candidates, pin_in};
 use crate::packaging::add_ons::Unstated;
-use crate::packaging::flaws;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Build, Knowledge};
 use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpecifier, VersionSpecifiers};
+use crate::packaging::{Origin, flaws};
 
 /// Real projects take a few hundred choices at most.
 const MOST_CHOICES: u32 = 5_000;
@@ -141,8 +141,8 @@ impl Search<'_> {
         }
         let is_open = |name: &&String| self.is_required(name) && !self.decided.iter().any(|it| it.name == **name);
         let is_loose = |name: &str| !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some());
-        let Some(name) = self.queue.iter().filter(is_open).min_by_key(|name| (is_loose(name), rank(name))).cloned()
-        else {
+        let order = |name: &&String| (is_loose(name), !self.is_installed_companion(name), rank(name));
+        let Some(name) = self.queue.iter().filter(is_open).min_by_key(order).cloned() else {
             return Ok(());
         };
         let mut culprits = Culprits::new();
@@ -275,6 +275,13 @@ impl Search<'_> {
         }
     }
 
+    /// Where the input names one that is there, pip heeds its pin of torch, and takes older releases of the rest.
+    fn is_installed_companion(&self, name: &str) -> bool {
+        self.problem.present.contains_key(name)
+            && Known::named(name).is_some_and(Known::is_torch_companion)
+            && self.on(name).iter().any(|it| it.by.is_none() && it.role == Role::Requirement)
+    }
+
     fn offered(&mut self, name: &str) -> Rc<[Candidate]> {
         let problem = &self.problem;
         self.offered.entry(name.to_owned()).or_insert_with(|| candidates::of(problem, name).into()).clone()
@@ -347,6 +354,12 @@ impl Search<'_> {
             (Choice::Unlisted, Knowledge::Listed) if Known::named(name).is_none_or(Known::is_torch_companion) => {
                 let Some(build) = self.offered(name).last().map(|it| it.build) else { return Rc::default() };
                 self.declared(build, extra).iter().map(|it| any_release(&it.name, it.extras.clone())).collect()
+            }
+            (Choice::Present, _) if self.is_installed_companion(name) => {
+                let version = self.problem.present.get(name).cloned().flatten().map(version::Version::without_local);
+                let mut builds = published::builds(name, self.problem.system.platform);
+                let build = builds.find(|it| it.origin == Origin::PyPi && Some(&it.version) == version.as_ref());
+                build.map(|build| self.declared(build, extra)).unwrap_or_default()
             }
             (Choice::Unlisted | Choice::Present, _) => Rc::default(),
         }

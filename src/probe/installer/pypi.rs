@@ -82,6 +82,11 @@ fn write_lists(asking: &Asking, inquiry: &Inquiry, left_out: &[String]) -> io::R
     std::fs::write(asking.folder.join("overrides.txt"), lines(Role::Override) + &never.collect::<String>())
 }
 
+/// The installers take `3.9` for 3.9.0, which many packages rule out and nobody would install now.
+fn last_patch(inquiry: &Inquiry) -> String {
+    format!("{}.99", inquiry.python)
+}
+
 fn uv(asking: &Asking, inquiry: &Inquiry) -> Command {
     // uv names every glibc from 2.31 to 2.40, and only two before those.
     let glibc = match inquiry.glibc_minor.unwrap_or(USUAL_GLIBC_MINOR) {
@@ -102,7 +107,7 @@ fn uv(asking: &Asking, inquiry: &Inquiry) -> Command {
     let mut command = asking.command();
     command.args(["pip", "compile", "wanted.txt", "--constraints", "constraints.txt", "--overrides", "overrides.txt"]);
     command.args(["--no-build", "--no-python-downloads", "--no-header", "--no-annotate", "--resolution", resolution]);
-    command.args(["--python-version", &inquiry.python.to_string(), "--python-platform", &platform]);
+    command.args(["--python-version", &last_patch(inquiry), "--python-platform", &platform]);
     if inquiry.allows_prereleases {
         command.args(["--prerelease", "allow"]);
     }
@@ -128,7 +133,7 @@ fn pip(asking: &Asking, inquiry: &Inquiry) -> Command {
         "-c",
         "constraints.txt",
     ]);
-    command.args(["--python-version", &inquiry.python.to_string()]);
+    command.args(["--python-version", &last_patch(inquiry)]);
     if inquiry.allows_prereleases {
         command.arg("--pre");
     }

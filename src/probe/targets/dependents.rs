@@ -6,7 +6,7 @@ use super::inventory::Inventory;
 use super::site::{DistInfo, Site, paths_with};
 use super::{Reader, frameworks, text_of};
 use crate::facts::{Build, Installed, MainModule};
-use crate::packaging::known::{Known, is_import_of_framework};
+use crate::packaging::known::{Known, imported_by};
 
 /// A package that uses a framework throughout imports it in one of its first few files.
 const MOST_SOURCES: usize = 6;
@@ -63,8 +63,8 @@ fn imports_framework(reader: &Reader, distribution: &DistInfo) -> bool {
     let (reader, is_near_top) = (reader.quiet(), |path: &&str| path.ends_with(".py") && path.matches('/').count() == 1);
     let record = distribution.record(&reader);
     let mut sources = paths_with(&record, ".py").filter(is_near_top).take(MOST_SOURCES);
-    sources
-        .any(|path| distribution.site.text(&reader, path).is_some_and(|text| text.lines().any(is_import_of_framework)))
+    let imports_one = |text: String| text.lines().filter_map(imported_by).any(Known::is_framework);
+    sources.any(|path| distribution.site.text(&reader, path).is_some_and(imports_one))
 }
 
 /// The one that is named as the distribution is, or else its only one. An editable install lists none.

@@ -44,7 +44,7 @@ pub fn frameworks<'e, 'a>(environment: &'e Environment<'a>) -> Vec<Judgeable<'e,
         let judgeable = Judgeable { family: known.family(), lead, code };
         // Many packages bring these two along, and run them on the CPU.
         let is_aside = matches!(known, Known::Jax | Known::Onnxruntime) && judgeable.is_for_cpu();
-        if lead.is_direct || !is_aside {
+        if lead.is_direct || lead.is_imported || !is_aside {
             found.push(judgeable);
         }
     }
@@ -84,7 +84,7 @@ pub fn labels(environment: &Environment) -> Vec<String> {
 fn form_of(form: Form) -> ListForm {
     match form {
         Form::CommandLine => ListForm::CommandLine,
-        Form::Readme | Form::Requirements | Form::CondaEnvironment | Form::SetupPy | Form::SetupCfg => {
+        Form::Import | Form::Readme | Form::Requirements | Form::CondaEnvironment | Form::SetupPy | Form::SetupCfg => {
             ListForm::Requirements
         }
         Form::Pyproject | Form::PoetryTable | Form::PixiTable | Form::Pipfile => ListForm::Pyproject,

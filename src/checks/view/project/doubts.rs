@@ -8,7 +8,7 @@ use super::environment::{Environment, is_bounded, need_of};
 use super::{Answer, Machine, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};
-use crate::facts::project::{NotRead, Part, Serves, Source, Wanted};
+use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
 use crate::facts::{Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
@@ -24,7 +24,8 @@ pub fn some_of(names: &[String]) -> String {
     english::list(names.iter().take(NAMED).cloned().chain(english::more(names.len(), NAMED)))
 }
 
-pub(super) fn weigh(answer: &mut Answer, question: &Question) {
+/// `by_table` is the environment as it was worked out before the installer was asked, if it was.
+pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&Environment>) {
     let mut doubts: Vec<(String, String)> =
         answer.environment.undecided.iter().map(|(place, why)| ((*place).to_owned(), why.clone())).collect();
     let mut strangers: Vec<String> = Vec::new();
@@ -80,25 +81,41 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question) {
     strangers.extend(unlocked.map(|(it, _)| it.name.to_string()));
     let strangers = unique(strangers);
     let frameworks = builds::frameworks(environment);
-    let is_open = |it: &&Judgeable| !strangers.is_empty() && !is_settled(it, environment, &answer.machine);
+    let is_held = |it: &Judgeable| match by_table {
+        // The installer's choice is no pin, and what it could not be asked about may overturn it.
+        Some(by_table) => builds::frameworks(by_table)
+            .iter()
+            .any(|own| own.family == it.family && is_settled(own, by_table, &answer.machine)),
+        None => is_settled(it, environment, &answer.machine),
+    };
+    let has_no_list = answer.project.form == Form::Import;
+    let is_open = |it: &&Judgeable| (has_no_list || !strangers.is_empty()) && !is_held(it);
     let open: Vec<&str> = frameworks.iter().filter(is_open).map(|it| it.family.name()).collect();
     let has_own_code = answer.target.builds.iter().any(|build| build.listing.is_none());
     let (these, is) = (some_of(&strangers), english::agree(&strangers, "is", "are"));
-    let way_out = if answer.resolved.is_none() { "; `--resolve` asks your installer" } else { "" };
+    let way_out = match answer.resolved {
+        None => "; `--resolve` asks your installer",
+        Some(_) => "; only building would tell",
+    };
     if environment.clash.is_some() || answer.refusal().is_some() {
         // Nothing gets installed, whatever the rest would bring.
     } else if !open.is_empty() {
         let open = english::list(distinct(open));
-        doubts.push((file.to_string(), format!("{these} {is} not known, and could pin another {open}{way_out}")));
+        let why = if has_no_list {
+            format!("no install file says what else it needs, which could pin another {open}")
+        } else {
+            format!("{these} {is} not known, and could pin another {open}{way_out}")
+        };
+        doubts.push((file.to_string(), why));
     } else if !strangers.is_empty()
         && (!builds::has_cuda_framework(environment) || expects_torch(environment))
         && !has_own_code
     {
         doubts.push((file.to_string(), format!("{these} {is} not known, and could bring a framework{way_out}")));
     } else if frameworks.is_empty() && doubts.is_empty() && !has_own_code && !is_only_a_base(answer) {
-        let why = match &answer.project.imported_at {
-            Some(place) => format!(
-                "{} imports a framework, and no install file says which release; name a requirement or an environment",
+        let why = match answer.project.imports.first() {
+            Some(Import { name, place }) => format!(
+                "{} imports {name}, and no install file says which release; name a requirement or an environment",
                 file_name(place)
             ),
             None => "it names no CUDA build of torch, JAX, TensorFlow, CuPy, onnxruntime or vLLM, and other packages are judged only once installed".to_owned(),
@@ -215,31 +232,30 @@ fn of_sources(environment: &mut Environment, machine: &Machine) -> Vec<(String, 
         }
         let lines: Vec<&Wanted> =
             environment.asked.iter().filter(|(_, it)| std::ptr::eq(*it, entry.install)).map(|it| it.0).collect();
-        let why =
-            if let (Some(place), false) = (indexes::doubt(entry.install, &entry.name, &lines), entry.is_from_conda()) {
-                if entry.is_pinned && entry.cuda().is_some() && !has_suitable_build(entry, machine) {
-                    let why =
-                        format!("no published build of {} suits, so only one of this index's own could", entry.title());
-                    doubts.push((place.to_owned(), why));
-                    continue;
-                }
-                format!("the index at {} may have its own build of it", file_name(place))
-            } else if entry.is_pinned {
+        let why = if let (Some(place), false) = (indexes::doubt_of(entry, &lines), entry.is_from_conda()) {
+            if entry.is_pinned && entry.cuda().is_some() && !has_suitable_build(entry, machine) {
+                let why =
+                    format!("no published build of {} suits, so only one of this index's own could", entry.title());
+                doubts.push((place.to_owned(), why));
                 continue;
-            } else if let Some(gpu) = machine.gpus.iter().find(|&&gpu| releases::toolkits_for(gpu).is_none())
-                && !has_suitable_build(entry, machine)
-            {
-                format!(
-                    "compute capability {gpu} is newer than the tables of {}, so a later release may be taken",
-                    published::date()
-                )
-            } else if entry.install.has_cutoff {
-                "releases after some date are left out".to_owned()
-            } else if let (Some(decider), Some(Known::Torch)) = (&decider, entry.known()) {
-                format!("{decider} decides which release it is")
-            } else {
-                continue;
-            };
+            }
+            format!("the index at {} may have its own build of it", file_name(place))
+        } else if entry.is_pinned {
+            continue;
+        } else if let Some(gpu) = machine.gpus.iter().find(|&&gpu| releases::toolkits_for(gpu).is_none())
+            && !has_suitable_build(entry, machine)
+        {
+            format!(
+                "compute capability {gpu} is newer than the tables of {}, so a later release may be taken",
+                published::date()
+            )
+        } else if entry.install.has_cutoff {
+            "releases after some date are left out".to_owned()
+        } else if let (Some(decider), Some(Known::Torch)) = (&decider, entry.known()) {
+            format!("{decider} decides which release it is")
+        } else {
+            continue;
+        };
         entry.contents = Contents::Unknown(why);
         if !entry.is_pinned {
             entry.version = None;

@@ -7,7 +7,7 @@ use crate::facts::project::{Install, Manager, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Build};
 use crate::packaging::resolve::{self, Candidate, Choice, Pick};
-use crate::packaging::version::{self, Version};
+use crate::packaging::version::{self, Version, VersionSpecifiers};
 use crate::packaging::{Origin, older};
 
 #[derive(Clone)]
@@ -22,6 +22,8 @@ pub struct Entry<'a> {
     pub install: &'a Install,
     /// The project names it.
     pub is_direct: bool,
+    /// The project's scripts are written in it, whether or not it is named.
+    pub is_imported: bool,
     pub is_pinned: bool,
     /// The builds that the project's own pins leave open.
     pub open: Vec<Candidate>,
@@ -53,8 +55,16 @@ impl<'a> Entry<'a> {
             wanted,
             install,
             is_direct: name_of(wanted) == pick.name,
+            is_imported: false,
             open: pick.open.clone(),
         }
+    }
+
+    /// What its release requires of torch on every system.
+    pub fn need_of_torch(&self) -> Option<VersionSpecifiers> {
+        let Contents::Row(build) = self.contents else { return None };
+        let need = build.requirements_on(Known::Torch.name()).into_iter().find(|it| it.marker.is_true())?;
+        Some(version::specifiers_of(&need))
     }
 
     pub fn known(&self) -> Option<Known> {

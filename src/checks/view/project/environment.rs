@@ -132,26 +132,31 @@ impl<'a> Environment<'a> {
         environment
     }
 
-    /// It names JAX, and not merely because its TensorFlow requires that, as 2.12 does.
+    /// It imports JAX, or names it and not merely because its TensorFlow requires that, as 2.12 does.
     pub fn is_for_jax(&self) -> bool {
         let brings_it = |entry: &Entry| match entry.contents {
             Contents::Row(build) => !build.requirements_on(Known::Jax.name()).is_empty(),
             _ => false,
         };
-        self.get(Known::Jax).is_some_and(|jax| jax.is_direct) && !self.get(Known::Tensorflow).is_some_and(brings_it)
+        let is_named = |jax: &Entry| jax.is_direct && !self.get(Known::Tensorflow).is_some_and(brings_it);
+        self.get(Known::Jax).is_some_and(|jax| jax.is_imported || is_named(jax))
     }
 
     pub fn get(&self, package: Known) -> Option<&Entry<'a>> {
         self.entries.iter().find(|entry| entry.name == package.name())
     }
 
-    /// A lock lists a JAX that only came with another package as it does one that the project asked for.
-    pub(super) fn set_aside_what_came_along(&mut self, project: &Project) {
-        let Some(manifest) = &project.manifest else { return };
-        let is_named = |name: &str| manifest.wanted.iter().any(|it| name_of(it) == name);
+    /// A lock lists a JAX that only came with another package as it does one that the project asked for, and a list
+    /// may leave it to another package to bring the JAX that the project is written in.
+    pub(super) fn tell_whose_jax(&mut self, project: &Project) {
+        let is_imported =
+            project.imports.iter().any(|it| it.name == Known::Jax.name()) && self.get(Known::Torch).is_none();
         let has_other = super::builds::has_cuda_framework(self);
         for entry in self.entries.iter_mut().filter(|it| it.known() == Some(Known::Jax)) {
-            entry.is_direct &= is_named(&entry.name) || !has_other;
+            if let Some(manifest) = &project.manifest {
+                entry.is_direct &= manifest.wanted.iter().any(|it| name_of(it) == entry.name) || !has_other;
+            }
+            entry.is_imported = is_imported;
         }
     }
 
@@ -290,12 +295,19 @@ impl<'a> Environment<'a> {
             by,
             root,
         };
-        let demands = vec![
-            demand(needed, Some((vision.name.clone(), vision.version.clone())), 0),
-            demand(version::VersionSpecifier::equals_version(version).into(), None, 1),
-        ];
+        let rules_it_out = |other: &Entry| {
+            let own = other.need_of_torch()?;
+            let by = Some((other.name.clone(), other.version.clone()));
+            if version::are_disjoint(&own, &needed) { Some(demand(own, by, 1)) } else { None }
+        };
+        let beside = self.entries.iter().filter(|it| std::ptr::eq(it.install, install));
+        let (line, later) = match beside.into_iter().find_map(|it| Some((it.wanted, rules_it_out(it)?))) {
+            Some(found) => found,
+            None => (torch.wanted, demand(version::VersionSpecifier::equals_version(version).into(), None, 1)),
+        };
+        let demands = vec![demand(needed, Some((vision.name.clone(), vision.version.clone())), 0), later];
         let conflict = Conflict { name: torch.name.clone(), demands, obstacle: Obstacle::Versions };
-        Some(Clash { conflict, lines: vec![vision.wanted, torch.wanted], kind: ClashKind::Replacement })
+        Some(Clash { conflict, lines: vec![vision.wanted, line], kind: ClashKind::Replacement })
     }
 
     /// The add-ons whose kernels need a certain compute capability, with that.

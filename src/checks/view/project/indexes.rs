@@ -3,9 +3,9 @@
 use super::entry::Entry;
 use super::environment::name_of;
 use crate::facts::project::{Index, IndexRole, IndexStrategy, Install, Serves, Source, TorchFolder, Wanted};
-use crate::packaging::Origin;
-use crate::packaging::known::is_of_torch;
+use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::resolve::{Conflict, Obstacle, Strategy};
+use crate::packaging::{Origin, older, version};
 
 fn origin_of(serves: &Serves) -> Option<Origin> {
     match serves {
@@ -111,6 +111,18 @@ pub fn doubt<'a>(install: &'a Install, name: &str, lines: &[&'a Wanted]) -> Opti
         return Some(&install.place);
     }
     places.into_iter().find(|(serves, _)| may_have_its_own(serves, name)).map(|(_, place)| place)
+}
+
+/// The same, once its release is known.
+pub fn doubt_of<'a>(entry: &Entry<'a>, lines: &[&'a Wanted]) -> Option<&'a str> {
+    let is_past_own_builds = entry.known().map(Known::family) == Some(Known::Jax)
+        && entry.version.as_ref().map(version::release_of) >= Some(older::FIRST_JAX_WITH_ONLY_PLUG_INS)
+        && !entry.install.allows_prereleases;
+    let places = places(entry.install, &entry.name, lines);
+    if is_past_own_builds && !places.is_empty() && places.iter().all(|(serves, _)| **serves != Serves::Unknown) {
+        return None;
+    }
+    doubt(entry.install, &entry.name, lines)
 }
 
 /// Whether the conflict holds whatever the install's indexes have.

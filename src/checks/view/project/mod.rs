@@ -93,11 +93,13 @@ pub fn answers<'a>(facts: &'a Facts, question: &Question, hardware: &Hardware) -
         let is_for_this =
             |it: &&Resolved| (it.python, it.platform, &it.parts) == (system.python, system.platform, &parts);
         let resolved = recorded.resolved.as_ref().filter(is_for_this);
+        let mut by_table = None;
         if let Some(resolved) = resolved {
             let installs = resolved.as_installs.get_or_init(|| resolved::installs(project, resolved));
-            environment = Environment::of(installs, &parts, &machine, system.python, None);
+            let by_installer = Environment::of(installs, &parts, &machine, system.python, None);
+            by_table = Some(std::mem::replace(&mut environment, by_installer));
         }
-        environment.set_aside_what_came_along(project);
+        environment.tell_whose_jax(project);
         let mut answer = Answer {
             recorded,
             project,
@@ -111,10 +113,11 @@ pub fn answers<'a>(facts: &'a Facts, question: &Question, hardware: &Hardware) -
             machine,
             plan: OnceCell::new(),
         };
+        answer.remarks = setting::by_hand(&answer);
         if resolved.is_none() {
-            answer.remarks = setting::alternatives(&answer);
+            answer.remarks.extend(setting::alternatives(&answer));
         }
-        doubts::weigh(&mut answer, question);
+        doubts::weigh(&mut answer, question, by_table.as_ref());
         builds::add(&mut answer);
         answers.push(answer);
     }

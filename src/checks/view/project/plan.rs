@@ -8,7 +8,7 @@ use super::environment::{self, is_nvidias, need_of};
 use super::{Answer, PythonChoice, builds, setting};
 use crate::collections::distinct;
 use crate::cuda::{Capability, PythonVersion};
-use crate::facts::project::{PythonOrigin, Source};
+use crate::facts::project::{Install, PythonOrigin, Source, Wanted};
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::published;
@@ -315,6 +315,16 @@ impl Search<'_> {
         (solution.relaxed.len(), distance, solution.origin != Origin::PyPi, is_beyond_driver, Reverse(cuda))
     }
 
+    /// A later command takes the newest release of a package, and then whichever torch that one requires.
+    fn would_replace(&self, name: &str, torch: &Version) -> bool {
+        let environment = &self.answer.environment;
+        let Some(entry) = environment.entries.iter().find(|it| it.name == name) else { return false };
+        let is_earlier = |(line, install): &(&Wanted, &Install)| {
+            environment::name_of(line) == Known::Torch.name() && !std::ptr::eq(*install, entry.install)
+        };
+        environment.asked.iter().any(is_earlier) && entry.need_of_torch().is_some_and(|it| !it.contains(torch))
+    }
+
     fn changes(&self, solution: &Solution) -> Plan {
         let environment = &self.answer.environment;
         let is_same = |candidate: &Candidate| {
@@ -335,7 +345,9 @@ impl Search<'_> {
             solution.picks.iter().find(|it| it.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
         let refuses_torch = |name: &str| {
             let need = self.with_wrong_torch.get(name);
-            need.zip(torch).is_some_and(|(need, torch)| !need.admits(&torch.version))
+            torch.is_some_and(|torch| {
+                need.is_some_and(|need| !need.admits(&torch.version)) || self.would_replace(name, &torch.version)
+            })
         };
         let is_asked = |name: &str| environment.asked.iter().any(|(wanted, _)| environment::name_of(wanted) == name);
         let mut plan = Plan::default();

@@ -2,10 +2,11 @@
 
 use super::environment::{applying, is_required, name_of};
 use super::{Answer, indexes};
+use crate::cuda::Release;
 use crate::facts::project::{Index, Install, Manager, Part, Role, Serves, Source, TorchFolder, Wanted};
 use crate::facts::{Inquiry, InstallerAnswer, Project, Reply, Resolved, Taken};
 use crate::packaging::Origin;
-use crate::packaging::known::is_of_torch;
+use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::resolve::{Strategy, System};
 use crate::packaging::version::Version;
 
@@ -109,6 +110,13 @@ pub fn installs(project: &Project, resolved: &Resolved) -> Vec<Install> {
     installs
 }
 
+/// The installer is held to each framework that can stay, so another release of one means that it could not.
+fn is_replaced_by(earlier: &Wanted, package: &Taken) -> bool {
+    Known::named(&package.name).is_some_and(Known::is_framework)
+        && earlier.role == Role::Locked
+        && Release::leading(earlier.specifier.trim_start_matches('=')) != Release::leading(&package.version)
+}
+
 fn as_lock(
     install: &Install,
     answer: &InstallerAnswer,
@@ -123,10 +131,8 @@ fn as_lock(
         let line = lines.iter().find(|it| it.name == package.name && is_required(it));
         // pip leaves alone what is there already, unless a line asks for another release.
         let mut before = earlier.iter().flat_map(|it| &it.wanted);
-        if line.is_none_or(|it| it.specifier.is_empty())
-            && !install.upgrades
-            && before.any(|it| name_of(it) == package.name.as_str())
-        {
+        let stays = |it: &Wanted| name_of(it) == package.name.as_str() && !is_replaced_by(it, package);
+        if line.is_none_or(|it| it.specifier.is_empty()) && !install.upgrades && before.any(stays) {
             continue;
         }
         wanted.push(Wanted {

@@ -203,16 +203,40 @@ fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -
     found
 }
 
+/// The installs that are judged though they are not the file's.
+pub(super) fn by_hand(answer: &Answer) -> Vec<(&'static str, String)> {
+    let (project, mut remarks) = (answer.project, Vec::new());
+    let commands = distinct(answer.environment.by_hand().map(|install| file_name(&install.place)));
+    if !commands.is_empty() {
+        let noun = english::agree(&commands, "command", "commands");
+        let is_passed_over = |part: &Part| matches!(part, Part::Command(_)) && !answer.parts.contains(part);
+        let usual = project.parts.iter().find(|it| it.is_default && is_passed_over(&it.part));
+        let mut lines = project.installs.iter().flat_map(|install| &install.wanted);
+        let why = match usual.and_then(|usual| lines.find(|it| it.only_with.contains(&usual.part))) {
+            Some(line) => format!(", since the one at {} does not suit", file_name(&line.place)),
+            None => String::new(),
+        };
+        remarks.push(("By hand", format!("it is judged with the {noun} at {}{why}", english::list(commands))));
+    }
+    let implied = answer.environment.entries.iter().find(|it| it.wanted.form == Form::Import);
+    if let Some((entry, import)) = implied.zip(project.imports.first()) {
+        let place = file_name(&import.place);
+        let taken = if entry.wanted.place == import.place {
+            "the one that pip would take".to_owned()
+        } else {
+            format!("the one named at {}", file_name(&entry.wanted.place))
+        };
+        remarks
+            .push(("Assumed", format!("no install file names the torch that {place} imports, so {taken} is judged")));
+    }
+    remarks
+}
+
 /// What was taken for granted, and where another Python, or uv in place of pip, would give another build.
 pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     let (project, own) = (answer.project, &answer.environment);
     let labels = |environment: &Environment| builds::labels(environment).join(" and ");
     let mut remarks = Vec::new();
-    let commands = distinct(own.by_hand().map(|install| file_name(&install.place)));
-    if !commands.is_empty() {
-        let noun = english::agree(&commands, "command", "commands");
-        remarks.push(("By hand", format!("it is judged with the {noun} at {}", english::list(commands))));
-    }
     if project.skips_uv_tables {
         remarks.push(("Installer", "pip, as in its README, so `[tool.uv]` is left out".to_owned()));
     }

@@ -1,22 +1,21 @@
 //! Which of a folder's install files a user would install.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::files::{not_read, tidied};
 use super::readme::Readme;
-use super::{Files, Filling, Kind, conda, requirement};
-use crate::facts::project::{Form, Install, Manager, NotRead, OtherFile, PythonOrigin};
-use crate::facts::{FilePath, Project};
-use crate::packaging::known::is_import_of_framework;
+use super::{Files, Filling, Kind, conda, imports, requirement};
+use crate::facts::Project;
+use crate::facts::project::{Form, Import, Manager, NotRead, OtherFile, PythonOrigin};
 use crate::packaging::published;
 
 const DEEPEST: usize = 2;
 const MOST_ENTRIES: usize = 50_000;
 const MOST_TRIED: usize = 30;
 const MOST_OTHERS: usize = 50;
-const MOST_SCRIPTS: usize = 200;
 
 /// What these hold is not the project's own environment.
 #[rustfmt::skip]
@@ -68,6 +67,12 @@ impl Found {
         }
         self.kind != Kind::Dockerfile && !self.is_secondary && (later.depth > self.depth || later.is_secondary)
     }
+
+    /// Whether it is the file of a folder further down, in which the project's use of a framework begins.
+    fn is_for(&self, imports: &[Import]) -> bool {
+        let holds = |import: &Import| self.path.parent().is_some_and(|it| Path::new(&*import.place).starts_with(it));
+        self.depth > 0 && !self.is_aside && !self.is_secondary && imports.first().is_some_and(holds)
+    }
 }
 
 /// The first file that names a framework, or else the first that asks for anything. `None` if there is none.
@@ -78,13 +83,17 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         mark_as_named(&mut found, path, rank);
     }
     found.sort();
+    let imports = LazyCell::new(|| imports::of_scripts(files, &scripts));
     let mut fallback: Option<(Project, &Found)> = None;
     let mut chosen = as_the_readme_says(files, &readme, &found);
     for candidate in found.iter().take(MOST_TRIED) {
         if chosen.is_some() {
             break;
         }
-        if fallback.as_ref().is_some_and(|(_, best)| best.shuts_out(candidate)) {
+        if let Some((project, best)) = &fallback
+            && best.shuts_out(candidate)
+            && (brings_a_framework(project) || !candidate.is_for(&imports))
+        {
             continue;
         }
         // A list that brings its framework through another package is still the project's own.
@@ -118,20 +127,20 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
             Project { path: folder.into(), unread: vec![fault], ..Project::default() }
         }
         None if let Some(project) = readme.as_project(files) => project,
-        None => {
-            let imported_at = scripts.iter().take(MOST_SCRIPTS).find_map(|script| framework_import(files, script))?;
-            Project { path: folder.into(), imported_at: Some(imported_at), ..Project::default() }
-        }
+        None if imports.is_empty() => return None,
+        None => Project { path: folder.into(), form: Form::Import, ..Project::default() },
     };
-    // A lock, an image or conda's file makes its own environment.
-    let is_installed_into_any = |install: &Install| install.tool == Manager::Pip;
-    if project.form == Form::Readme || project.installs.iter().all(is_installed_into_any) {
+    if !imports::are_needless(&project) {
+        project.imports = imports.clone();
+    }
+    if project.form == Form::Readme || project.installs.iter().all(|it| it.tool == Manager::Pip) {
         if project.pythons.iter().all(|it| it.origin == PythonOrigin::Supported) {
             project.pythons.extend(readme.python());
         }
-        if !project.installs.is_empty() && project.form != Form::Readme {
-            readme.add_steps(files, &mut project);
-        }
+        add_by_hand(files, &readme, &mut project);
+    } else if project.form == Form::CondaEnvironment && !may_name_a_framework(&project) {
+        // Otherwise it makes the whole environment, as a lock or an image does.
+        add_by_hand(files, &readme, &mut project);
     }
     let add_ons = readme.add_ons(&project);
     project.unread.extend(add_ons);
@@ -141,6 +150,13 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     project.others =
         seen.filter(|it| !project.files.contains(&it.path) && it.path != project.path).take(MOST_OTHERS).collect();
     Some(project)
+}
+
+fn add_by_hand(files: &Files, readme: &Readme, project: &mut Project) {
+    if !project.installs.is_empty() && project.form != Form::Readme {
+        readme.add_steps(files, project);
+    }
+    imports::add_torch(project, readme);
 }
 
 /// A file that the README installs is one to install, whatever it is called.
@@ -171,11 +187,6 @@ fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option
     }
     let names_one = project.wanted().any(|wanted| requirement::is_framework(&wanted.name));
     if names_one || readme.installs_a_framework(files) { Some(project) } else { None }
-}
-
-fn framework_import(files: &Files, script: &Path) -> Option<FilePath> {
-    let file = files.afresh().open(script).ok()?;
-    Some(file.line(1 + file.text.lines().position(is_import_of_framework)?))
 }
 
 fn may_name_a_framework(project: &Project) -> bool {

@@ -8,6 +8,7 @@ mod conditions;
 mod docker;
 mod files;
 mod folder;
+mod imports;
 mod kind;
 mod local;
 mod locks;

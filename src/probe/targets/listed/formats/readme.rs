@@ -1,15 +1,14 @@
 //! What a README has its reader install. Its prose is not understood, so only a few words in it are looked for.
 
+mod prose;
 mod steps;
 
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::files::tidied;
 use super::{File, Files, python};
+use crate::facts::FilePath;
 use crate::facts::project::{PythonAsked, PythonOrigin};
 
 const MOST_COMMANDS: usize = 100;
@@ -166,34 +165,15 @@ impl Readme {
             let version = by_option.or_else(|| words.iter().find_map(|word| word.strip_prefix("python=")))?;
             python::release(version.trim_start_matches('='), file.line(command.number), PythonOrigin::Environment)
         };
-        self.commands.iter().find_map(of_command).or_else(|| python_in_prose(file))
+        self.commands.iter().find_map(of_command).or_else(|| {
+            let mention = prose::python(file)?;
+            python::release(mention.series, file.at(mention.offset), PythonOrigin::Environment)
+        })
     }
-}
 
-/// As in `python3.10 -m venv` or "tested with Python 3.9", but not "Python 3.8+", which leaves the choice open.
-fn python_in_prose(file: &File) -> Option<PythonAsked> {
-    const FLOORS: [&str; 9] = ["+", "%2b", " +", " or", " and a", " and l", " and n", " to ", "-3"];
-    static MENTION: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?-u)\b[Pp]ython[ =:*`(v]*(3\.[0-9]+)(?:\.[0-9x]+)?").ok());
-    let mut first = None;
-    for found in MENTION.as_ref()?.captures_iter(&file.text).take(MOST_COMMANDS) {
-        let (whole, version) = (found.get(0)?, found.get(1)?.as_str());
-        let before = file.text[..whole.start()].rsplit('\n').next().unwrap_or_default().to_lowercase();
-        let after = file.text[whole.end()..].lines().next().unwrap_or_default().to_lowercase();
-        let after = after.trim_start_matches(['*', '`', ')']);
-        let asked = python::release(version, file.at(whole.start()), PythonOrigin::Environment);
-        if after.starts_with(" -m venv") {
-            return asked;
-        }
-        let is_denied = [" is not", " does not", " isn't"].iter().any(|it| after.starts_with(it));
-        // A path in a pasted error has one too.
-        if is_denied || before.ends_with('/') {
-            continue;
-        }
-        let is_listed = after.starts_with([',', '/']) && after.contains("3.");
-        let is_floor =
-            FLOORS.iter().any(|it| after.starts_with(it)) || before.contains("least") || before.contains("minimum");
-        first.get_or_insert(if is_listed || is_floor { None } else { asked });
+    /// The one series of torch that its prose names, and where.
+    pub fn torch(&self) -> Option<(&str, FilePath)> {
+        let file = self.file.as_ref()?;
+        prose::torch(file).map(|mention| (mention.series, file.at(mention.offset)))
     }
-    first?
 }

@@ -357,7 +357,7 @@ impl<'a> Script<'a> {
                 },
                 _ => continue,
             };
-            if text.ends_with(".txt") || text.ends_with(".in") {
+            if (text.ends_with(".txt") || text.ends_with(".in")) && !text.contains('*') {
                 let name = text.trim_start_matches('/');
                 // A path may be joined from its parts, or by the function that opens it.
                 let folders =
