@@ -410,7 +410,7 @@ fn a_jax_that_writes_hoppers_ptx_for_later_gpus_fails_on_them() {
     let list = listed("jax[cuda12]==0.4.30");
     assert_eq!(compat(&list, RTX5090).findings(), ["error release-broken"]);
     assert_eq!(compat(&list, H100).report()["verdict"], "ok");
-    let cure = project(&list).json(&format!("recommend app {RTX5090}")).report()["requirements"][0].clone();
+    let cure = compat(&list, RTX5090).finding("release-broken")["fix"]["commands"][0].clone();
     assert_eq!(compat(&listed(cure.as_str().unwrap()), RTX5090).report()["verdict"], "ok");
 }
 
@@ -432,11 +432,12 @@ fn recommend_installs_a_torch_that_no_file_names_before_the_rest() {
 fn a_later_install_keeps_the_torch_of_a_torchvision_that_it_names_and_else_says_what_replaces_it() {
     let readme = ("README.md", "pip install torch==2.1.2 torchvision 'numpy<2'\npip install -r requirements.txt");
     check(&[(&[readme, ("requirements.txt", "accelerate\ntorchvision")], H100, "ok: torch 2.1.2 12.1 []")]);
-    let finding = compat(&[readme, ("requirements.txt", "accelerate")], H100).finding("requirements-conflict");
+    let outcome = compat(&[readme, ("requirements.txt", "accelerate")], H100);
+    let finding = outcome.finding("requirements-conflict");
     assert!(finding["evidence"].to_string().contains(", by accelerate "), "{finding}");
-    let command = finding["fix"]["commands"][0].as_str().unwrap().replace("python -m ", "");
-    assert!(command.contains(" accelerate=="), "{finding}");
-    let readme = format!("{command}\npip install -r requirements.txt");
+    let command = outcome.finding("driver-too-old")["fix"]["commands"][0].as_str().unwrap().replace("python -m ", "");
+    assert!(command.contains(" accelerate=="), "{command}");
+    let readme = format!("{command} 'numpy<2'\npip install -r requirements.txt");
     let mended = [("README.md", readme.as_str()), ("requirements.txt", "accelerate")];
     assert_eq!(compat(&mended, H100).report()["verdict"], "ok", "{command}");
 }

@@ -1,6 +1,6 @@
 //! The published build to put in place of an installed framework.
 
-use super::{capabilities, driver_clause, published, torch};
+use super::{capabilities, driver_clause, is_only_slow, published, torch};
 use crate::checks::install::{Commands, Install, Line};
 use crate::checks::view::Judged;
 use crate::checks::{Case, Fix};
@@ -49,8 +49,7 @@ pub fn replacement(case: &Case, judged: &Judged, package: Known) -> Fix {
 
 /// `None` unless the build runs through PTX, and so would its replacement.
 pub fn no_better(case: &Case, judged: &Judged, choice: &Choice) -> Option<Fix> {
-    let worst_now = capabilities(case, true).into_iter().map(|gpu| judged.fit(gpu, &case.hardware)).max();
-    if worst_now != Some(Fit::Jit) || choice.offer.fit != Fit::Jit || judged.is_driver_too_old(&case.hardware) {
+    if choice.offer.fit != Fit::Jit || !is_only_slow(case, judged) {
         return None;
     }
     let summary =

@@ -12,8 +12,10 @@ mod torch;
 pub use reinstall::reinstall;
 pub use torch::of_series as torch_of_series;
 
+use super::flawed;
 use crate::checks::view::{Gpu, Judged};
 use crate::checks::{Case, Fix};
+use crate::cuda::fit::Fit;
 use crate::cuda::{Capability, DriverVersion, releases};
 use crate::facts::Requirement;
 use crate::packaging::choose::FRAMEWORKS;
@@ -102,6 +104,14 @@ pub fn for_driver(case: &Case, judged: &Judged) -> Fix {
             None => Fix::by_admin(format!("Upgrade the driver, or use a build for CUDA {older}.")),
         }
     })
+}
+
+/// It works on these GPUs, though only once the driver has compiled its PTX.
+fn is_only_slow(case: &Case, judged: &Judged) -> bool {
+    let wanted = || case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted);
+    wanted().map(|gpu| judged.fit(gpu.capability, &case.hardware)).max() == Some(Fit::Jit)
+        && !judged.is_driver_too_old(&case.hardware)
+        && wanted().all(|gpu| flawed::known_error(judged, gpu).is_none())
 }
 
 fn can_upgrade_to(case: &Case, driver: &DriverVersion) -> bool {

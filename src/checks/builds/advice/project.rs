@@ -1,12 +1,12 @@
 //! What to ask for in place of builds that are not installed yet.
 
-use super::{capabilities, published};
+use super::{capabilities, is_only_slow, published};
 use crate::checks::install::project::edit;
 use crate::checks::view::Judged;
 use crate::checks::view::project::Answer;
 use crate::checks::view::project::plan::Impossible;
 use crate::checks::{Case, Fix, Syntax};
-use crate::cuda::fit::{Fit, KEEP_COMPILED_CODE};
+use crate::cuda::fit::KEEP_COMPILED_CODE;
 use crate::cuda::{images, releases};
 use crate::packaging::choose::{Wish, choose};
 use crate::packaging::offer::Needs;
@@ -27,8 +27,7 @@ pub fn replacement(case: &Case, judged: &Judged) -> Fix {
         ))
         .run(format!("gpucheck recommend {}", quoted(&judged.target.path)));
     };
-    let worst = capabilities(case, true).into_iter().map(|gpu| judged.fit(gpu, &case.hardware)).max();
-    if worst == Some(Fit::Jit) && !judged.is_driver_too_old(&case.hardware) {
+    if is_only_slow(case, judged) {
         return Fix::by_user("Keep what the driver compiles, so that only the first start is slow:")
             .run(KEEP_COMPILED_CODE);
     }
