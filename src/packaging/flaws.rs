@@ -116,9 +116,17 @@ pub fn has_broken_extra(name: &str, version: &Version) -> bool {
     }
 }
 
-/// It needs a package that has since left PyPI: vLLM's `outlines` needed `pyairports`.
+const FIRST_VLLM_WITHOUT_PYAIRPORTS: Release = Release(0, 6, 5);
+
+/// It is no newer than a release with a `lost_dependency`, and so is never advised.
 pub fn is_past_installing(name: &str, release: Release) -> bool {
-    name == Known::Vllm.name() && release < Release(0, 6, 5)
+    name == Known::Vllm.name() && release < FIRST_VLLM_WITHOUT_PYAIRPORTS
+}
+
+/// What it needs through `outlines`, and whose releases were taken off PyPI (vllm-project/vllm#23983).
+pub fn lost_dependency(name: &str, release: Release) -> Option<&'static str> {
+    let is_hit = name == Known::Vllm.name() && (Release(0, 5, 0)..FIRST_VLLM_WITHOUT_PYAIRPORTS).contains(&release);
+    if is_hit { Some("pyairports") } else { None }
 }
 
 /// A part that every run on this GPU calls, and that has no machine code for it.

@@ -782,3 +782,19 @@ fn an_installer_that_refuses_fails_or_hangs_gives_no_pass() {
     }
     assert_eq!(compat(&listed("torch==2.6.0"), &format!("{V100} --resolve")).status, 2);
 }
+
+#[test]
+fn a_conda_torch_for_cuda_10_fails_from_ampere_on_whichever_channel_it_comes_from() {
+    let file =
+        [("environment.yml", "channels: [conda-forge, pytorch]\ndependencies: [pytorch=1.7.0, cudatoolkit=10.1]")];
+    assert!(compat(&file, H100).findings().contains(&"error arch-partial".to_owned()));
+    assert_eq!(compat(&file, V100).report()["verdict"], "incomplete");
+}
+
+#[test]
+fn a_vllm_whose_dependency_has_left_pypi_is_not_passed_unless_that_comes_from_elsewhere() {
+    let verdict = |list| compat(&listed(list), H100).report()["verdict"].clone();
+    assert_eq!(verdict("vllm==0.5.4"), "incomplete");
+    assert_eq!(verdict("vllm==0.5.4\npyairports @ git+https://example.org/pyairports"), "ok");
+    assert_eq!(verdict("vllm==0.6.5"), "ok");
+}

@@ -4,13 +4,13 @@ use super::entry::{Contents, Entry};
 use super::environment::Environment;
 use super::{Answer, Machine};
 use crate::cuda::fit::{self, Conditions, Fatbins, Fit};
-use crate::cuda::{Arch, Code, CudaVersion, releases};
+use crate::cuda::{Arch, Capability, Code, CudaVersion, releases};
 use crate::facts::project::{BaseKind, Form};
 use crate::facts::{Backend, Build, BuildKind, CodeFile, Framework, ListForm, Listing};
 use crate::packaging::known::Known;
 use crate::packaging::published::GpuCode;
 use crate::packaging::resolve::Candidate;
-use crate::packaging::{older, version};
+use crate::packaging::{flaws, older, version};
 
 /// A framework, by the entry that stands for it and the one that holds its code.
 pub struct Judgeable<'e, 'a> {
@@ -112,6 +112,13 @@ fn every_target(cuda: CudaVersion) -> Fatbins {
     Fatbins::single(arches.iter().map(|&arch| Code::Sass(arch)).chain(ptx))
 }
 
+/// No build for this CUDA serves the GPU, whatever its code.
+fn is_beyond(family: Known, cuda: CudaVersion, gpu: Capability) -> bool {
+    let conditions = Conditions { gpu, toolkit: Some(cuda), newest_ptx: None };
+    releases::toolkits_for(gpu).is_some_and(|it| *it.end() < cuda)
+        || flaws::part_left_behind(family.name(), conditions).is_some()
+}
+
 pub(super) fn add(answer: &mut Answer) {
     if let Some(base) = answer.project.base.as_ref().filter(|base| base.kind == BaseKind::Cuda) {
         answer.target.builds.push(Build {
@@ -137,13 +144,7 @@ pub(super) fn add(answer: &mut Answer) {
                 vec![Fatbins::single(older::likely_code(it.family, version::release_of(version), cuda))]
             }
             _ => match it.code.cuda() {
-                Some(cuda)
-                    if answer
-                        .machine
-                        .gpus
-                        .iter()
-                        .any(|&gpu| releases::toolkits_for(gpu).is_some_and(|it| *it.end() < cuda)) =>
-                {
+                Some(cuda) if answer.machine.gpus.iter().any(|&gpu| is_beyond(it.family, cuda, gpu)) => {
                     answer
                         .remarks
                         .push(("Inferred", format!("{title} was not read, and has at most what CUDA {cuda} can make")));

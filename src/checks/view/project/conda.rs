@@ -129,6 +129,12 @@ impl Specs<'_, '_> {
         CUDA_PINS.iter().filter_map(|name| self.named(name)).find(|line| !line.specifier.is_empty())
     }
 
+    /// Before CUDA 11, a build from any channel needed the very `cudatoolkit` that it was made with.
+    fn exact_cuda(&self, torch: Release) -> Option<CudaVersion> {
+        let admitted = older::torch_cudas(torch).into_iter().rfind(|&cuda| self.admits(cuda) == Some(true));
+        admitted.filter(|cuda| cuda.major < 11)
+    }
+
     fn on_pytorch_channel(&self, release: Release) -> Contents {
         let all = older::torch_cudas(release);
         let has_pin = self.named(CUDA_PINS[0]).is_some();
@@ -185,6 +191,13 @@ impl Specs<'_, '_> {
                 }
             }
             (Some(cuda), ..) => Contents::NotRead(cuda),
+            (None, Some(version), _)
+                if is_torch
+                    && entry.is_pinned
+                    && let Some(cuda) = self.exact_cuda(version::release_of(version)) =>
+            {
+                Contents::NotRead(cuda)
+            }
             (None, ..) => Contents::Unknown("the tables do not have this build of conda's".to_owned()),
         }
     }

@@ -14,7 +14,7 @@ use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
 use crate::packaging::version::VersionSpecifier;
-use crate::packaging::{Origin, older, version};
+use crate::packaging::{Origin, flaws, older, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
 
@@ -72,6 +72,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
     if answer.environment.clash.is_none() {
         doubts.extend(of_frameworks(&answer.environment));
+        doubts.extend(of_lost_dependency(&answer.environment));
         doubts.extend(of_condas_libraries(&answer.environment, &answer.machine));
     }
 
@@ -293,6 +294,19 @@ fn of_condas_libraries(environment: &Environment, machine: &Machine) -> Option<(
         torch.title()
     );
     Some((torch.path(), why))
+}
+
+/// A mirror or a cache may still have it, so this is no error.
+fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
+    let (entry, lost) = environment.entries.iter().filter(|it| !it.is_from_conda()).find_map(|entry| {
+        Some((entry, flaws::lost_dependency(&entry.name, version::release_of(entry.version.as_ref()?))?))
+    })?;
+    if environment.asked.iter().any(|(line, _)| line.name == lost && line.source != Source::Indexes) {
+        return None;
+    }
+    let why =
+        format!("{} needs {lost}, whose releases of that time have left PyPI; get it from its source", entry.title());
+    Some((entry.path(), why))
 }
 
 /// Those whose build or code is not known.
