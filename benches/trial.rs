@@ -33,8 +33,9 @@ fn python(sandbox: &Sandbox, arguments: [&str; 2]) -> Command {
 pub fn all() {
     let old_driver = activated("");
     assert_eq!(old_driver.json("doctor").findings(), ["error driver-too-old"]);
+    // Over seven rounds this ratio varies by a quarter from run to run.
     table(&side_by_side(
-        7,
+        41,
         [
             ("`python -m torch.utils.collect_env`", python(&old_driver, ["-m", "torch.utils.collect_env"])),
             ("`doctor` finding the driver too old for that torch 2.16", old_driver.gpucheck("--fail-on never")),

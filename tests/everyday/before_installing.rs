@@ -252,8 +252,8 @@ fn an_empty_list_hides_no_other() {
 #[test]
 fn vllm_brings_the_torch_that_it_pins() {
     let sandbox = machine("no-gpu", &[]);
-    let outcome = sandbox.json("compat vllm==0.5.4 --assume-gpu b200 --assume-driver 580");
-    assert_eq!((outcome.status, builds(&outcome).as_str()), (1, "vllm 0.5.4 12.1, torch 2.4.0 12.1"));
+    let outcome = sandbox.json("compat vllm==0.4.3 --assume-gpu b200 --assume-driver 580");
+    assert_eq!((outcome.status, builds(&outcome).as_str()), (1, "vllm 0.4.3 12.1, torch 2.3.0 12.1"));
     for (list, expected) in [
         ("vllm==0.19.1\ntorchaudio", "vllm 0.19.1 12.9, torch 2.10.0 12.8"),
         ("vllm\ntorch==2.6.0", "vllm 0.8.5.post1 12.4, torch 2.6.0 12.4"),

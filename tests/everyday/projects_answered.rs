@@ -384,6 +384,11 @@ fn a_framework_that_only_the_scripts_tell_of_is_judged() {
         (&[script, list, says("Tested with **PyTorch 2.4** on Ubuntu.")], V100, "ok: torch 2.4.1 12.1 []"),
         (&[script, list, says("- torch 2.4.0+cu121")], RTX5090, "error: torch 2.4.1 12.1 [arch-unsupported]"),
         (&[script, list, says("PyTorch 2.4+, or PyTorch 2.1 with a patch")], RTX5090, on_5090),
+        (&[script, list, says("Tested with torch 2.7.1+cu128.")], RTX5090, "ok: torch 2.7.1 12.8 []"),
+        (&[script, list, says("- CUDA 12.8\n- PyTorch 2.7")], RTX5090, "ok: torch 2.7.0 12.8 []"),
+        (&[script, list, says("PyTorch 2.4.0 with CUDA 11.2")], V100, "ok: torch 2.4.1 12.1 []"),
+        (&[script, list, says("Do not use torch 2.0.")], RTX5090, on_5090),
+        (&[("train.py", "import torch\nimport jax"), list], RTX5090, "incomplete:  [release-unknown]"),
         (&[script, list, says("News: it supports PyTorch 2.4.")], RTX5090, on_5090),
         (&[script, conda, says("conda env create -f environment.yml\npip install torch==2.4.0")], V100, "ok: torch 2.4.0 12.1 []"),
         // A script that converts weights does not make it a project for torch.
@@ -787,14 +792,25 @@ fn an_installer_that_refuses_fails_or_hangs_gives_no_pass() {
 fn a_conda_torch_for_cuda_10_fails_from_ampere_on_whichever_channel_it_comes_from() {
     let file =
         [("environment.yml", "channels: [conda-forge, pytorch]\ndependencies: [pytorch=1.7.0, cudatoolkit=10.1]")];
-    assert!(compat(&file, H100).findings().contains(&"error arch-partial".to_owned()));
+    assert_eq!(compat(&file, H100).findings(), ["error arch-partial"]);
     assert_eq!(compat(&file, V100).report()["verdict"], "incomplete");
 }
 
 #[test]
 fn a_vllm_whose_dependency_has_left_pypi_is_not_passed_unless_that_comes_from_elsewhere() {
-    let verdict = |list| compat(&listed(list), H100).report()["verdict"].clone();
+    let verdict = |list| compat(&listed(&format!("{list}\ntransformers==4.45.2")), H100).report()["verdict"].clone();
     assert_eq!(verdict("vllm==0.5.4"), "incomplete");
     assert_eq!(verdict("vllm==0.5.4\npyairports @ git+https://example.org/pyairports"), "ok");
     assert_eq!(verdict("vllm==0.6.5"), "ok");
+}
+
+#[test]
+fn a_recipe_has_the_index_and_the_python_that_its_torch_needs() {
+    let script = ("train.py", "import torch");
+    let recipe =
+        |files: Files| project(files).json(&format!("recommend app {RTX5090}")).report()["commands"].to_string();
+    let stated = recipe(&[script, ("requirements.txt", "tqdm"), ("README.md", "Tested with torch 2.7.1+cu128.")]);
+    assert!(stated.contains("torch==2.7.1+cu128 ") && stated.contains("/whl/cu128"), "{stated}");
+    let conda = recipe(&[script, ("environment.yml", "dependencies: [python=3.8, tqdm]")]);
+    assert!(conda.contains("# in environment.yml, ask for python=3.9\",\"conda env create"), "{conda}");
 }

@@ -229,7 +229,8 @@ fn incomplete(case: &Case) -> Outcome {
                 .fix(Fix::by_admin("Check the file system that it lies on: a network mount may be down.")),
             None => group
                 .finding(Severity::Warning, format!("gpucheck itself failed while {}", group.place()))
-                .evidence("Cause", death(&group.first.ending), ""),
+                .evidence("Cause", death(&group.first.ending), "")
+                .fix(Fix::by_user("Run it again with GPUCHECK_LOG=debug, which names each step and file.")),
         }
     }));
     findings.extend(unread_log(case));

@@ -133,7 +133,7 @@ fn install_of(plan: &Plan) -> Install {
 }
 
 /// PyTorch's index lacks most other packages.
-fn pip_line(install: &Install) -> String {
+pub(super) fn pip_line(install: &Install) -> String {
     match install.origin.index_url() {
         Some(url) if !install.requirements.iter().all(|it| is_of_torch(it)) => {
             Install::of(install.requirements.iter().cloned().chain(["--extra-index-url".to_owned(), url])).pip()

@@ -1,12 +1,14 @@
 //! Where a plan goes among the installs that a project leaves to its reader.
 
 use super::Install;
+use super::project::pip_line;
 use crate::checks::view::project::Answer;
 use crate::checks::view::project::environment::is_bounded;
 use crate::checks::view::project::plan::Plan;
 use crate::collections::{distinct, grouped};
 use crate::cuda::PythonVersion;
 use crate::facts::project::{Form, Manager, Wanted};
+use crate::packaging::Origin;
 use crate::text::shell::quoted;
 use crate::text::{english, file_name};
 
@@ -34,7 +36,9 @@ pub fn follows_readme(answer: &Answer) -> bool {
 pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
     let lines = replaceable(answer, plan);
     match lines.first() {
-        Some(first) if first.form == Form::Import => Some("Install this first:".to_owned()),
+        Some(first) if first.form == Form::Import => {
+            Some("In the project's environment, install this before the rest:".to_owned())
+        }
         Some(first) => {
             let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
             Some(format!("In place of {names} at {}, install this:", file_name(&first.place)))
@@ -59,7 +63,9 @@ pub fn recipe(
         let (kept, dropped): (Vec<&Wanted>, Vec<&Wanted>) = lines.iter().map(|it| it.0).partition(|it| is_kept(it));
         // Packages that are built on torch need it to be there.
         if lines[0].0.form == Form::Import {
-            let as_judged = Install::of(kept.iter().map(|line| format!("{}{}", line.name, line.specifier))).pip();
+            let origin = kept.iter().find_map(|line| Origin::named(line.specifier.split_once('+')?.1));
+            let named = Install::of(kept.iter().map(|line| format!("{}{}", line.name, line.specifier)));
+            let as_judged = pip_line(&Install { origin: origin.unwrap_or_default(), ..named });
             let by_plan = plan.take_if(|_| !dropped.is_empty()).map(|(_, command)| command);
             steps.splice(..0, by_plan.into_iter().chain(if kept.is_empty() { None } else { Some(as_judged) }));
             continue;
@@ -81,13 +87,17 @@ pub fn recipe(
         steps.push(format!("# the command at {}{without}", file_name(place)));
     }
     steps.extend(plan.map(|(_, command)| command));
-    let opening = if answer.project.form == Form::CondaEnvironment {
+    let mut opening = Vec::new();
+    if answer.project.form == Form::CondaEnvironment && python != answer.environment.system.python {
+        opening.push(format!("# in {}, ask for python={python}", file_name(&answer.project.path)));
+    }
+    opening.extend(if answer.project.form == Form::CondaEnvironment {
         let file = quoted(file_name(&answer.project.path));
         [format!("conda env create -p ./env -f {file}"), "conda activate ./env".to_owned()]
     } else if needs_conda {
         [format!("conda create -p ./env python={python} pip"), "conda activate ./env".to_owned()]
     } else {
         [format!("python{python} -m venv .venv"), ". .venv/bin/activate".to_owned()]
-    };
-    opening.into_iter().chain(steps).collect()
+    });
+    [opening, steps].concat()
 }

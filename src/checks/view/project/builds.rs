@@ -113,7 +113,7 @@ fn every_target(cuda: CudaVersion) -> Fatbins {
 }
 
 /// No build for this CUDA serves the GPU, whatever its code.
-fn is_beyond(family: Known, cuda: CudaVersion, gpu: Capability) -> bool {
+pub(super) fn is_beyond(family: Known, cuda: CudaVersion, gpu: Capability) -> bool {
     let conditions = Conditions { gpu, toolkit: Some(cuda), newest_ptx: None };
     releases::toolkits_for(gpu).is_some_and(|it| *it.end() < cuda)
         || flaws::part_left_behind(family.name(), conditions).is_some()

@@ -71,7 +71,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     }
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
     if answer.environment.clash.is_none() {
-        doubts.extend(of_frameworks(&answer.environment));
+        doubts.extend(of_frameworks(&answer.environment, &answer.machine));
         doubts.extend(of_lost_dependency(&answer.environment));
         doubts.extend(of_condas_libraries(&answer.environment, &answer.machine));
     }
@@ -288,7 +288,8 @@ fn of_condas_libraries(environment: &Environment, machine: &Machine) -> Option<(
     let Contents::Row(build) = torch.contents else { return None };
     let GpuCode::Read(fatbins) = build.code() else { return None };
     let newest = fatbins.iter().flat_map(|it| &it.code).map(|code| code.arch().capability.major).max()?;
-    let gpu = machine.gpus.iter().find(|gpu| gpu.major > newest)?;
+    let cuda = build.cuda?;
+    let gpu = machine.gpus.iter().find(|&&gpu| gpu.major > newest && !builds::is_beyond(Known::Torch, cuda, gpu))?;
     let why = format!(
         "{} has only PTX for compute capability {gpu}, and whether conda's cuBLAS and cuDNN serve that is not known",
         torch.title()
@@ -301,7 +302,8 @@ fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
     let (entry, lost) = environment.entries.iter().filter(|it| !it.is_from_conda()).find_map(|entry| {
         Some((entry, flaws::lost_dependency(&entry.name, version::release_of(entry.version.as_ref()?))?))
     })?;
-    if environment.asked.iter().any(|(line, _)| line.name == lost && line.source != Source::Indexes) {
+    let is_from_index = |line: &Wanted| matches!(line.source, Source::Indexes | Source::Index(_));
+    if environment.asked.iter().any(|(line, _)| line.name == lost && !is_from_index(line)) {
         return None;
     }
     let why =
@@ -310,12 +312,15 @@ fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
 }
 
 /// Those whose build or code is not known.
-fn of_frameworks(environment: &Environment) -> Vec<(String, String)> {
+fn of_frameworks(environment: &Environment, machine: &Machine) -> Vec<(String, String)> {
     let mut doubts = Vec::new();
     for it in builds::frameworks(environment) {
+        let serves_none =
+            |cuda| !machine.gpus.is_empty() && machine.gpus.iter().all(|&gpu| builds::is_beyond(it.family, cuda, gpu));
         let why = match (&it.lead.contents, &it.code.contents) {
             (Contents::Unknown(why), _) | (_, Contents::Unknown(why)) if why.is_empty() => continue,
             (Contents::Unknown(why), _) | (_, Contents::Unknown(why)) => why.as_str(),
+            (_, Contents::NotRead(cuda)) if serves_none(*cuda) => continue,
             (_, Contents::NotRead(_)) => "its GPU code was not read",
             (_, Contents::Row(build)) if build.code() == GpuCode::NotRead => "its GPU code was not read",
             _ => continue,

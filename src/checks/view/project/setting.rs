@@ -218,13 +218,13 @@ pub(super) fn by_hand(answer: &Answer) -> Vec<(&'static str, String)> {
         };
         remarks.push(("By hand", format!("it is judged with the {noun} at {}{why}", english::list(commands))));
     }
-    let implied = answer.environment.entries.iter().find(|it| it.wanted.form == Form::Import);
-    if let Some((entry, import)) = implied.zip(project.imports.first()) {
+    let implied = project.installs.iter().flat_map(|install| &install.wanted).find(|it| it.form == Form::Import);
+    if let Some((line, import)) = implied.zip(project.imports.first()) {
         let place = file_name(&import.place);
-        let taken = if entry.wanted.place == import.place {
+        let taken = if line.place == import.place {
             "the one that pip would take".to_owned()
         } else {
-            format!("the one named at {}", file_name(&entry.wanted.place))
+            format!("the one named at {}", file_name(&line.place))
         };
         remarks
             .push(("Assumed", format!("no install file names the torch that {place} imports, so {taken} is judged")));

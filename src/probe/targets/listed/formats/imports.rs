@@ -37,7 +37,8 @@ pub fn add_torch(project: &mut Project, readme: &Readme) {
     let unread = project.unread.iter().filter(|it| it.only_with.is_empty());
     let may_have_one = project.wanted().any(|it| provides(&it.name))
         || unread.into_iter().any(|it| it.package.as_deref().is_none_or(provides));
-    let is_for_torch = project.imports.first().is_some_and(|it| is_of_torch(&it.name));
+    let is_for_torch = project.imports.first().is_some_and(|it| is_of_torch(&it.name))
+        && project.imports.iter().all(|it| it.name != Known::Jax.name());
     if may_have_one || !is_for_torch {
         return;
     }
@@ -45,8 +46,8 @@ pub fn add_torch(project: &mut Project, readme: &Readme) {
     let place = stated.as_ref().map_or(&project.imports[0].place, |(_, place)| place).clone();
     let line = |name: &str| Wanted { name: name.into(), place: place.clone(), form: Form::Import, ..Wanted::default() };
     let mut torch = line(Known::Torch.name());
-    if let Some((series, _)) = &stated {
-        torch.specifier = format!("=={series}.*").into();
+    if let Some((specifier, _)) = &stated {
+        torch.specifier = specifier.as_str().into();
     }
     let companions = project.imports.iter().filter(|it| Known::named(&it.name).is_some_and(Known::is_torch_companion));
     let mut own = project_of(Manager::Pip, Form::Import, place.clone());

@@ -171,9 +171,9 @@ impl Readme {
         })
     }
 
-    /// The one series of torch that its prose names, and where.
-    pub fn torch(&self) -> Option<(&str, FilePath)> {
+    /// The specifier of the one torch that its prose names, and where.
+    pub fn torch(&self) -> Option<(String, FilePath)> {
         let file = self.file.as_ref()?;
-        prose::torch(file).map(|mention| (mention.series, file.at(mention.offset)))
+        prose::torch(file).map(|(specifier, offset)| (specifier, file.at(offset)))
     }
 }
