@@ -111,9 +111,14 @@ pub fn is_of_torch(name: &str) -> bool {
 }
 
 /// What a line of Python imports, if it does so outside any function or condition.
-pub fn imported_by(line: &str) -> Option<Known> {
-    let module = line.strip_prefix("import ").or(line.strip_prefix("from "))?;
-    Known::named(module.split([' ', '.', ',']).next()?)
+pub fn imported_by(line: &str) -> impl Iterator<Item = Known> {
+    let modules = match line.split_once(' ') {
+        Some(("import", rest)) => rest.split(['#', ';']).next(),
+        Some(("from", rest)) => rest.split_whitespace().next(),
+        _ => None,
+    };
+    let modules = modules.into_iter().flat_map(|list| list.split(','));
+    modules.filter_map(|module| Known::named(module.trim().split([' ', '.']).next()?))
 }
 
 /// PyPI's name for one of conda's packages.

@@ -395,6 +395,8 @@ fn a_framework_that_only_the_scripts_tell_of_is_judged() {
         (&[script, ("requirements.txt", "jax[cuda12]==0.6.2")], H100, "ok: jax 0.6.2 12.8 []"),
         (&[script, list, ("model/requirements.txt", "torch==2.6.0")], V100, "ok: torch 2.6.0 12.4 []"),
         (&[("demo.py", "import torch"), script, list, ("model/requirements.txt", "torch==2.6.0")], V100, on_v100),
+        (&[("train.py", "import os, torch.nn as nn  # not numpy, jax"), list], V100, on_v100),
+        (&[("train.py", "from tools import numpy, torch")], V100, "ok:  []"),
         (&[("train.py", "import cupy"), list], V100, "incomplete:  [release-unknown]"),
         (&[("tool.py", "import os\n# import torch")], V100, "ok:  []"),
     ]);

@@ -63,7 +63,7 @@ fn imports_framework(reader: &Reader, distribution: &DistInfo) -> bool {
     let (reader, is_near_top) = (reader.quiet(), |path: &&str| path.ends_with(".py") && path.matches('/').count() == 1);
     let record = distribution.record(&reader);
     let mut sources = paths_with(&record, ".py").filter(is_near_top).take(MOST_SOURCES);
-    let imports_one = |text: String| text.lines().filter_map(imported_by).any(Known::is_framework);
+    let imports_one = |text: String| text.lines().flat_map(imported_by).any(Known::is_framework);
     sources.any(|path| distribution.site.text(&reader, path).is_some_and(imports_one))
 }
 

@@ -1,5 +1,6 @@
 //! The frameworks that a project's scripts import. Research code often leaves these for its reader to install.
 
+use std::iter::repeat;
 use std::path::PathBuf;
 
 use super::readme::Readme;
@@ -15,7 +16,7 @@ const MOST_SCRIPTS: usize = 200;
 pub fn of_scripts(files: &Files, scripts: &[PathBuf]) -> Vec<Import> {
     let mut imports: Vec<Import> = Vec::new();
     for file in scripts.iter().take(MOST_SCRIPTS).filter_map(|script| files.afresh().open(script).ok()) {
-        for (number, known) in (1..).zip(file.text.lines()).filter_map(|(at, line)| Some((at, imported_by(line)?))) {
+        for (number, known) in (1..).zip(file.text.lines()).flat_map(|(at, line)| repeat(at).zip(imported_by(line))) {
             let matters = known.is_framework() || known.is_torch_companion();
             if matters && imports.iter().all(|it| it.name != known.name()) {
                 imports.push(Import { name: known.name().into(), place: file.line(number) });
