@@ -94,6 +94,11 @@ impl Origin {
         }
     }
 
+    /// From the label of a pin, as in `==2.7.1+cu128`.
+    pub fn of_pin(specifier: &str) -> Option<Self> {
+        Self::named(specifier.split_once('+')?.1)
+    }
+
     /// The folder of PyTorch's index, which is also the local label of the versions in it.
     pub fn torch_folder(self) -> Option<String> {
         match self {

@@ -63,11 +63,8 @@ pub fn recipe(
         let (kept, dropped): (Vec<&Wanted>, Vec<&Wanted>) = lines.iter().map(|it| it.0).partition(|it| is_kept(it));
         // Packages that are built on torch need it to be there.
         if lines[0].0.form == Form::Import {
-            let origin = kept.iter().find_map(|line| Origin::named(line.specifier.split_once('+')?.1));
-            let named = Install::of(kept.iter().map(|line| format!("{}{}", line.name, line.specifier)));
-            let as_judged = pip_line(&Install { origin: origin.unwrap_or_default(), ..named });
             let by_plan = plan.take_if(|_| !dropped.is_empty()).map(|(_, command)| command);
-            steps.splice(..0, by_plan.into_iter().chain(if kept.is_empty() { None } else { Some(as_judged) }));
+            steps.splice(..0, by_plan.into_iter().chain(as_judged(&kept)));
             continue;
         }
         if !dropped.is_empty() {
@@ -87,17 +84,32 @@ pub fn recipe(
         steps.push(format!("# the command at {}{without}", file_name(place)));
     }
     steps.extend(plan.map(|(_, command)| command));
-    let mut opening = Vec::new();
-    if answer.project.form == Form::CondaEnvironment && python != answer.environment.system.python {
-        opening.push(format!("# in {}, ask for python={python}", file_name(&answer.project.path)));
+    [opening(answer, python, needs_conda), steps].concat()
+}
+
+fn as_judged(lines: &[&Wanted]) -> Option<String> {
+    if lines.is_empty() {
+        return None;
     }
-    opening.extend(if answer.project.form == Form::CondaEnvironment {
-        let file = quoted(file_name(&answer.project.path));
-        [format!("conda env create -p ./env -f {file}"), "conda activate ./env".to_owned()]
+    let origin = lines.iter().find_map(|line| Origin::of_pin(&line.specifier)).unwrap_or_default();
+    let named = Install::of(lines.iter().map(|line| format!("{}{}", line.name, line.specifier)));
+    Some(pip_line(&Install { origin, ..named }))
+}
+
+/// Makes the environment and enters it.
+fn opening(answer: &Answer, python: PythonVersion, needs_conda: bool) -> Vec<String> {
+    let mut steps = Vec::new();
+    if answer.project.form == Form::CondaEnvironment {
+        let file = file_name(&answer.project.path);
+        if python != answer.environment.system.python {
+            steps.push(format!("# in {file}, ask for python={python}"));
+        }
+        steps.push(format!("conda env create -p ./env -f {}", quoted(file)));
     } else if needs_conda {
-        [format!("conda create -p ./env python={python} pip"), "conda activate ./env".to_owned()]
+        steps.push(format!("conda create -p ./env python={python} pip"));
     } else {
-        [format!("python{python} -m venv .venv"), ". .venv/bin/activate".to_owned()]
-    });
-    [opening, steps].concat()
+        return vec![format!("python{python} -m venv .venv"), ". .venv/bin/activate".to_owned()];
+    }
+    steps.push("conda activate ./env".to_owned());
+    steps
 }

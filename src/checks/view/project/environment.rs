@@ -300,8 +300,8 @@ impl<'a> Environment<'a> {
             let by = Some((other.name.clone(), other.version.clone()));
             if version::are_disjoint(&own, &needed) { Some(demand(own, by, 1)) } else { None }
         };
-        let beside = self.entries.iter().filter(|it| std::ptr::eq(it.install, install));
-        let (line, later) = match beside.into_iter().find_map(|it| Some((it.wanted, rules_it_out(it)?))) {
+        let mut beside = self.entries.iter().filter(|it| std::ptr::eq(it.install, install));
+        let (line, later) = match beside.find_map(|it| Some((it.wanted, rules_it_out(it)?))) {
             Some(found) => found,
             None => (torch.wanted, demand(version::VersionSpecifier::equals_version(version).into(), None, 1)),
         };

@@ -86,7 +86,7 @@ fn places<'a>(install: &'a Install, name: &str, lines: &[&'a Wanted]) -> Vec<(&'
 
 /// The index that alone has a pin such as `torch==2.7.1+cu128`, where the install consults no place that may have it.
 pub fn needed_and_unnamed(entry: &Entry) -> Option<String> {
-    let origin = Origin::named(entry.wanted.specifier.split_once('+')?.1)?;
+    let origin = Origin::of_pin(&entry.wanted.specifier)?;
     let places = places(entry.install, &entry.name, &[entry.wanted]);
     let lacks_it =
         |(serves, _): &(&Serves, &str)| origin_of(serves) != Some(origin) && !may_have_its_own(serves, &entry.name);

@@ -319,10 +319,10 @@ impl Search<'_> {
     fn would_replace(&self, name: &str, torch: &Version) -> bool {
         let environment = &self.answer.environment;
         let Some(entry) = environment.entries.iter().find(|it| it.name == name) else { return false };
-        let is_earlier = |(line, install): &(&Wanted, &Install)| {
+        let is_torch_apart = |(line, install): &(&Wanted, &Install)| {
             environment::name_of(line) == Known::Torch.name() && !std::ptr::eq(*install, entry.install)
         };
-        environment.asked.iter().any(is_earlier) && entry.need_of_torch().is_some_and(|it| !it.contains(torch))
+        environment.asked.iter().any(is_torch_apart) && entry.need_of_torch().is_some_and(|it| !it.contains(torch))
     }
 
     fn changes(&self, solution: &Solution) -> Plan {

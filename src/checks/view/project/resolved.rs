@@ -37,7 +37,7 @@ impl Answer<'_> {
             let own = lines.iter().filter(|it| is_of_torch(&it.name)).find_map(|it| indexes::own_origin(it));
             let is_first_alone = indexes::strategy(install) != Strategy::BestMatch || origins.len() == 1;
             let first = if is_first_alone { origins.first().copied() } else { None };
-            let labelled = lines.iter().find_map(|it| Origin::named(it.specifier.split_once('+')?.1));
+            let labelled = lines.iter().find_map(|it| Origin::of_pin(&it.specifier));
             for from_conda in [true, false] {
                 let asked = lines.iter().filter(|it| is_conda(it) == from_conda && can_be_asked(it));
                 let mut wanted: Vec<Wanted> = asked.map(|it| (*it).clone()).collect();

@@ -7,7 +7,7 @@ use super::readme::Readme;
 use super::{Files, Filling, project_of, requirement};
 use crate::facts::Project;
 use crate::facts::project::{Form, Import, Manager, Wanted};
-use crate::packaging::known::{Known, imported_by, is_of_torch};
+use crate::packaging::known::{Known, from_conda_name, imported_by, is_of_torch};
 use crate::packaging::published;
 
 const MOST_SCRIPTS: usize = 200;
@@ -29,15 +29,15 @@ pub fn of_scripts(files: &Files, scripts: &[PathBuf]) -> Vec<Import> {
 /// Whether its files leave no question of which framework it is for.
 pub fn are_needless(project: &Project) -> bool {
     let tells = |name: &str| is_of_torch(name) || Known::named(name).map(Known::family) == Some(Known::Jax);
-    project.wanted().any(|it| it.only_with.is_empty() && tells(crate::packaging::known::from_conda_name(&it.name)))
+    project.wanted().any(|it| it.only_with.is_empty() && tells(from_conda_name(&it.name)))
 }
 
 /// Where the scripts import torch and nothing installs a framework, adds what its reader would then install.
 pub fn add_torch(project: &mut Project, readme: &Readme) {
     let provides = |name: &str| requirement::is_framework(name) || published::brings_a_framework(name);
-    let unread = project.unread.iter().filter(|it| it.only_with.is_empty());
-    let may_have_one = project.wanted().any(|it| provides(&it.name))
-        || unread.into_iter().any(|it| it.package.as_deref().is_none_or(provides));
+    let mut unread = project.unread.iter().filter(|it| it.only_with.is_empty());
+    let may_have_one =
+        project.wanted().any(|it| provides(&it.name)) || unread.any(|it| it.package.as_deref().is_none_or(provides));
     let is_for_torch = project.imports.first().is_some_and(|it| is_of_torch(&it.name))
         && project.imports.iter().all(|it| it.name != Known::Jax.name());
     if may_have_one || !is_for_torch {
