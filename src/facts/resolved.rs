@@ -69,6 +69,10 @@ pub struct Inquiry {
     pub cuda: Option<CudaVersion>,
     /// Their markers hold.
     pub wanted: Vec<Wanted>,
+    /// Pins of the frameworks that an earlier install leaves in place, which stay if they can.
+    pub kept: Vec<Wanted>,
+    /// They come from a repository or a folder, so an index's package of the same name does not count.
+    pub from_elsewhere: Vec<Name>,
     pub resolution: Resolution,
     pub allows_prereleases: bool,
     /// The folder of PyTorch's index that torch comes from, whatever else has one.

@@ -55,11 +55,12 @@ pub const TENSORFLOW_VARIANTS: [&str; 2] = [TENSORFLOW_FOR_CPU, TENSORFLOW_FOR_G
 pub const TENSORFLOW_FOR_CPU: &str = "tensorflow-cpu";
 const TENSORFLOW_FOR_GPU: &str = "tensorflow-gpu";
 
-pub fn tensorflow_cuda(name: &str, release: Release) -> Option<CudaVersion> {
-    // Until then, only the package of that name was sure to be built for CUDA.
-    if release < Release(2, 1, 0) && name != TENSORFLOW_FOR_GPU {
-        return None;
-    }
+/// Until 2.1, CUDA was only in `tensorflow-gpu`, and in 1.15.0 (`is_cuda_build` in each wheel's build_info.py).
+pub fn is_tensorflow_for_cpu(name: &str, release: Release) -> bool {
+    release < Release(2, 1, 0) && release != Release(1, 15, 0) && name != TENSORFLOW_FOR_GPU
+}
+
+pub fn tensorflow_cuda(release: Release) -> Option<CudaVersion> {
     cudas(TENSORFLOW, release).pop()
 }
 

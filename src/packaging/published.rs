@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::known::Known;
-use super::version::{self, Requirement, Version};
+use super::version::{self, Requirement, Version, VersionSpecifiers};
 use super::{Origin, Platform};
 use crate::cuda::fit::{Fatbins, Role};
 use crate::cuda::{CudaVersion, PythonVersion, Release};
@@ -117,6 +117,21 @@ pub fn is_stated(key: &'static str, name: &str) -> bool {
     static SETS: Mutex<BTreeMap<&str, BTreeSet<&str>>> = Mutex::new(BTreeMap::new());
     let names = || statements(key).flat_map(|(_, names)| names.iter()).collect();
     SETS.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(names).contains(name)
+}
+
+/// Whether this leaves only releases of a surveyed package that may hold one of the table's back.
+pub fn once_held_back(name: &str, asked: &VersionSpecifiers) -> bool {
+    let mut words = statements("once-held-back").flat_map(|(_, names)| names.iter());
+    match words.find_map(|word| word.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('<'))) {
+        Some(limit)
+            if let Ok(later) = limit.replace('<', ">=").parse()
+                && !limit.is_empty() =>
+        {
+            version::are_disjoint(asked, &later)
+        }
+        Some(_) => version::has_upper_bound(asked),
+        None => false,
+    }
 }
 
 pub fn package(name: &str) -> Option<&'static Package> {

@@ -9,6 +9,7 @@ from zipfile import ZipFile
 
 from packaging.version import Version
 
+import source
 import wheel
 from index import File, Index
 from table import NONE, NOT_READ, PLATFORMS, Contents, Row, pythons_text
@@ -54,6 +55,8 @@ class Reader:
         def of_release(version: Version) -> list[Row]:
             metadata: dict[str, str] = {}
             sources = [file for file in releases[version] if file.platform == "source"]
+            is_only_source = bool(sources) and sources == releases[version]
+            needs = self.of_source(package, sources[0]) if is_only_source else None
             found = []
             for platform in PLATFORMS:
                 wheels = [file for file in releases[version] if file.platform in (platform, "any")]
@@ -67,10 +70,26 @@ class Reader:
                         self.failures.append(f"{package.name} {version} for {platform}: {error}")
                     found += wheel_rows(origin, platform, wheels, bool(sources), contents)
                 elif sources:
-                    found.append(source_row(package, platform, sources[0]))
+                    row = source_row(package, platform, sources[0])
+                    if needs is not None:
+                        extras, requirements = wheel.declared(needs, platform, self.matters, package.extras)
+                        row = replace(row, contents=replace(row.contents, extras=extras, requirements=requirements))
+                    found.append(row)
             return found
 
         return [row for rows in self.pool.map(of_release, releases) for row in rows]
+
+    def of_source(self, package: Package, file: File) -> str | None:
+        """The metadata that its wheel would have. Where anything is compiled, that may depend on the machine."""
+        if package.requires is not None:
+            return None
+        try:
+            archive = source.read(self.index.small_file(file.url))
+        except OSError:
+            return None
+        if not archive.is_pure or archive.requirements is None:
+            return None
+        return "".join(f"Requires-Dist: {line}\n" for line in archive.requirements)
 
     def completed(
         self, package: Package, file: File, platform: str, known: Contents, metadata: dict[str, str], measure: bool

@@ -1,8 +1,5 @@
 """Sorts the packages whose releases the table does not list by what they bring, after their own metadata."""
 
-import configparser
-import io
-import tarfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
@@ -14,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+import source
 import wheel
 from index import File, Index
 
@@ -21,17 +19,18 @@ PLATFORM = "linux-x86_64"
 USUAL_PYTHON = {"python_version": "3.11", "python_full_version": "3.11.9"}
 NUMPY = "numpy"
 # How its lines in the table begin.
-KEYS = ("surveyed", "once-held-back", "needs-numpy-1", "on-numpy")
+KEYS = ("surveyed", "holds-back", "once-held-back", "needs-numpy-1", "on-numpy")
 # Of a package that brings a framework, this many releases are read, evenly spread.
 SAMPLES = 8
 # How the names begin of frameworks that the table does not list, and of the wheels that frameworks pin.
 VARIANTS = ("tensorflow-cpu", "tensorflow-gpu", "tf-nightly", "onnxruntime-", "cupy", "cuda-", "nvidia-cu", "nvidia-n")
-# A package, one of its extras or the empty one, and whether an older release than its newest is asked for.
-Node = tuple[str, str, bool]
+# A package, one of its extras or the empty one, and how many of its newest releases count. `None` for all.
+Node = tuple[str, str, int | None]
 
 
 @dataclass
 class Release:
+    version: Version
     is_pure: bool
     # By extra. `None` if only a build would tell.
     needs: dict[str, list[Requirement]] | None
@@ -66,30 +65,14 @@ def by_extra(lines: Iterable[str]) -> dict[str, list[Requirement]]:
     return dict(needs)
 
 
-def of_source(archive: bytes) -> list[str] | None:
-    """setuptools leaves its requirements in `requires.txt`, and no such file if there are none."""
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        folders = sorted((it for it in tar.getnames() if it.endswith(".egg-info")), key=len)
-        if not folders:
-            return None
-        path = f"{folders[0]}/requires.txt"
-        member = tar.extractfile(path) if path in tar.getnames() else None
-        text = member.read().decode() if member else ""
-    sections = configparser.ConfigParser(allow_no_value=True, delimiters=["\0"], strict=False, interpolation=None)
-    sections.read_string(f"[:]\n{text}")
-    lines = []
-    for section in sections.sections():
-        extra = section.partition(":")[0]
-        lines += [f'{line}; extra == "{extra}"' if extra else line for line in sections[section]]
-    return lines
-
-
 @dataclass
 class Survey:
     index: Index
     pool: Executor
     # The newest release of each package that the table lists.
     listed: dict[str, Version]
+    # Those of them whose release has no say in which framework is taken.
+    neutral: set[str]
     # One file for each release, oldest first.
     files: dict[str, list[File]] = field(default_factory=dict)
     # Newest first. Empty if the index has none.
@@ -98,13 +81,15 @@ class Survey:
     def release(self, file: File) -> Release:
         try:
             if file.platform == "source":
-                lines = of_source(self.index.small_file(file.url))
+                archive = source.read(self.index.small_file(file.url))
+                lines, is_pure = archive.requirements, archive.is_pure
             else:
                 metadata = wheel.metadata(ZipFile(self.index.open(file)))
                 lines = HeaderParser().parsestr(metadata.partition("\n\n")[0]).get_all("Requires-Dist", [])
-            return Release(file.platform == "any", None if lines is None else by_extra(lines))
-        except (OSError, ValueError, BadZipFile, tarfile.TarError, configparser.Error):
-            return Release(False, None)
+                is_pure = file.platform == "any"
+            return Release(file.version, is_pure, None if lines is None else by_extra(lines))
+        except (OSError, ValueError, BadZipFile):
+            return Release(file.version, False, None)
 
     def read_newest(self, name: str) -> None:
         preference = ["source", PLATFORM, "any"]
@@ -119,25 +104,26 @@ class Survey:
         files = self.files[name][len(self.files[name]) // 3 : -1]
         self.releases[name] += map(self.release, files[:: -max(1, len(files) // (SAMPLES - 1))])
 
-    def reach(self, name: str, is_older: bool = False) -> Reach:
+    def reach(self, name: str, count: int = 1) -> Reach:
         """Through the newest release of each package, or all that were read where an older one is asked for."""
         found = Reach()
-        seen: set[Node] = {(name, "", is_older)}
+        seen: set[Node] = {(name, "", count)}
         pending = list(seen)
         while pending:
-            package, extra, is_older = pending.pop()
+            package, extra, most = pending.pop()
             if package not in self.releases:
                 found.unread.add(package)
                 continue
             releases = self.releases[package]
             found.is_known &= bool(releases) and releases[0].needs is not None and not package.startswith(VARIANTS)
-            for need in (it for own in releases[: None if is_older else 1] for it in (own.needs or {}).get(extra, [])):
+            for need in (it for own in releases[:most] for it in (own.needs or {}).get(extra, [])):
                 needed = str(canonicalize_name(need.name))
                 if needed in self.listed:
                     found.add(needed, need, extra, self.listed[needed])
                     continue
                 is_older = any(it.version not in need.specifier for it in self.files.get(needed, [])[-1:])
-                nodes = {(needed, str(canonicalize_name(it)), is_older) for it in ["", *need.extras]} - seen
+                extras = (str(canonicalize_name(it)) for it in ["", *need.extras])
+                nodes = {(needed, it, None if is_older else 1) for it in extras} - seen
                 seen |= nodes
                 pending += nodes
         return found
@@ -154,22 +140,33 @@ class Survey:
         list(self.pool.map(self.read_older, [name for name in names if self.reach(name).brought - {NUMPY}]))
 
     def statements(self, names: set[str], stated: set[str]) -> Iterator[str]:
-        """A package is left out, and so stays unknown, if its newest release holds back more than NumPy."""
+        """A package is left out, and so stays unknown, if its newest release may hold a framework back."""
         lists = defaultdict(list)
         for name in sorted(names):
-            newest, ever = self.reach(name), self.reach(name, is_older=True)
+            newest = self.reach(name)
             brought = newest.brought - {NUMPY}
             # Compiled code would be for one release of its framework.
             is_plain = newest.is_known and not newest.unread and (not brought or self.releases[name][0].is_pure)
             if name not in stated:
-                if not is_plain or newest.held_back - {NUMPY}:
+                if not is_plain or newest.held_back - {NUMPY} - self.neutral:
                     continue
                 lists[" ".join(["surveyed", *sorted(brought)])].append(name)
-            if ever.held_back - {NUMPY}:
-                lists["once-held-back"].append(name)
+            told = {NUMPY}
+            if newest.held_back & self.neutral:
+                lists["holds-back"].append(name)
+                told |= self.neutral
+            lists["once-held-back"] += self.in_doubt(name, told)
             if NUMPY in newest.brought:
                 lists["needs-numpy-1" if NUMPY in newest.held_back else "on-numpy"].append(name)
-        yield from (f"{key}: {' '.join(own)}" for key, own in sorted(lists.items()))
+        yield from (f"{key}: {' '.join(own)}" for key, own in sorted(lists.items()) if own)
+
+    def in_doubt(self, name: str, told: set[str]) -> list[str]:
+        """The releases that may hold back more than was told, as a requirement. They end at one that does not."""
+        releases = self.releases[name]
+        for newer in range(len(releases)):
+            if self.reach(name, newer + 1).held_back - told:
+                return [f"{name}<{releases[newer - 1].version.public}" if newer else name]
+        return []
 
 
 def is_held_back(need: Requirement, newest: Version) -> bool:

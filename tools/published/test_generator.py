@@ -38,6 +38,13 @@ class Server(ThreadingHTTPServer):
             wheel.writestr("it.dist-info/METADATA", "".join(f"Requires-Dist: {it}\n" for it in needs))
         self.wheels[f"/simple/{name}/{name.replace('-', '_')}-{version}-py3-none-any.whl"] = contents.getvalue()
 
+    def publish_source(self, name: str, files: dict[str, str]) -> None:
+        contents = io.BytesIO()
+        with zipfile.ZipFile(contents, "w") as archive:
+            for path, text in files.items():
+                archive.writestr(f"{name}-1/{path}", text)
+        self.wheels[f"/simple/{name}/{name}-1.zip"] = contents.getvalue()
+
 
 class Handler(BaseHTTPRequestHandler):
     server: Server
@@ -50,7 +57,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         self.server.opened.add(self.path)
         # Each wheel is smaller than the first range that is asked for.
-        self.reply(206 if self.server.honours_ranges else 200, wheel, "Content-Range", f"bytes 0-/{len(wheel)}")
+        is_range = self.server.honours_ranges and "Range" in self.headers
+        self.reply(206 if is_range else 200, wheel, "Content-Range", f"bytes 0-/{len(wheel)}")
 
     def reply(self, status: int, body: bytes, header: str, value: str) -> None:
         self.send_response(status)
@@ -121,9 +129,24 @@ class Generator(unittest.TestCase):
             self.server.publish_pure(*release.split(), needs=needs)
         (self.folder / "names").write_text(" ".join(release.split()[0] for release in releases))
         _, table = self.generate("--survey", str(self.folder / "names"))
-        lines = "once-held-back: reformed\nsurveyed: leaf plain\nsurveyed torch: reformed through-extra\n"
+        lines = "once-held-back: reformed<2\nsurveyed: leaf plain\nsurveyed torch: reformed through-extra\n"
         self.assertIn(lines, table)
         self.assertIn(lines, self.generate()[1])
+        self.assertIn(lines, self.generate("--survey")[1])
+
+    def test_a_source_release_is_known_unless_it_would_be_compiled_for_a_framework(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        listed = {"it.egg-info/PKG-INFO": "", "it.egg-info/requires.txt": "torch\n[:os_name == 'nt']\ntorch<2\n"}
+        sources = {
+            "pure": listed,
+            "compiled": {**listed, "kernel.cu": ""},
+            "modern": {"PKG-INFO": "Requires-Dist: torch\n"},
+            "silent": {"PKG-INFO": "Name: silent\n"},
+        }
+        for name, files in sources.items():
+            self.server.publish_source(name, files)
+        (self.folder / "names").write_text(" ".join(sources))
+        self.assertIn("\nsurveyed torch: modern pure\n\n", self.generate("--survey", str(self.folder / "names"))[1])
 
 
 if __name__ == "__main__":

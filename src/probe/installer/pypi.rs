@@ -27,8 +27,9 @@ pub(super) fn ask(asking: &Asking, installer: Installer, inquiry: &Inquiry) -> i
         r"([\w.-]+)(?:\[[\w,-]+\])?(?:[=<>!~][^ ]*)? (?:has|have) no (?:usable )?wheels",
         r"|Wheels are required for `([\w.-]+)`|No matching distribution found for ([\w.-]+)"
     ));
+    let mut kept = &inquiry.kept[..];
     loop {
-        write_lists(asking, inquiry, &left_out)?;
+        write_lists(asking, inquiry, kept, &left_out)?;
         let mut command = if installer == Installer::Uv { uv(asking, inquiry) } else { pip(asking, inquiry) };
         let (output, complaint) = asking.run(&mut command)?;
         let taken = if installer == Installer::Uv { from_uv(&output) } else { from_pip(&output) };
@@ -41,6 +42,8 @@ pub(super) fn ask(asking: &Asking, installer: Installer, inquiry: &Inquiry) -> i
         // Without its framework the rest of the answer would be of no use.
         match named.find(|name| !left_out.contains(name) && !is_vital(name)) {
             Some(name) if left_out.len() < MOST_LEFT_OUT => left_out.push(name),
+            // pip replaces what is installed sooner than give up.
+            _ if !kept.is_empty() && is_conflict(&complaint) => kept = &[],
             _ if !lacks_wheels && is_conflict(&complaint) => return Ok(Reply::Unsatisfiable(shortened(&complaint))),
             _ => return Ok(Reply::Failed(shortened(&complaint))),
         }
@@ -59,7 +62,7 @@ fn is_conflict(complaint: &str) -> bool {
         && !complaint.contains("no matching distributions")
 }
 
-fn write_lists(asking: &Asking, inquiry: &Inquiry, left_out: &[String]) -> io::Result<()> {
+fn write_lists(asking: &Asking, inquiry: &Inquiry, kept: &[Wanted], left_out: &[String]) -> io::Result<()> {
     let lines = |role: Role| -> String {
         let counts =
             |it: &&Wanted| it.role == role && is_plain_name(&it.name) && !left_out.contains(&it.name.to_string());
@@ -72,11 +75,12 @@ fn write_lists(asking: &Asking, inquiry: &Inquiry, left_out: &[String]) -> io::R
             };
             format!("{}{extras}{}\n", it.name, it.specifier)
         };
-        inquiry.wanted.iter().filter(counts).map(line).collect()
+        inquiry.wanted.iter().chain(kept).filter(counts).map(line).collect()
     };
     // A marker that never holds takes a package out, whoever requires it.
-    let never =
-        left_out.iter().filter(|name| is_plain_name(name)).map(|name| format!("{name}; sys_platform == 'never'\n"));
+    let absent = left_out.iter().map(String::as_str).chain(inquiry.from_elsewhere.iter().map(|it| it.as_str()));
+    let absent = absent.filter(|name| is_plain_name(name) && !is_vital(name));
+    let never = absent.map(|name| format!("{name}; sys_platform == 'never'\n"));
     std::fs::write(asking.folder.join("wanted.txt"), lines(Role::Requirement))?;
     std::fs::write(asking.folder.join("constraints.txt"), lines(Role::Constraint))?;
     std::fs::write(asking.folder.join("overrides.txt"), lines(Role::Override) + &never.collect::<String>())

@@ -4,7 +4,7 @@
 
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
-use super::environment::{Environment, is_bounded, need_of};
+use super::environment::{Environment, need_of};
 use super::{Answer, Machine, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};
@@ -46,7 +46,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     for unread in answer.project.unread.iter().filter(counts) {
         let known = unread.package.as_deref().map(|name| Known::named(from_conda_name(name)));
         match (unread.package.as_deref(), known.flatten()) {
-            (None, _) => withhold(&mut answer.environment, |entry| !entry.is_pinned),
+            (None, _) => withhold(&mut answer.environment, |entry| !entry.is_held()),
             (_, Some(known)) if known.family().is_framework() => {
                 withhold(&mut answer.environment, |entry| {
                     entry.known().is_some_and(|it| it.family() == known.family())
@@ -137,7 +137,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
 
 fn may_bring_a_framework(line: &Wanted) -> bool {
     let is_as_published = line.extras.is_empty() && line.source != Source::Repository;
-    let may_be_older = is_bounded(line) && published::is_stated("once-held-back", &line.name);
+    let may_be_older = published::once_held_back(&line.name, &need_of(line).specifiers);
     !is_as_published || may_be_older || !matches!(published::lookup(&line.name), Knowledge::Surveyed(_))
 }
 
@@ -182,11 +182,7 @@ fn is_settled(framework: &Judgeable, environment: &Environment, machine: &Machin
         let open = left_open(framework.code, environment);
         open.windows(2).all(|pair| machine.suits(pair[0]) == machine.suits(pair[1]))
     };
-    let series = |it: &Candidate| it.build.release().series();
-    // conda's `=2.4` is how a pin is usually written there.
-    let is_one_series = lead.open.windows(2).all(|pair| series(&pair[0]) == series(&pair[1]));
-    lead.is_pinned
-        || (lead.is_from_conda() && is_one_series && !lead.open.is_empty())
+    lead.is_held()
         || matches!(lead.contents, Contents::Unknown(_))
         || (framework.is_for_cpu() && framework.family != Known::Torch)
         || (!lead.is_from_conda() && !machine.gpus.is_empty() && are_alike())

@@ -75,6 +75,13 @@ impl<'a> Entry<'a> {
         matches!(self.wanted.source, Source::Conda { .. })
     }
 
+    /// Whether a line pins it. conda's `=2.4`, which admits a series, is how a pin is usually written there.
+    pub fn is_held(&self) -> bool {
+        let series = |it: &Candidate| it.build.release().series();
+        let is_one_series = self.open.windows(2).all(|pair| series(&pair[0]) == series(&pair[1]));
+        self.is_pinned || (self.is_from_conda() && is_one_series && !self.open.is_empty())
+    }
+
     pub fn cuda(&self) -> Option<CudaVersion> {
         match self.contents {
             Contents::Row(build) => build.cuda,
@@ -135,9 +142,11 @@ pub(super) fn contents(pick: &Pick, entry: &Entry, lines: &[&Wanted], python: Py
             _ => format!("it has no wheel for Python {python}, so it would be compiled"),
         }),
         Choice::Unlisted if entry.known() == Some(Known::Tensorflow) && entry.install.tool != Manager::Conda => {
-            let release = entry.version.as_ref().map(version::release_of);
-            let cuda = release.and_then(|release| older::tensorflow_cuda(own_name, release));
-            cuda.map_or_else(|| entry.contents.clone(), Contents::LikeOthers)
+            match entry.version.as_ref().map(version::release_of) {
+                Some(release) if older::is_tensorflow_for_cpu(own_name, release) => Contents::Cpu,
+                Some(release) if let Some(cuda) = older::tensorflow_cuda(release) => Contents::LikeOthers(cuda),
+                _ => entry.contents.clone(),
+            }
         }
         Choice::Unlisted
             if entry.install.tool == Manager::Docker

@@ -345,7 +345,7 @@ impl<'a> Environment<'a> {
                 _ if held.known() == Some(Known::Numpy) => {
                     is_stated("needs-numpy-1") || (is_stated("on-numpy") && is_bounded(line))
                 }
-                _ => is_stated("once-held-back") && is_bounded(line),
+                _ => is_stated("holds-back") || published::once_held_back(name, &need_of(line).specifiers),
             }
         };
         let lines = self.asked.iter().filter(|(line, install)| is_required(line) && !install.is_closed);

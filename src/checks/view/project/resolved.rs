@@ -40,11 +40,12 @@ impl Answer<'_> {
             let labelled = lines.iter().find_map(|it| Origin::of_pin(&it.specifier));
             for from_conda in [true, false] {
                 let asked = lines.iter().filter(|it| is_conda(it) == from_conda && can_be_asked(it));
-                let mut wanted: Vec<Wanted> = asked.map(|it| (*it).clone()).collect();
+                let wanted: Vec<Wanted> = asked.map(|it| (*it).clone()).collect();
                 if !wanted.iter().any(is_required) {
                     continue;
                 }
-                wanted.extend(self.kept_before(index).map(|it| Wanted { role: Role::Constraint, ..it }));
+                let is_built =
+                    |it: &&&Wanted| is_required(it) && matches!(it.source, Source::Repository | Source::Folder);
                 let channel = |it: &Index| match it.serves {
                     Serves::Conda(channel) => Some(channel),
                     _ => None,
@@ -57,6 +58,8 @@ impl Answer<'_> {
                     glibc_minor: system.glibc.map(|it| it.1),
                     cuda: self.machine.driver.as_ref().and_then(|driver| driver.cuda),
                     wanted,
+                    kept: self.kept_before(index).collect(),
+                    from_elsewhere: lines.iter().filter(is_built).map(|it| it.name.clone()).collect(),
                     resolution: install.resolution,
                     allows_prereleases: install.allows_prereleases,
                     own_torch_folder: labelled.or(own).or(first).and_then(|origin| origin.torch_folder()),
@@ -80,7 +83,7 @@ impl Answer<'_> {
             .filter(|it| it.known().is_some_and(|it| it.is_framework()))
             .filter_map(|it| {
                 let specifier = format!("=={}", it.version.as_ref()?).into();
-                Some(Wanted { name: it.name.as_str().into(), specifier, ..Wanted::default() })
+                Some(Wanted { name: it.name.as_str().into(), specifier, role: Role::Constraint, ..Wanted::default() })
             })
     }
 }

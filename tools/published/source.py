@@ -1,0 +1,59 @@
+"""What a source release tells without being built."""
+
+import configparser
+import io
+import tarfile
+import zipfile
+from dataclasses import dataclass
+from email.parser import HeaderParser
+
+COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".f", ".f90", ".pyx", ".rs", ".so")
+
+
+@dataclass
+class Archive:
+    is_pure: bool
+    # As a wheel's metadata has them. `None` if only a build would tell.
+    requirements: list[str] | None
+
+
+def read(contents: bytes) -> Archive:
+    try:
+        files = unpacked(contents)
+        return Archive(not any(name.lower().endswith(COMPILED) for name in files), requirements(files))
+    except (tarfile.TarError, zipfile.BadZipFile, configparser.Error):
+        return Archive(False, None)
+
+
+def unpacked(contents: bytes) -> dict[str, str]:
+    """Every file's path, and the text of those that hold metadata."""
+    wanted = ("/PKG-INFO", "/requires.txt")
+    if zipfile.is_zipfile(io.BytesIO(contents)):
+        with zipfile.ZipFile(io.BytesIO(contents)) as archive:
+            files = {it: archive.read(it) if it.endswith(wanted) else b"" for it in archive.namelist()}
+    else:
+        with tarfile.open(fileobj=io.BytesIO(contents)) as tar:
+            members = {it.name: tar.extractfile(it) for it in tar if it.isfile()}
+            files = {name: it.read() if it and name.endswith(wanted) else b"" for name, it in members.items()}
+    return {name: text.decode(errors="replace") for name, text in files.items()}
+
+
+def requirements(files: dict[str, str]) -> list[str] | None:
+    paths = sorted((it for it in files if it.endswith("/PKG-INFO")), key=len)
+    for path in paths:
+        if path.endswith(".egg-info/PKG-INFO"):
+            return of_setuptools(files.get(path.replace("PKG-INFO", "requires.txt"), ""))
+    # Other builders list them as a wheel does.
+    return HeaderParser().parsestr(files[paths[0]]).get_all("Requires-Dist") if paths else None
+
+
+def of_setuptools(text: str) -> list[str]:
+    """From `requires.txt`, whose headings are `[EXTRA:MARKER]`. There is no such file if nothing is required."""
+    sections = configparser.ConfigParser(allow_no_value=True, delimiters=["\0"], strict=False, interpolation=None)
+    sections.read_string(f"[:]\n{text}")
+    lines = []
+    for section in sections.sections():
+        extra, _, marker = section.partition(":")
+        conditions = " and ".join([f"({marker})"] * bool(marker) + [f'extra == "{extra}"'] * bool(extra))
+        lines += [f"{line}; {conditions}" if conditions else line for line in sections[section]]
+    return lines
