@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{FilePath, Message, Name, Setting, VersionText};
-use crate::cuda::CudaVersion;
+use crate::cuda::{CudaVersion, Release};
 use crate::packaging::version::normalised;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,8 +36,8 @@ pub struct Project {
     pub others: Vec<OtherFile>,
     /// The frameworks that its scripts import, nearest first. They are looked for only if it names neither torch nor JAX.
     pub imports: Vec<Import>,
-    /// It is set up for uv, but its README installs it with pip alone.
-    pub skips_uv_tables: bool,
+    /// The tool that it is set up for, where its README installs it with pip alone.
+    pub passed_over: Option<Manager>,
     /// Whatever was neither understood nor known to be harmless.
     pub unread: Vec<NotRead>,
 }
@@ -56,8 +56,9 @@ pub struct OtherFile {
     pub form: Form,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 pub enum Manager {
     /// Also where the files name no tool, so that `uv pip` may be used as well.
     #[default]
@@ -225,6 +226,14 @@ impl Part {
         match self {
             Self::Extra(name) | Self::Group(name) | Self::Command(name) => name,
         }
+    }
+
+    /// `gpu`, `cuda12`, `cu128` or `torch-gpu`.
+    pub fn is_for_gpu(&self) -> bool {
+        let is_numbered = |word: &str| word.strip_prefix("cu").is_some_and(|rest| Release::leading(rest).is_some());
+        self.name()
+            .split('-')
+            .any(|word| ["gpu", "nvidia"].contains(&word) || word.starts_with("cuda") || is_numbered(word))
     }
 }
 

@@ -9,14 +9,14 @@ use crate::situations::machine;
 use crate::support::{Outcome, Sandbox, write};
 
 const WHL: &str = "https://download.pytorch.org/whl";
-const V100: &str = "--assume-gpu v100 --assume-driver 580";
-const RTX5090: &str = "--assume-gpu rtx5090 --assume-driver 580";
+pub const V100: &str = "--assume-gpu v100 --assume-driver 580";
+pub const RTX5090: &str = "--assume-gpu rtx5090 --assume-driver 580";
 const H100: &str = "--assume-gpu h100 --assume-driver 535";
 
-type Files<'a> = &'a [(&'a str, &'a str)];
+pub type Files<'a> = &'a [(&'a str, &'a str)];
 
 /// In a folder named `app`. `WHL` in a file stands for PyTorch's index.
-fn project(files: Files) -> Sandbox {
+pub fn project(files: Files) -> Sandbox {
     let sandbox = machine("no-gpu", &[]);
     for (name, text) in files {
         write(&sandbox.path(&format!("app/{name}")), text.replace("WHL", WHL));
@@ -24,7 +24,7 @@ fn project(files: Files) -> Sandbox {
     sandbox
 }
 
-fn compat(files: Files, options: &str) -> Outcome {
+pub fn compat(files: Files, options: &str) -> Outcome {
     project(files).json(&format!("compat app {options}"))
 }
 
@@ -42,7 +42,7 @@ fn brief(outcome: &Outcome) -> String {
 }
 
 /// Reports every row that fails, not just the first.
-fn check(rows: &[(Files, &str, &str)]) {
+pub fn check(rows: &[(Files, &str, &str)]) {
     let mut wrong = String::new();
     for (files, options, expected) in rows {
         let outcome = compat(files, options);
@@ -97,44 +97,6 @@ fn a_tensorflow_without_cudas_libraries_gets_a_warning() {
         (&listed("tensorflow==2.18.0"), H100, "warning: tensorflow 2.18.0 12.5 [requirement-unmet]"),
         (&listed("tensorflow[and-cuda]==2.18.0"), H100, "ok: tensorflow 2.18.0 12.5 []"),
     ]);
-}
-
-#[test]
-fn a_readme_that_installs_the_project_itself_means_its_manifest() {
-    let manifest = ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['torch>=2.4']");
-    let files = |readme| [manifest, ("requirements.txt", "torch==2.4.1"), ("README.md", readme)];
-    check(&[
-        (&files("pip install -e ."), RTX5090, "ok: torch 2.16.0 13.2 []"),
-        (
-            &files("pip install -e .\npip install -r requirements.txt"),
-            RTX5090,
-            "error: torch 2.4.1 12.1 [arch-unsupported]",
-        ),
-    ]);
-}
-
-#[test]
-fn a_readme_that_knows_only_pip_gets_none_of_uvs_indexes() {
-    let manifest = "[project]\nname = 'app'\ndependencies = ['torch==2.7.1']\n\
-        [tool.uv.sources]\ntorch = { index = 'new' }\n\
-        [[tool.uv.index]]\nname = 'new'\nurl = 'https://download.pytorch.org/whl/cu128'\nexplicit = true";
-    let files = |readme| [("pyproject.toml", manifest), ("README.md", readme)];
-    check(&[
-        (&files("pip install -e ."), RTX5090, "error: torch 2.7.1 12.6 [arch-unsupported]"),
-        (
-            &files("pip install torch==2.7.1+cu128 -i https://download.pytorch.org/whl/cu128\npip install ."),
-            RTX5090,
-            "ok: torch 2.7.1 12.8 []",
-        ),
-        (&files("uv pip install -e ."), RTX5090, "ok: torch 2.7.1 12.8 []"),
-        (&files("Run `uv sync`, or `pip install -e .`"), RTX5090, "ok: torch 2.7.1 12.8 []"),
-        (&files("See the paper."), RTX5090, "ok: torch 2.7.1 12.8 []"),
-    ]);
-    let by_pip = compat(&files("It predicts a UV map.\npip install -e ."), RTX5090);
-    let remarks = &by_pip.report()["targets"][0]["project"]["remarks"];
-    assert_eq!(remarks[0], "pip, as in its README, so `[tool.uv]` is left out");
-    assert_eq!(by_pip.advice("arch-unsupported"), "Once the rest is installed, run:");
-    assert!(by_pip.commands("arch-unsupported").contains("pip install torch==2.7.1+cu128 --index-url"));
 }
 
 #[test]
@@ -523,21 +485,6 @@ fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
 }
 
 #[test]
-fn a_recommendation_takes_its_place_among_a_readmes_commands() {
-    let readme = "pip install torch==2.4.0 tqdm\npip install -r requirements.txt\npip install numpy==1.26.4";
-    let steps = |list| {
-        let sandbox = project(&[("README.md", readme), ("requirements.txt", list)]);
-        let report = sandbox.json(&format!("recommend app {RTX5090}")).report();
-        let steps = report["commands"].as_array().unwrap().iter().skip(3).map(|it| it.as_str().unwrap());
-        Vec::from_iter(steps.map(|it| it.split(" --").next().unwrap().to_owned()))
-    };
-    let (torch, list) = ("python -m pip install torch==2.7.1+cu128", "python -m pip install -r requirements.txt");
-    let last = "# the command at README.md:3";
-    assert_eq!(steps("torch"), [torch, "# the command at README.md:1, without torch", list, last]);
-    assert_eq!(steps("torch==2.4.0"), ["# the command at README.md:1", list, last, torch]);
-}
-
-#[test]
 fn a_tensorflow_from_before_the_table_gets_a_python_and_a_numpy_of_its_time() {
     let outcome = compat(&[("requirements.txt", "tensorflow==2.6.2\nscikit-image")], V100);
     assert_eq!(outcome.findings(), ["warning requirement-unmet"]);
@@ -772,6 +719,43 @@ fn the_installers_answer_shows_a_torch_that_a_later_install_replaces() {
     write(&sandbox.path("app/README.md"), "pip install torch==2.1.2\npip install -r requirements.txt");
     let outcome = sandbox.json(&format!("compat app {V100} --resolve"));
     assert_eq!(brief(&outcome), "error: torch 2.11.0 13.0 [arch-unsupported]");
+}
+
+#[test]
+fn a_torch_that_a_later_install_cannot_keep_is_replaced_and_no_conflict() {
+    let script = "if [ -s constraints.txt ]; then echo 'No solution found when resolving' >&2; \
+                  else read first < wanted.txt; case $first in torch*) echo torch==2.16.0;; *) echo torch==2.6.0;; esac; fi";
+    let sandbox = with_uv("our-own-tools", script);
+    write(&sandbox.path("app/README.md"), "pip install torch\npip install -r requirements.txt");
+    assert_eq!(brief(&sandbox.json(&format!("compat app {V100} --resolve"))), "ok: torch 2.6.0 12.4 []");
+}
+
+#[test]
+fn the_index_is_not_asked_for_a_package_that_comes_from_a_repository() {
+    let script = "read first < overrides.txt; case $first in other*never*) echo torch==2.8.0;; \
+                  *) echo 'No solution found when resolving' >&2;; esac";
+    let sandbox = with_uv("torch==2.8.0\nneeds-other\nother @ git+https://example.org/other.git", script);
+    assert_eq!(brief(&sandbox.json(&format!("compat app {V100} --resolve"))), "ok: torch 2.8.0 12.8 []");
+}
+
+#[test]
+fn a_pin_of_a_surveyed_package_is_in_doubt_only_among_the_releases_that_held_torch_back() {
+    check(&[
+        (&listed("torch\nwavmark==0.0.3"), RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (&listed("torch\nwavmark<0.0.3"), RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]"),
+        // One holds only timm back, and the other has only a source release.
+        (&listed("torch\ndynamic-network-architectures\nencodec"), RTX5090, "ok: torch 2.16.0 13.2 []"),
+    ]);
+}
+
+#[test]
+fn old_releases_are_judged_by_what_their_own_files_say() {
+    check(&[
+        (&listed("sentence-transformers==2.2.2"), V100, "error: torch 2.16.0 13.2 [arch-unsupported]"),
+        (&listed("tensorflow==1.15.4"), V100, "error: tensorflow 1.15.4 - [cpu-only-build]"),
+        (&listed("vllm==0.3.0\nnumpy<2\ntransformers==4.37.2"), H100, "ok: vllm 0.3.0 12.1, torch 2.1.2 12.1 []"),
+    ]);
+    assert_eq!(compat(&listed("tensorflow==1.15.0"), V100).report()["builds"][0]["cuda_version"], "10.0");
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn replaceable<'a>(answer: &Answer<'a>, plan: &Plan) -> Vec<&'a Wanted> {
 }
 
 pub fn follows_readme(answer: &Answer) -> bool {
-    answer.project.skips_uv_tables || answer.environment.asked.iter().any(|(line, _)| is_by_hand(line))
+    answer.project.passed_over.is_some() || answer.environment.asked.iter().any(|(line, _)| is_by_hand(line))
 }
 
 /// What leads up to the plan's command. `None` if the project is judged without its README.

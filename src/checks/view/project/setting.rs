@@ -4,7 +4,7 @@ use super::entry::{Contents, Entry};
 use super::environment::{ClashKind, Environment, name_of, pinned_tensorflow};
 use super::{Answer, Machine, builds, indexes};
 use crate::collections::{distinct, grouped};
-use crate::cuda::{PythonVersion, Release};
+use crate::cuda::PythonVersion;
 use crate::facts::Project;
 use crate::facts::project::{Form, Install, Manager, Part, PythonAsked, PythonOrigin};
 use crate::packaging::known::Known;
@@ -106,14 +106,6 @@ fn best_of<'a>(
     best
 }
 
-/// `gpu`, `cuda12`, `cu128` or `torch-gpu`.
-fn is_for_gpu(part: &Part) -> bool {
-    let is_numbered = |word: &str| word.strip_prefix("cu").is_some_and(|rest| Release::leading(rest).is_some());
-    part.name()
-        .split('-')
-        .any(|word| ["gpu", "nvidia"].contains(&word) || word.starts_with("cuda") || is_numbered(word))
-}
-
 fn with_part(project: &Project, parts: &[Part], part: &Part) -> Vec<Part> {
     let excludes = |other: &&Part| project.conflicts.iter().any(|set| set.contains(part) && set.contains(other));
     parts.iter().filter(|other| !excludes(other)).chain([part]).cloned().collect()
@@ -164,12 +156,12 @@ fn with_extras<'a>(
     for part in worth_adding(project, &parts, &plain).into_iter().take(MOST_PARTS_TRIED) {
         let parts = with_part(project, &parts, part);
         let environment = best_of(&project.installs, &parts, pythons, machine);
-        if !is_for_gpu(part) && builds::has_cuda_framework(&environment) {
+        if !part.is_for_gpu() && builds::has_cuda_framework(&environment) {
             first.get_or_insert((parts, environment));
             break;
-        } else if is_for_gpu(part) && builds::all_suit(&environment, machine) {
+        } else if part.is_for_gpu() && builds::all_suit(&environment, machine) {
             return (parts, environment);
-        } else if is_for_gpu(part) && first.is_none() {
+        } else if part.is_for_gpu() && first.is_none() {
             first = Some((parts, environment));
         }
     }
@@ -186,8 +178,8 @@ fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -
     };
     let is_open = |part: &&Part| !parts.contains(part) && !matches!(part, Part::Command(_));
     let offered = || project.parts.iter().map(|it| &it.part).filter(is_open).filter(names_framework);
-    let mut found: Vec<&Part> = offered().filter(|part| is_for_gpu(part)).collect();
-    if parts.iter().any(is_for_gpu) {
+    let mut found: Vec<&Part> = offered().filter(|part| part.is_for_gpu()).collect();
+    if parts.iter().any(Part::is_for_gpu) {
         return Vec::new();
     }
     let has_own = plain.entries.iter().any(|entry| entry.is_direct && is_framework(&entry.name));
@@ -237,8 +229,8 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     let (project, own) = (answer.project, &answer.environment);
     let labels = |environment: &Environment| builds::labels(environment).join(" and ");
     let mut remarks = Vec::new();
-    if project.skips_uv_tables {
-        remarks.push(("Installer", "pip, as in its README, so `[tool.uv]` is left out".to_owned()));
+    if let Some(tool) = project.passed_over {
+        remarks.push(("Installer", format!("pip, as in its README, so {tool}'s indexes and lock are left out")));
     }
     if let Some(index) = own.entries.iter().find_map(indexes::needed_and_unnamed) {
         remarks.push(("Index", format!("it names none that has its torch, so give the installer {index} too")));

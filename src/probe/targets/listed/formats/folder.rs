@@ -130,6 +130,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         None if imports.is_empty() => return None,
         None => Project { path: folder.into(), form: Form::Import, ..Project::default() },
     };
+    readme.choose_parts(&mut project);
     if !imports::are_needless(&project) {
         project.imports = imports.clone();
     }
@@ -170,9 +171,10 @@ fn mark_as_named(found: &mut Vec<Found>, path: PathBuf, rank: usize) {
     found.push(Found { rank_in_readme: Some(rank), ..Found::new(path, &name, kind, DEEPEST, false) });
 }
 
-/// The first file that it installs, if either names a framework, and unless the folder has a lock of its own.
+/// The first file that it installs, if either names a framework, and unless the folder has a lock that it may mean.
 fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option<Project> {
-    if found.iter().any(|it| matches!(it.kind, Kind::Lock(_)) && it.depth == 0) {
+    let may_be_meant = |it: &Found| matches!(it.kind, Kind::Lock(lock) if !readme.passes_over(lock.tool()));
+    if found.iter().any(|it| it.depth == 0 && may_be_meant(it)) {
         return None;
     }
     let mut named =
@@ -181,12 +183,11 @@ fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option
     // A later one is for some optional part, as a rule.
     let first = named.first()?;
     let mut project = super::read(&files.afresh(), &first.path, first.kind).ok()?;
-    // Then `[tool.uv]` is for its developers, and its readers get none of the indexes there.
-    if (project.tool, project.form) == (Manager::Uv, Form::Pyproject) && !readme.mentions_uv() {
-        project = super::read_as_pip_does(&files.afresh(), &first.path).ok()?;
+    // Then that tool is for its developers, and its readers get neither its lock nor its indexes.
+    if first.kind == Kind::Pyproject && readme.passes_over(project.tool) {
+        project = super::read_as_pip_does(&files.afresh(), &first.path, project.tool).ok()?;
     }
-    let names_one = project.wanted().any(|wanted| requirement::is_framework(&wanted.name));
-    if names_one || readme.installs_a_framework(files) { Some(project) } else { None }
+    if may_name_a_framework(&project) || readme.installs_a_framework(files) { Some(project) } else { None }
 }
 
 fn may_name_a_framework(project: &Project) -> bool {

@@ -1,6 +1,6 @@
 //! Which reader a file's name calls for.
 
-use crate::facts::project::Form;
+use crate::facts::project::{Form, Manager};
 
 /// In the order in which a folder's files are preferred: a lock over its manifest, an environment over a package, and
 /// all of them over a Dockerfile.
@@ -28,6 +28,19 @@ pub enum Lock {
     /// PEP 751.
     Standard,
     Pipenv,
+}
+
+impl Lock {
+    pub fn tool(self) -> Manager {
+        match self {
+            Self::Uv => Manager::Uv,
+            Self::Poetry => Manager::Poetry,
+            Self::Pdm => Manager::Pdm,
+            Self::Pixi => Manager::Pixi,
+            Self::Standard => Manager::Pip,
+            Self::Pipenv => Manager::Pipenv,
+        }
+    }
 }
 
 impl Kind {

@@ -48,11 +48,11 @@ pub fn read(files: &Files, path: &Path, kind: Kind) -> Result<Project, NotRead> 
     completed(files, path, kind, read_as_installed(files, &files.open(path)?, kind)?)
 }
 
-/// A `pyproject.toml` without the tables of any other installer.
-fn read_as_pip_does(files: &Files, path: &Path) -> Result<Project, NotRead> {
+/// A `pyproject.toml` without the lock and the indexes of its own `tool`.
+fn read_as_pip_does(files: &Files, path: &Path, tool: Manager) -> Result<Project, NotRead> {
     let file = files.open(path)?;
     let project =
-        Project { path: file.place(), skips_uv_tables: true, ..pyproject::read_package(files, &file, Manager::Pip)? };
+        Project { path: file.place(), passed_over: Some(tool), ..pyproject::read_package(files, &file, Manager::Pip)? };
     completed(files, path, Kind::Pyproject, project)
 }
 

@@ -1,159 +1,131 @@
 //! What a README has its reader install. Its prose is not understood, so only a few words in it are looked for.
 
+mod command;
 mod prose;
 mod steps;
 
-use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use super::files::tidied;
 use super::{File, Files, python};
-use crate::facts::FilePath;
-use crate::facts::project::{PythonAsked, PythonOrigin};
+use crate::facts::project::{Manager, Part, PythonAsked, PythonOrigin};
+use crate::facts::{FilePath, Project};
+use crate::packaging::version::normalised;
+use command::Command;
 
-const MOST_COMMANDS: usize = 100;
-/// The first of these that has a command is the guide.
+/// The first of these that has a command is the guide, or else a page that one of them links to.
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
     "README.md", "readme.md", "Readme.md", "README.MD", "README.rst", "INSTALL.md", "install.md", "docs/INSTALL.md",
     "docs/install.md", "docs/installation.md",
 ];
-#[rustfmt::skip]
-const STARTS: &[&str] = &[
-    "pip install ", "pip3 install ", "conda install ", "mamba install ", "conda create ", "mamba create ", "conda env ",
-    "mamba env ", "uv venv ", "setup.py install", "setup.py develop",
-];
-/// Commands that are further apart than this are not taken for steps of one recipe.
-const NEAR: usize = 12;
+/// Words in the name of a page that tells how to install, the most telling first.
+const GUIDES: [&str; 5] = ["install", "setup", "environment", "start", "usage"];
+const MOST_LINKS: usize = 5;
+const MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 
 #[derive(Default)]
 pub struct Readme {
     file: Option<File>,
     commands: Vec<Command>,
+    /// Under which the project is published, in normal form.
+    own_name: Option<String>,
 }
 
-struct Command {
-    /// Of its first line.
-    number: usize,
-    span: Range<usize>,
-    words: Vec<String>,
-    /// How many fences of code come before it.
-    fences: usize,
-    /// The sentence or comment before it, and its own line, in lower case.
-    context: String,
+fn is_inside(path: &Path) -> bool {
+    path.components().all(|it| matches!(it, Component::Normal(_) | Component::CurDir))
 }
 
-impl Command {
-    fn is_pips(&self) -> bool {
-        self.words.first().is_some_and(|program| program.starts_with("pip"))
-    }
-
-    /// What it gives to pip or conda to read.
-    fn files(&self) -> impl Iterator<Item = &Path> {
-        let options: &[&str] = if self.is_pips() { &["-r", "--requirement"] } else { &["-f", "--file"] };
-        self.words.windows(2).filter(|pair| options.contains(&pair[0].as_str())).map(|pair| Path::new(&pair[1]))
-    }
-
-    fn installs_the_folder(&self) -> bool {
-        let is_itself = |word: &String| [".", "./", "setup.py"].contains(&word.as_str()) || word.starts_with(".[");
-        self.words.iter().any(is_itself)
-    }
-
-    fn installs_own_files(&self) -> bool {
-        self.files().next().is_some() || self.installs_the_folder()
-    }
-
-    fn makes_environment(&self) -> bool {
-        self.words.iter().take(3).any(|word| word == "create" || word == "venv")
-    }
-
-    fn is_near(&self, other: &Self) -> bool {
-        self.number.abs_diff(other.number) <= NEAR
-    }
+/// The project's own pages that `text` links to, and whose names promise a guide.
+fn linked_guides(text: &str) -> Vec<&str> {
+    let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+    let pages = targets.filter(|it| it.ends_with(".md") && !it.contains(':') && is_inside(it.as_ref()));
+    let rank = |page: &str| GUIDES.iter().position(|word| page.to_lowercase().contains(word));
+    let mut guides = Vec::from_iter(pages.filter(|page| rank(page).is_some()));
+    guides.sort_by_key(|page| (rank(page), *page));
+    guides.dedup();
+    guides.truncate(MOST_LINKS);
+    guides
 }
 
-/// Where the command that begins `text` ends. A backslash carries it on to the next line.
-fn length_of_command(text: &str) -> usize {
-    let is_end = |&(at, found): &(usize, &str)| match found {
-        "\n" => !text[..at].trim_end().ends_with('\\'),
-        "&" => text[at..].starts_with("&&"),
-        _ => true,
+/// The name under which the project is published: the first `name = …` of its manifests.
+fn own_name(files: &Files, folder: &Path) -> Option<String> {
+    let in_line = |line: &str| {
+        let (key, value) = line.split_once('=')?;
+        let is_name = key.trim().trim_start_matches("setup(").eq_ignore_ascii_case("name");
+        let name = value.split(['"', '\'']).nth(1).unwrap_or(value.trim());
+        if is_name { Some(normalised(name)) } else { None }
     };
-    text.match_indices(['`', '\n', '&']).find(is_end).map_or(text.len(), |(at, _)| at)
-}
-
-/// Those of its first recipe that are not commented out. One that makes another environment begins another.
-fn commands_in(text: &str) -> Vec<Command> {
-    let (mut commands, mut offset, mut fences, mut lead) = (Vec::<Command>::new(), 0, 0, "");
-    let (mut is_hidden, mut has_installed) = (false, false);
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
-        let is_commented_out = is_hidden || line.trim_start().starts_with('#') || line.trim_start().starts_with("<!--");
-        is_hidden = if is_hidden { !line.contains("-->") } else { line.rfind("<!--") > line.rfind("-->") };
-        let mut column = 0;
-        while let Some(found) = STARTS.iter().filter_map(|start| line.get(column..)?.find(start)).min() {
-            let start = offset + column + found;
-            let span = start..start + length_of_command(&text[start..]);
-            column = span.end - offset;
-            if is_commented_out {
-                continue;
-            }
-            let words = text[span.clone()].split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
-            let words = words.take_while(|word| !word.starts_with('#')).map(str::to_owned).collect();
-            let command = Command { number, span, words, fences, context: format!("{lead} {line}").to_lowercase() };
-            if commands.len() == MOST_COMMANDS || (command.makes_environment() && has_installed) {
-                return commands;
-            }
-            has_installed |= command.installs_own_files();
-            commands.push(command);
-        }
-        offset += line.len();
-        if column > 0 {
-            // A comment in a block is about one command, and a sentence about the whole block.
-            if lead.trim_start().starts_with('#') && fences % 2 == 1 {
-                lead = "";
-            }
-        } else if line.contains("```") {
-            fences += 1;
-        } else if !line.trim().is_empty() {
-            lead = line;
-        }
-    }
-    commands
+    let mut manifests = MANIFESTS.iter().filter_map(|name| files.afresh().open_if_there(&folder.join(name)).ok()?);
+    manifests.find_map(|file| file.text.lines().find_map(in_line))
 }
 
 impl Readme {
     pub fn of(files: &Files, folder: &Path) -> Self {
-        let mut first = None;
-        for file in NAMES.iter().filter_map(|name| files.afresh().open_if_there(&folder.join(name)).ok()?) {
+        let own_name = own_name(files, folder);
+        let open = |name: &str| {
+            let file = files.afresh().open_if_there(&tidied(&folder.join(name))).ok()??;
             // Text that was pasted from a web page has spaces that do not break.
             let file = File::new(file.path, &file.text.replace('\u{a0}', " "));
-            let commands = commands_in(&file.text);
-            if !commands.is_empty() {
-                return Self { file: Some(file), commands };
+            Some(Self { commands: command::all_in(&file.text), file: Some(file), own_name: own_name.clone() })
+        };
+        let mut first = None;
+        for page in NAMES.iter().filter_map(|name| open(name)) {
+            if !page.commands.is_empty() {
+                return page;
             }
-            first.get_or_insert(file);
+            first.get_or_insert(page);
         }
-        Self { file: first, commands: Vec::new() }
+        let first = first.unwrap_or_default();
+        let links = first.file.as_ref().map(|file| linked_guides(&file.text)).unwrap_or_default();
+        let guide = links.into_iter().filter_map(open).find(|page| !page.commands.is_empty());
+        guide.unwrap_or(first)
+    }
+
+    fn installs_the_package(&self, command: &Command) -> bool {
+        command.installs_the_folder() || self.own_name.as_ref().is_some_and(|name| command.installs_from_index(name))
     }
 
     /// Those in the project's `folder` that it gives to pip or conda, in its order.
     pub fn install_files(&self, files: &Files, folder: &Path) -> Vec<PathBuf> {
-        let is_inside =
-            |path: &&Path| path.components().all(|it| matches!(it, Component::Normal(_) | Component::CurDir));
-        let named = self.commands.iter().flat_map(Command::files).filter(is_inside).map(|it| tidied(&folder.join(it)));
         let is_of_demo = |path: &Path| path.strip_prefix(folder).is_ok_and(|it| it.to_string_lossy().contains("demo"));
-        let mut paths = Vec::from_iter(named.filter(|path| !is_of_demo(path) && files.exists(path)));
+        let files_of = |command: &Command| {
+            let named = command.files().filter(|it| is_inside(it)).map(|it| tidied(&folder.join(it)));
+            Vec::from_iter(named.filter(|path| !is_of_demo(path) && files.exists(path)))
+        };
+        let lists = Vec::from_iter(self.commands.iter().filter(|it| !files_of(it).is_empty()));
         // Beside a list, the project itself is as a rule installed only so that it can be imported.
-        if paths.is_empty() && self.commands.iter().any(Command::installs_the_folder) {
-            let manifests = ["pyproject.toml", "setup.py"].map(|name| tidied(&folder.join(name)));
-            paths.extend(manifests.into_iter().find(|path| files.exists(path)));
+        let comes_first = |own: &Command| {
+            lists.iter().all(|list| list.is_optional() && own.number < list.number && !own.shares_block_with(list))
+        };
+        if self.commands.iter().find(|it| self.installs_the_package(it)).is_some_and(comes_first) {
+            let manifests = MANIFESTS.map(|name| tidied(&folder.join(name)));
+            return Vec::from_iter(manifests.into_iter().find(|path| files.exists(path)));
         }
-        paths
+        lists.into_iter().flat_map(files_of).collect()
     }
 
-    pub fn mentions_uv(&self) -> bool {
-        const USES: [&str; 7] = ["uv sync", "uv run", "uv pip", "uv venv", "uv add", "uv tool", "uvx "];
-        self.file.as_ref().is_some_and(|file| USES.iter().any(|words| file.text.contains(words)))
+    /// Has the extras and groups of its first command for the project installed unless the user names others.
+    pub fn choose_parts(&self, project: &mut Project) {
+        let is_own = |it: &&Command| (it.installs_own_files() || self.installs_the_package(it)) && !it.is_for_others();
+        let Some(command) = self.commands.iter().find(is_own).filter(|it| !it.is_optional()) else { return };
+        // Of those for each CUDA, or any others that exclude each other, the GPU decides.
+        let is_free = |part: &Part| !part.is_for_gpu() && project.conflicts.iter().all(|set| !set.contains(part));
+        for offered in project.parts.iter_mut().filter(|it| is_free(&it.part) && it.part.name() != "cpu") {
+            offered.is_default |= command.chooses(&offered.part);
+        }
+    }
+
+    /// Whether it installs the clone with pip, and has no word of the tool that the project is set up for.
+    pub fn passes_over(&self, tool: Manager) -> bool {
+        let uses: &[&str] = match tool {
+            Manager::Uv => &["uv sync", "uv run", "uv pip", "uv venv", "uv add", "uv tool", "uvx "],
+            Manager::Poetry => &["poetry", "Poetry"],
+            Manager::Pdm => &["pdm", "PDM"],
+            _ => return false,
+        };
+        self.commands.iter().any(|it| it.installs_the_folder() || (it.is_pips() && it.files().any(is_inside)))
+            && self.file.as_ref().is_some_and(|file| !uses.iter().any(|words| file.text.contains(words)))
     }
 
     /// That of the first environment that it has its reader make, or else the one release that its prose names.

@@ -61,7 +61,7 @@ fn other_cuda(text: &str, torch: Release) -> Option<CudaVersion> {
 
 /// As in `python3.10 -m venv` or "tested with Python 3.9", but not "Python 3.8+", which leaves the choice open.
 fn release<'a>(file: &'a File, pattern: &Regex) -> Option<Mention<'a>> {
-    let mut first = None;
+    let (mut first, mut first_line) = (None, None);
     for found in pattern.captures_iter(&file.text).take(MOST_MENTIONS) {
         let (whole, series) = (found.get(0)?, found.get(1)?.as_str());
         let before = file.text[..whole.start()].rsplit('\n').next().unwrap_or_default().to_lowercase();
@@ -81,7 +81,16 @@ fn release<'a>(file: &'a File, pattern: &Regex) -> Option<Mention<'a>> {
         // The label of a build, as in `2.1.0+cu121`, is no floor.
         let is_floor = (FLOORS.iter().any(|it| after.starts_with(it)) && !after.starts_with("+cu"))
             || ["least", "minimum"].iter().any(|it| mention.before.contains(it));
-        first.get_or_insert(if is_listed || is_floor { None } else { Some(mention) });
+        // "We used 3.9, and it works with 3.8-3.11" leaves the choice open too.
+        let line = file.text[..whole.start()].rfind('\n');
+        if *first_line.get_or_insert(line) != line {
+            continue;
+        }
+        first = match first {
+            _ if is_listed || is_floor => Some(None),
+            None => Some(Some(mention)),
+            earlier => earlier,
+        };
     }
     first?
 }

@@ -9,13 +9,6 @@ use crate::facts::Project;
 use crate::facts::project::{Form, NotRead, Offered, Part, Source, Wanted};
 use crate::packaging::known::{Known, from_conda_name};
 
-/// Beside one of these words, a command is for another machine, unless one of the next is there too.
-const FOR_OTHERS: [&str; 10] = ["cpu", "cpuonly", "mac", "macos", "osx", "windows", "amd", "tpu", "jetson", "intel"];
-const FOR_US: [&str; 5] = ["linux", "ubuntu", "cuda", "gpu", "nvidia"];
-/// Within a command, these choose a build that is not for CUDA.
-const OTHER_BUILDS: [&str; 8] = ["/cpu", "+cpu", "[cpu]", "cpuonly", "rocm", "xpu", "[tpu]", "directml"];
-const OPTIONAL: [&str; 6] = ["optional", "if you", "for training", "to train", "speed", "faster"];
-
 struct Step<'a> {
     command: &'a Command,
     read: Project,
@@ -23,25 +16,6 @@ struct Step<'a> {
 
 fn known(name: &str) -> Option<Known> {
     Known::named(from_conda_name(name)).map(Known::family)
-}
-
-impl Command {
-    fn is_for_others(&self) -> bool {
-        let has = |words: &[&str]| self.context.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it));
-        OTHER_BUILDS.iter().any(|it| self.mentions(it)) || (has(&FOR_OTHERS) && !has(&FOR_US) && !self.mentions("cu1"))
-    }
-
-    fn mentions(&self, text: &str) -> bool {
-        self.words.iter().any(|word| word.contains(text))
-    }
-
-    fn is_optional(&self) -> bool {
-        OPTIONAL.iter().any(|words| self.context.contains(words))
-    }
-
-    fn shares_block_with(&self, other: &Self) -> bool {
-        self.fences == other.fences && self.is_near(other)
-    }
 }
 
 impl Step<'_> {
@@ -72,7 +46,7 @@ impl Readme {
     fn steps<'a>(&'a self, files: &Files) -> Vec<Step<'a>> {
         let Some(file) = &self.file else { return Vec::new() };
         let step = |command: &'a Command| {
-            let mut text = file.text[command.span.clone()].to_owned();
+            let mut text = format!("{}; {}", command.assignments, &file.text[command.span.clone()]);
             // Its files are the project's own install.
             for path in command.files() {
                 text = text.replace(&format!("-r {}", path.display()), "");
@@ -133,9 +107,10 @@ impl Readme {
             ways.retain(|way| way.read.unread.is_empty());
         }
         others.retain(|step| {
-            let mut recipe = anchors.iter().copied().chain(ways.iter().map(|way| way.command));
+            let (own, mut recipe) = (step.command, anchors.iter().copied().chain(ways.iter().map(|way| way.command)));
             let matters = project.form == Form::Readme || step.names().next().is_some();
-            matters && !step.command.is_optional() && recipe.any(|it| it.shares_block_with(step.command))
+            let belongs = |it: &Command| it.shares_block_with(own) || (own.is_called_needed() && it.is_near(own));
+            matters && !own.is_optional() && recipe.any(belongs)
         });
         offer(project, &mut ways);
 

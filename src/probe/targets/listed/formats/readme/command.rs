@@ -1,0 +1,184 @@
+//! The installers' commands in a README, and what the words around each say of it.
+
+use std::ops::Range;
+use std::path::Path;
+
+use crate::facts::project::Part;
+use crate::packaging::version::name_in;
+
+const MOST_COMMANDS: usize = 100;
+#[rustfmt::skip]
+const STARTS: &[&str] = &[
+    "pip install ", "pip3 install ", "conda install ", "mamba install ", "conda create ", "mamba create ", "conda env ",
+    "mamba env ", "uv venv ", "uv sync", "setup.py install", "setup.py develop",
+];
+/// Commands that are further apart than this are not taken for steps of one recipe.
+const NEAR: usize = 12;
+
+/// Beside one of these words, a command is for another system, unless one of the next is there too.
+const OTHER_SYSTEMS: [&str; 5] = ["mac", "macos", "osx", "windows", "jetson"];
+const OUR_SYSTEM: [&str; 4] = ["linux", "ubuntu", "wsl", "wsl2"];
+/// The same for another processor.
+const OTHER_DEVICES: [&str; 5] = ["cpu", "cpuonly", "amd", "tpu", "intel"];
+const OUR_DEVICE: [&str; 5] = ["linux", "ubuntu", "cuda", "gpu", "nvidia"];
+/// Within a command, these choose a build that is not for CUDA.
+const OTHER_BUILDS: [&str; 8] = ["/cpu", "+cpu", "[cpu]", "cpuonly", "rocm", "xpu", "[tpu]", "directml"];
+const OPTIONAL: [&str; 6] = ["optional", "if you", "for training", "to train", "speed", "faster"];
+
+pub struct Command {
+    /// Of its first line.
+    pub number: usize,
+    pub span: Range<usize>,
+    pub words: Vec<String>,
+    /// The lines before it that set the shell's variables, if it uses any.
+    pub assignments: String,
+    /// How many fences of code come before it.
+    fences: usize,
+    /// The sentence or comment before it, and its own line, in lower case.
+    context: String,
+}
+
+impl Command {
+    pub fn is_pips(&self) -> bool {
+        self.words.first().is_some_and(|program| program.starts_with("pip"))
+    }
+
+    fn is_sync(&self) -> bool {
+        self.words.get(1).is_some_and(|word| word == "sync")
+    }
+
+    fn values_of(&self, options: &'static [&str]) -> impl Iterator<Item = &str> {
+        self.words.windows(2).filter(|pair| options.contains(&pair[0].as_str())).map(|pair| pair[1].as_str())
+    }
+
+    /// What it gives to pip or conda to read.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.values_of(if self.is_pips() { &["-r", "--requirement"] } else { &["-f", "--file"] }).map(Path::new)
+    }
+
+    pub fn installs_the_folder(&self) -> bool {
+        let is_itself = |word: &String| [".", "./", "setup.py"].contains(&word.as_str()) || word.starts_with(".[");
+        self.is_sync() || self.words.iter().any(is_itself)
+    }
+
+    /// `name` is in normal form.
+    pub fn installs_from_index(&self, name: &str) -> bool {
+        self.is_pips() && self.words.iter().skip(2).any(|word| name_in(word) == name)
+    }
+
+    pub fn installs_own_files(&self) -> bool {
+        self.files().next().is_some() || self.installs_the_folder()
+    }
+
+    /// Whether it installs the folder with this extra or group.
+    pub fn chooses(&self, part: &Part) -> bool {
+        let in_brackets = self.words.iter().filter_map(|word| word.strip_prefix(".[")?.split(']').next());
+        let mut extras = in_brackets.flat_map(|list| list.split(',')).chain(self.values_of(&["--extra"]));
+        (matches!(part, Part::Extra(_)) && self.mentions("--all-extras"))
+            || extras.any(|name| Part::extra(name) == *part)
+            || self.values_of(&["--group"]).any(|name| Part::group(name) == *part)
+    }
+
+    fn makes_environment(&self) -> bool {
+        self.words.iter().take(3).any(|word| word == "create" || word == "venv")
+    }
+
+    pub fn is_near(&self, other: &Self) -> bool {
+        self.number.abs_diff(other.number) <= NEAR
+    }
+
+    pub fn shares_block_with(&self, other: &Self) -> bool {
+        self.fences == other.fences && self.is_near(other)
+    }
+
+    pub fn mentions(&self, text: &str) -> bool {
+        self.words.iter().any(|word| word.contains(text))
+    }
+
+    fn stands_beside(&self, words: &[&str]) -> bool {
+        self.context.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it))
+    }
+
+    pub fn is_for_others(&self) -> bool {
+        OTHER_BUILDS.iter().any(|it| self.mentions(it))
+            || (self.stands_beside(&OTHER_SYSTEMS) && !self.stands_beside(&OUR_SYSTEM))
+            || (self.stands_beside(&OTHER_DEVICES) && !self.stands_beside(&OUR_DEVICE) && !self.mentions("cu1"))
+    }
+
+    pub fn is_optional(&self) -> bool {
+        OPTIONAL.iter().any(|words| self.context.contains(words))
+    }
+
+    /// As in "You will also need", but not "needed only for the demo".
+    pub fn is_called_needed(&self) -> bool {
+        let is_denied = self.context.contains("no need") || self.context.contains("n't");
+        self.stands_beside(&["need", "must"])
+            && !is_denied
+            && !self.stands_beside(&["not", "may", "might", "only", "if"])
+    }
+}
+
+/// Where the command that begins `text` ends. A backslash carries it on to the next line.
+fn length_of_command(text: &str) -> usize {
+    let is_end = |&(at, found): &(usize, &str)| match found {
+        "\n" => !text[..at].trim_end().ends_with('\\'),
+        "&" => text[at..].starts_with("&&"),
+        _ => true,
+    };
+    text.match_indices(['`', '\n', '&']).find(is_end).map_or(text.len(), |(at, _)| at)
+}
+
+/// `NAME=value`, with or without `export`, and nothing else.
+fn is_assignment(line: &str) -> bool {
+    let Some((name, value)) = line.trim_start_matches("export ").split_once('=') else { return false };
+    !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !value.contains([' ', '(', '`', ';'])
+}
+
+/// Those of its first recipe that are not commented out. One that makes another environment begins another.
+pub fn all_in(text: &str) -> Vec<Command> {
+    let (mut commands, mut offset, mut fences, mut lead) = (Vec::<Command>::new(), 0, 0, "");
+    let (mut is_hidden, mut has_installed, mut assignments) = (false, false, Vec::new());
+    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+        let is_commented_out = is_hidden || line.trim_start().starts_with('#') || line.trim_start().starts_with("<!--");
+        is_hidden = if is_hidden { !line.contains("-->") } else { line.rfind("<!--") > line.rfind("-->") };
+        let mut column = 0;
+        while let Some(found) = STARTS.iter().filter_map(|start| line.get(column..)?.find(start)).min() {
+            let start = offset + column + found;
+            let span = start..start + length_of_command(&text[start..]);
+            column = span.end - offset;
+            if is_commented_out {
+                continue;
+            }
+            let words = text[span.clone()].split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
+            let command = Command {
+                number,
+                words: words.take_while(|word| !word.starts_with('#')).map(str::to_owned).collect(),
+                assignments: if text[span.clone()].contains('$') { assignments.join("; ") } else { String::new() },
+                span,
+                fences,
+                context: format!("{lead} {line}").to_lowercase(),
+            };
+            if commands.len() == MOST_COMMANDS || (command.makes_environment() && has_installed) {
+                return commands;
+            }
+            has_installed |= command.installs_own_files();
+            commands.push(command);
+        }
+        offset += line.len();
+        if column > 0 {
+            // A comment in a block is about one command, and a sentence about the whole block.
+            if lead.trim_start().starts_with('#') && fences % 2 == 1 {
+                lead = "";
+            }
+        } else if line.contains("```") || line.trim() == "~~~" {
+            fences += 1;
+        } else if !is_commented_out && is_assignment(line.trim()) && assignments.len() < MOST_COMMANDS {
+            assignments.push(line.trim());
+        } else if !line.trim().is_empty() {
+            lead = line;
+        }
+    }
+    commands
+}

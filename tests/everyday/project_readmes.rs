@@ -1,0 +1,157 @@
+//! What a README decides about a project: the file, the extras, the Python and the commands around them.
+
+use crate::projects_answered::{RTX5090, V100, check, compat, project};
+
+const NEWEST: &str = "ok: torch 2.16.0 13.2 []";
+const MANIFEST: &str = "[project]\nname = 'My_App'\ndependencies = ['torch']\n\
+                        [project.optional-dependencies]\nfast = ['flash-attn', 'torch==2.8.0']";
+
+#[test]
+fn a_readme_that_installs_the_project_itself_means_its_manifest() {
+    let manifest = ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['torch>=2.4']");
+    let files = |readme| [manifest, ("requirements.txt", "torch==2.4.1"), ("README.md", readme)];
+    check(&[
+        (&files("pip install -e ."), RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (
+            &files("pip install -e .\npip install -r requirements.txt"),
+            RTX5090,
+            "error: torch 2.4.1 12.1 [arch-unsupported]",
+        ),
+    ]);
+}
+
+#[test]
+fn a_readme_that_knows_only_pip_gets_none_of_uvs_indexes() {
+    let manifest = "[project]\nname = 'app'\ndependencies = ['torch==2.7.1']\n\
+        [tool.uv.sources]\ntorch = { index = 'new' }\n\
+        [[tool.uv.index]]\nname = 'new'\nurl = 'https://download.pytorch.org/whl/cu128'\nexplicit = true";
+    let files = |readme| [("pyproject.toml", manifest), ("README.md", readme)];
+    check(&[
+        (&files("pip install -e ."), RTX5090, "error: torch 2.7.1 12.6 [arch-unsupported]"),
+        (
+            &files("pip install torch==2.7.1+cu128 -i https://download.pytorch.org/whl/cu128\npip install ."),
+            RTX5090,
+            "ok: torch 2.7.1 12.8 []",
+        ),
+        (&files("uv pip install -e ."), RTX5090, "ok: torch 2.7.1 12.8 []"),
+        (&files("Run `uv sync`, or `pip install -e .`"), RTX5090, "ok: torch 2.7.1 12.8 []"),
+        (&files("See the paper."), RTX5090, "ok: torch 2.7.1 12.8 []"),
+    ]);
+    let by_pip = compat(&files("It predicts a UV map.\npip install -e ."), RTX5090);
+    let remarks = &by_pip.report()["targets"][0]["project"]["remarks"];
+    assert_eq!(remarks[0], "pip, as in its README, so uv's indexes and lock are left out");
+    assert_eq!(by_pip.advice("arch-unsupported"), "Once the rest is installed, run:");
+    assert!(by_pip.commands("arch-unsupported").contains("pip install torch==2.7.1+cu128 --index-url"));
+}
+
+#[test]
+fn a_recommendation_takes_its_place_among_a_readmes_commands() {
+    let readme = "pip install torch==2.4.0 tqdm\npip install -r requirements.txt\npip install numpy==1.26.4";
+    let steps = |list| {
+        let sandbox = project(&[("README.md", readme), ("requirements.txt", list)]);
+        let report = sandbox.json(&format!("recommend app {RTX5090}")).report();
+        let steps = report["commands"].as_array().unwrap().iter().skip(3).map(|it| it.as_str().unwrap());
+        Vec::from_iter(steps.map(|it| it.split(" --").next().unwrap().to_owned()))
+    };
+    let (torch, list) = ("python -m pip install torch==2.7.1+cu128", "python -m pip install -r requirements.txt");
+    let last = "# the command at README.md:3";
+    assert_eq!(steps("torch"), [torch, "# the command at README.md:1, without torch", list, last]);
+    assert_eq!(steps("torch==2.4.0"), ["# the command at README.md:1", list, last, torch]);
+}
+
+#[test]
+fn a_readme_that_installs_the_project_by_name_means_its_manifest_before_a_fallback() {
+    let with = |readme| {
+        [
+            ("pyproject.toml", MANIFEST),
+            ("environment.yml", "dependencies: [pip: [torch==2.8.0]]"),
+            ("README.md", readme),
+        ]
+    };
+    let of_conda = "ok: torch 2.8.0 12.8 []";
+    check(&[
+        (
+            &with(
+                "Run `pip install my-app`.\n```\n```\nIf you have trouble, try `conda env create -f environment.yml`.",
+            ),
+            RTX5090,
+            NEWEST,
+        ),
+        (
+            &with("Run `pip install my-app`.\n```\n```\nIn a clone, run `conda env create -f environment.yml`."),
+            RTX5090,
+            of_conda,
+        ),
+        (&with("Run `pip install other-app`."), RTX5090, of_conda),
+    ]);
+}
+
+#[test]
+fn a_lock_is_passed_over_where_the_clone_is_installed_with_pip_alone() {
+    let lock = "version = 1\n[[package]]\nname = 'torch'\nversion = '2.8.0'\nsource = { registry = 'https://pypi.org/simple' }\n\
+                [[package]]\nname = 'app'\nsource = { editable = '.' }\ndependencies = [{ name = 'torch' }]";
+    let with = |readme| {
+        [
+            ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['torch']"),
+            ("uv.lock", lock),
+            ("README.md", readme),
+        ]
+    };
+    let locked = "ok: torch 2.8.0 12.8 []";
+    check(&[
+        (&with("pip install -e ."), RTX5090, NEWEST),
+        (&with("pip install -e .\n\nOr use `uv sync`."), RTX5090, locked),
+        (&with("pip install app"), RTX5090, locked),
+    ]);
+}
+
+#[test]
+fn the_extras_of_a_readmes_first_command_are_installed() {
+    let with = |readme| [("pyproject.toml", MANIFEST), ("README.md", readme)];
+    let with_extra = "ok: torch 2.8.0 12.8 []";
+    check(&[
+        (&with("pip install -e \".[fast]\""), RTX5090, with_extra),
+        (&with("uv sync --all-extras"), RTX5090, with_extra),
+        (&with("uv sync --extra fast"), RTX5090, with_extra),
+        (&with("pip install -e .\npip install -e .[fast]"), RTX5090, NEWEST),
+        (&with("pip install my-app\nuv sync --all-extras"), RTX5090, NEWEST),
+        (&with("Optional:\npip install -e .[fast]"), RTX5090, NEWEST),
+    ]);
+}
+
+#[test]
+fn the_words_around_a_command_say_whether_it_is_a_step() {
+    let with = |readme| [("requirements.txt", "torch"), ("README.md", readme)];
+    check(&[
+        (
+            &with(
+                "pip install -r requirements.txt\nOn Windows add:\n~~~\npip install -U torch --index-url WHL/cu118\n~~~",
+            ),
+            RTX5090,
+            NEWEST,
+        ),
+        (&with("On Linux or Windows:\npip install torch --index-url WHL/cu118"), V100, "ok: torch 2.7.1 11.8 []"),
+        (&with("export INDEX=WHL/cu118\n\npip install torch --index-url $INDEX"), V100, "ok: torch 2.7.1 11.8 []"),
+        (&with("pip install torch --index-url $INDEX"), V100, "incomplete:  [release-unknown]"),
+    ]);
+    let on_v100 = |sentence: &str| {
+        let readme = format!(
+            "```\npip install -r requirements.txt\n```\n{sentence}\n```\npip install flash-attn --no-build-isolation\n```"
+        );
+        compat(&[("requirements.txt", "torch==2.6.0"), ("README.md", &readme)], V100).report()["verdict"].clone()
+    };
+    assert_eq!(on_v100("You will also need FlashAttention:"), "error");
+    assert_eq!(on_v100("You may need FlashAttention:"), "incomplete");
+}
+
+#[test]
+fn the_python_comes_from_a_linked_guide_and_not_from_a_sentence_that_leaves_it_open() {
+    let (list, old) = (("requirements.txt", "torch"), "ok: torch 2.8.0 12.8 []");
+    let guide = ("docs/USAGE.md", "conda create -n app python=3.9");
+    check(&[
+        (&[list, guide, ("README.md", "See [here](docs/USAGE.md#linux).")], RTX5090, old),
+        (&[list, guide, ("README.md", "See [here](../app/docs/USAGE.md).")], RTX5090, NEWEST),
+        (&[list, ("README.md", "We used Python 3.9.9.")], RTX5090, old),
+        (&[list, ("README.md", "We used Python 3.9.9, but it works with Python 3.8-3.11.")], RTX5090, NEWEST),
+    ]);
+}
