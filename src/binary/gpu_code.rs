@@ -44,7 +44,9 @@ pub fn read(source: &dyn Source) -> io::Result<Option<GpuCode>> {
     } else if start.starts_with(&fatbin::MAGIC) {
         source.require(0, 16)?;
         tally.add_fatbins(source, Span { offset: 0, size: source.size() }, Role::Kernels)?;
-    } else if let Some(ptx) = ptx_target(&source.up_to(0, 64 << 10)?) {
+    } else if may_begin_ptx(&start)
+        && let Some(ptx) = ptx_target(&source.up_to(0, 64 << 10)?)
+    {
         tally.count(Role::Kernels, BTreeSet::from([ptx]));
     } else {
         return Ok(None);
@@ -134,6 +136,11 @@ fn is_link_stub(source: &dyn Source, entries: &[Entry]) -> bool {
     let has_kernel =
         |entry: &Entry| entry.unpack(source).is_some_and(|cubin| memmem::find(&cubin, b".text.").is_some());
     entries.iter().all(is_tiny_cubin) && !entries.first().is_some_and(has_kernel)
+}
+
+/// With a comment or a directive. A clone may hold thousands of files of data that are marked as programs.
+fn may_begin_ptx(start: &[u8]) -> bool {
+    encoding_rs::UTF_8.decode(start).0.trim_start().chars().next().is_none_or(|first| "/.".contains(first))
 }
 
 /// From the `.version` and `.target` lines with which PTX must begin, after any comments.

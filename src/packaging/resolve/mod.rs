@@ -73,6 +73,8 @@ pub struct Problem<'a> {
     pub present: &'a BTreeMap<String, Option<Version>>,
     /// Builds that fail this are passed over.
     pub admits: &'a dyn Fn(&Candidate) -> bool,
+    /// Of these packages, no release that the table lacks will do.
+    pub must_be_listed: fn(&str) -> bool,
 }
 
 #[derive(Clone, Debug)]

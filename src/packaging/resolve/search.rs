@@ -195,15 +195,18 @@ impl Search<'_> {
     /// The packages that make this one needed, or take a choice of it away. Dozens may ask for a torch that every
     /// choice meets, and going back over their releases too would take thousands of steps.
     fn narrowers(&mut self, name: &str) -> Culprits {
-        let all = self.choices_for(name, VersionSpecifiers::empty());
+        let all = self.choices_for(name, joined(self.on(name).iter().filter(|demand| demand.by.is_none())));
         let is_given = self.on(name).iter().any(|demand| demand.by.is_none() && demand.role == Role::Requirement);
-        let admits_all = |demand: &Demand| {
-            let admits = |choice: &Choice| choice.candidate().is_some_and(|it| demand.specifiers.contains(&it.version));
-            demand.specifiers.is_empty() || all.iter().all(admits)
+        // Of several that take a choice away, the earliest is enough. What would do beyond the table is not known.
+        let mut left = Vec::from_iter(all.iter());
+        let mut narrows = |demand: &Demand| {
+            let before = left.len();
+            left.retain(|choice| choice.candidate().is_none_or(|it| demand.specifiers.contains(&it.version)));
+            left.len() < before || (!demand.specifiers.is_empty() && left.iter().any(|it| it.candidate().is_none()))
         };
         // One reason for needing it is enough, and the earliest lets the search go back furthest.
         let reason = if is_given { None } else { self.on(name).iter().find(|it| it.role == Role::Requirement) };
-        let narrowing = self.on(name).iter().filter(|demand| !demand.extras.is_empty() || !admits_all(demand));
+        let narrowing = self.on(name).iter().filter(|demand| narrows(demand) || !demand.extras.is_empty());
         askers(narrowing.chain(reason))
     }
 
@@ -337,7 +340,7 @@ impl Search<'_> {
         } else {
             is_beyond(&joined(self.on(name).iter().filter(|demand| demand.by.is_none())))
         };
-        if is_unlisted && is_possible(&specifiers) {
+        if is_unlisted && !(self.problem.must_be_listed)(name) && is_possible(&specifiers) {
             choices.push(Choice::Unlisted);
         }
         choices

@@ -251,6 +251,7 @@ pub fn install<'a>(environment: &mut Environment<'a>, install: &'a Install, line
         heeds_unstated: false,
         present: &present,
         admits: &admits,
+        must_be_listed: |_| false,
     };
     let mut picks = match resolve::resolve(problem) {
         Ok(picks) => picks,

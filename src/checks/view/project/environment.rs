@@ -187,6 +187,7 @@ impl<'a> Environment<'a> {
             heeds_unstated: false,
             present: &present,
             admits: &|_| true,
+            must_be_listed: |_| false,
         };
         let mut picks = match resolve::resolve(problem) {
             Ok(picks) => picks,

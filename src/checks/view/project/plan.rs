@@ -104,6 +104,12 @@ fn is_follower(name: &str) -> bool {
     is_nvidias(name) || name == "triton" || name == Known::Jaxlib.name() || name.starts_with("jax-cuda")
 }
 
+/// A plan is of no use without a wheel of it.
+fn is_vital(name: &str) -> bool {
+    Known::named(name).is_some_and(|it| it.family().is_framework() || it.is_torch_companion())
+        || add_ons::has_ended(name)
+}
+
 /// SciPy and the like have some release for every plan, and so matter only if they are pinned.
 fn is_of_table(need: &Need) -> bool {
     let is_free = need.specifiers.is_empty() && published::is_stated("harmless", &need.name);
@@ -217,6 +223,7 @@ impl Search<'_> {
                 heeds_unstated: true,
                 present: &BTreeMap::new(),
                 admits: &admits,
+                must_be_listed: is_vital,
             };
             resolve::resolve_within_table(problem).ok()
         };
@@ -225,10 +232,6 @@ impl Search<'_> {
             needs.push(limit);
             picks = resolved(&needs)?;
         }
-        let is_vital = |pick: &&Pick| {
-            Known::named(&pick.name).is_some_and(|it| it.family().is_framework() || it.is_torch_companion())
-                || add_ons::has_ended(&pick.name)
-        };
         let has = |name: &str| picks.iter().any(|pick| pick.name.starts_with(name));
         let lacks_plugin =
             needs.iter().any(|it| it.name == Known::Jax.name() && !it.extras.is_empty()) && !has("jax-cuda");
@@ -236,7 +239,7 @@ impl Search<'_> {
         let lacks_numpy =
             picks.iter().any(|it| it.name == Known::Numpy.name() && matches!(it.choice, Choice::Compiled(_)));
         let is_sound = !lacks_numpy
-            && picks.iter().filter(is_vital).all(|pick| matches!(pick.choice, Choice::Wheel(_)))
+            && picks.iter().filter(|pick| is_vital(&pick.name)).all(|pick| matches!(pick.choice, Choice::Wheel(_)))
             && !lacks_plugin;
         if is_sound { Some(picks) } else { None }
     }

@@ -6,7 +6,7 @@ use crate::facts::Project;
 use crate::facts::project::{Form, Manager, NotRead, Part, Role, Source, Wanted};
 
 pub fn read(file: &File) -> Result<Project, NotRead> {
-    let root = yaml_tree::parse(file)?;
+    let root = yaml_tree::parse(&without_descriptions(file))?;
     let version = root.get("version");
     if !matches!(version.text(), Some("4" | "5" | "6" | "7")) {
         return Err(not_read(
@@ -58,6 +58,15 @@ pub fn read(file: &File) -> Result<Project, NotRead> {
     project.conflicts.push(named);
     project.installs.extend(of_pypi.installs);
     Ok(Project { tool: Manager::Pixi, ..project })
+}
+
+/// pixi ends the file with each package's hashes and requirements. They are nine tenths of it, and are not asked for.
+fn without_descriptions(file: &File) -> File {
+    let is_last = |rest: &str| rest.lines().all(|line| line.is_empty() || line.starts_with([' ', '-']));
+    match file.text.split_once("\npackages:\n") {
+        Some((start, rest)) if is_last(rest) => File::new(file.path.clone(), start),
+        _ => File::new(file.path.clone(), &file.text),
+    }
 }
 
 fn of_address(address: &str) -> Wanted {
