@@ -24,8 +24,8 @@ pub enum Knowledge {
     Brings(Words),
     /// It brings no framework, and needs no GPU.
     Harmless,
-    /// Without extras, its newest release brings only these of the table's packages, NumPy aside, and holds none of
-    /// them back. It may have GPU code of its own.
+    /// Without extras, its newest release brings only these of the table's packages, NumPy aside, and holds no
+    /// framework back. It may have GPU code of its own.
     Surveyed(Words),
     Unknown,
 }
@@ -91,7 +91,7 @@ pub fn lookup(name: &str) -> Knowledge {
         let brings = statements("brings").map(|(brought, names)| (names, Knowledge::Brings(Words(brought))));
         let listed = statements("listed").map(|(_, names)| (names, Knowledge::Listed));
         let lists = Vec::from_iter(surveyed.chain(harmless).chain(brings).chain(listed));
-        // Growing to ten thousand names would take as long as filling.
+        // Growing to so many names would take as long as filling.
         let count = lists.iter().map(|(names, _)| memchr::memchr_iter(b' ', names.0.as_bytes()).count() + 1).sum();
         let mut known = HashMap::with_capacity(count);
         for (names, knowledge) in lists {
