@@ -242,6 +242,9 @@ pub struct Offered {
     pub part: Part,
     /// The tool installs it unless told not to.
     pub is_default: bool,
+    /// The README's first command for the project asks for it. It is installed unless the user names others.
+    #[serde(default)]
+    pub is_in_readme: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

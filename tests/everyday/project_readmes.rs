@@ -132,6 +132,16 @@ fn the_words_around_a_command_say_whether_it_is_a_step() {
         ),
         (&with("On Linux or Windows:\npip install torch --index-url WHL/cu118"), V100, "ok: torch 2.7.1 11.8 []"),
         (&with("export INDEX=WHL/cu118\n\npip install torch --index-url $INDEX"), V100, "ok: torch 2.7.1 11.8 []"),
+        (
+            &with("CUDA=cu128\nCUDA=cu118 # ours\nCUDA=cpu\npip install torch -i WHL/${CUDA}"),
+            V100,
+            "ok: torch 2.7.1 11.8 []",
+        ),
+        (
+            &with("Windows users need Git Bash:\n```\npip install torch==2.6.0\npip install -r requirements.txt\n```"),
+            V100,
+            "ok: torch 2.6.0 12.4 []",
+        ),
         (&with("pip install torch --index-url $INDEX"), V100, "incomplete:  [release-unknown]"),
     ]);
     let on_v100 = |sentence: &str| {
@@ -141,6 +151,7 @@ fn the_words_around_a_command_say_whether_it_is_a_step() {
         compat(&[("requirements.txt", "torch==2.6.0"), ("README.md", &readme)], V100).report()["verdict"].clone()
     };
     assert_eq!(on_v100("You will also need FlashAttention:"), "error");
+    assert_eq!(on_v100("For the web demo you need this:"), "incomplete");
     assert_eq!(on_v100("You may need FlashAttention:"), "incomplete");
 }
 
@@ -153,5 +164,43 @@ fn the_python_comes_from_a_linked_guide_and_not_from_a_sentence_that_leaves_it_o
         (&[list, guide, ("README.md", "See [here](../app/docs/USAGE.md).")], RTX5090, NEWEST),
         (&[list, ("README.md", "We used Python 3.9.9.")], RTX5090, old),
         (&[list, ("README.md", "We used Python 3.9.9, but it works with Python 3.8-3.11.")], RTX5090, NEWEST),
+    ]);
+}
+
+#[test]
+fn a_readmes_extras_are_read_however_they_are_written_and_give_way_to_the_users() {
+    let manifest = "[project]\nname = 'app'\ndependencies = ['torch']\n[project.optional-dependencies]\n\
+                    dev = ['tqdm']\nold = ['torch==2.4.1']\nnew = ['torch==2.8.0']";
+    let with = |readme| [("pyproject.toml", manifest), ("README.md", readme)];
+    let old = "error: torch 2.4.1 12.1 [arch-unsupported]";
+    check(&[
+        (&with("pip install 'app[old]'"), RTX5090, old),
+        (&with("pip install other[old] app"), RTX5090, NEWEST),
+        (&with("uv sync --extra=old"), RTX5090, old),
+        (&with("pip install -e '.[dev, old]'"), RTX5090, old),
+        (&with("uv sync --all-extras --no-extra old"), RTX5090, "ok: torch 2.8.0 12.8 []"),
+        (&with("pip install -e .[old]"), &format!("{RTX5090} --extra new"), "ok: torch 2.8.0 12.8 []"),
+    ]);
+    let sandbox = project(&with("pip install -e .[old]"));
+    let commands = sandbox.json(&format!("recommend app {V100}")).report()["commands"].to_string();
+    assert!(commands.contains("-e '.[old]'"), "{commands}");
+    let fix = sandbox.json(&format!("compat app {RTX5090}")).report()["findings"][0]["fix"]["summary"].to_string();
+    assert!(fix.contains("At pyproject.toml:6,"), "{fix}");
+}
+
+#[test]
+fn a_linked_page_speaks_neither_for_the_readme_nor_for_another_folder() {
+    let manifest =
+        "[project]\nname = 'app'\ndependencies = ['torch']\n[tool.uv]\nconstraint-dependencies = ['torch==2.8.0']";
+    let guide = ("docs/setup.md", "pip install -e .");
+    let of_data = ("data/setup.md", "pip install torch==1.7.1");
+    check(&[
+        (&[("pyproject.toml", manifest), guide, ("README.md", "[Setup](docs/setup.md)")], RTX5090, NEWEST),
+        (
+            &[("pyproject.toml", manifest), guide, ("README.md", "`uv run a.py`, or [setup](docs/setup.md)")],
+            RTX5090,
+            "ok: torch 2.8.0 12.8 []",
+        ),
+        (&[("requirements.txt", "torch"), of_data, ("README.md", "[Data](data/setup.md)")], RTX5090, NEWEST),
     ]);
 }

@@ -739,6 +739,14 @@ fn the_index_is_not_asked_for_a_package_that_comes_from_a_repository() {
 }
 
 #[test]
+fn what_a_package_from_git_brings_is_resolved_within_the_projects_pins() {
+    let sandbox = with_uv("torch==2.4.1\ngit+https://github.com/openai/CLIP.git", "echo torch==2.4.1");
+    let outcome = sandbox.json(&format!("compat app {RTX5090} --resolve"));
+    assert_eq!(brief(&outcome), "error: torch 2.4.1 12.1 [arch-unsupported]");
+    assert!(std::fs::read_to_string(sandbox.path("asked")).unwrap().ends_with("\ntorchvision\n"));
+}
+
+#[test]
 fn a_pin_of_a_surveyed_package_is_in_doubt_only_among_the_releases_that_held_torch_back() {
     check(&[
         (&listed("torch\nwavmark==0.0.3"), RTX5090, "ok: torch 2.16.0 13.2 []"),

@@ -2,6 +2,7 @@
 
 use super::{Install, readme};
 use crate::checks::view::project::Answer;
+use crate::checks::view::project::environment::is_bounded;
 use crate::checks::view::project::plan::Plan;
 use crate::checks::{Fix, Syntax};
 use crate::collections::distinct;
@@ -18,6 +19,8 @@ fn line<'a>(answer: &Answer<'a>, plan: &Plan) -> Option<&'a Wanted> {
         Some(manifest) => manifest.wanted.iter().filter(|it| it.is_in(&answer.parts)).collect(),
         None => answer.environment.asked.iter().map(|(wanted, _)| *wanted).collect(),
     };
+    // Of several for one package, a pin is the one that must go.
+    lines.sort_by_key(|line| !(plan.replaced.iter().any(|name| *name == line.name.as_str()) && is_bounded(line)));
     lines.sort_by_key(|line| plan.replaced.iter().position(|name| *name == line.name.as_str()).unwrap_or(usize::MAX));
     lines.first().copied()
 }

@@ -1,12 +1,13 @@
 //! What to ask the user's installer, and its answers in place of the installs that they are about.
 
-use super::environment::{applying, is_required, name_of};
+use super::environment::{applying, is_bounded, is_required, name_of};
 use super::{Answer, indexes};
 use crate::cuda::Release;
 use crate::facts::project::{Index, Install, Manager, Part, Role, Serves, Source, TorchFolder, Wanted};
 use crate::facts::{Inquiry, InstallerAnswer, Project, Reply, Resolved, Taken};
 use crate::packaging::Origin;
 use crate::packaging::known::{Known, is_of_torch};
+use crate::packaging::published::{self, Knowledge};
 use crate::packaging::resolve::{Strategy, System};
 use crate::packaging::version::Version;
 
@@ -21,6 +22,12 @@ fn can_be_asked(wanted: &Wanted) -> bool {
         Source::Index(_) | Source::Wheel { .. } => indexes::own_origin(wanted).is_some(),
         Source::Repository | Source::Folder => false,
     }
+}
+
+/// What it is known to require, where the installer may be unable to read it. That is resolved with the rest.
+fn brought_by(line: &Wanted) -> Vec<Wanted> {
+    let Knowledge::Brings(names) = published::lookup(&line.name) else { return Vec::new() };
+    Vec::from_iter(names.iter().map(|name| Wanted { name: name.into(), ..Wanted::default() }))
 }
 
 impl Answer<'_> {
@@ -40,7 +47,12 @@ impl Answer<'_> {
             let labelled = lines.iter().find_map(|it| Origin::of_pin(&it.specifier));
             for from_conda in [true, false] {
                 let asked = lines.iter().filter(|it| is_conda(it) == from_conda && can_be_asked(it));
-                let wanted: Vec<Wanted> = asked.map(|it| (*it).clone()).collect();
+                let mut wanted: Vec<Wanted> = asked.map(|it| (*it).clone()).collect();
+                if !from_conda {
+                    wanted.extend(
+                        lines.iter().filter(|it| is_required(it) && !is_conda(it)).flat_map(|it| brought_by(it)),
+                    );
+                }
                 if !wanted.iter().any(is_required) {
                     continue;
                 }
@@ -98,9 +110,13 @@ pub fn installs(project: &Project, resolved: &Resolved) -> Vec<Install> {
             let Reply::Packages { taken, left_out } = &answer.reply else { continue };
             let lock = as_lock(install, answer, taken, (&resolved.parts, system), &installs);
             installs.push(lock);
-            // What the installer was not asked, or could not tell, is still worked out from the tables.
-            rest.wanted
-                .retain(|it| is_conda(it) != answer.is_conda || !can_be_asked(it) || left_out.contains(&it.name));
+            // What the installer was not asked, or could not tell, is still worked out from the tables, within the same pins.
+            let is_answered =
+                |it: &Wanted| is_conda(it) == answer.is_conda && can_be_asked(it) && !left_out.contains(&it.name);
+            rest.wanted.retain(|it| !is_answered(it) || (!answer.is_conda && is_bounded(it)));
+            for line in rest.wanted.iter_mut().filter(|it| is_answered(it) && is_required(it)) {
+                line.role = Role::Constraint;
+            }
             let unasked = left_out.iter().filter(|name| !install.wanted.iter().any(|it| it.name == **name));
             rest.wanted.extend(unasked.map(|name| Wanted {
                 name: name.clone(),
@@ -133,7 +149,7 @@ fn as_lock(
     for package in taken.iter().filter(|it| it.version.parse::<Version>().is_ok()) {
         let line = lines.iter().find(|it| it.name == package.name && is_required(it));
         // pip leaves alone what is there already, unless a line asks for another release.
-        let mut before = earlier.iter().flat_map(|it| &it.wanted);
+        let mut before = earlier.iter().flat_map(|it| &it.wanted).filter(|it| is_required(it));
         let stays = |it: &Wanted| name_of(it) == package.name.as_str() && !is_replaced_by(it, package);
         if line.is_none_or(|it| it.specifier.is_empty()) && !install.upgrades && before.any(stays) {
             continue;

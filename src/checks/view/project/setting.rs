@@ -6,7 +6,7 @@ use super::{Answer, Machine, builds, indexes};
 use crate::collections::{distinct, grouped};
 use crate::cuda::PythonVersion;
 use crate::facts::Project;
-use crate::facts::project::{Form, Install, Manager, Part, PythonAsked, PythonOrigin};
+use crate::facts::project::{Form, Install, Manager, Offered, Part, PythonAsked, PythonOrigin};
 use crate::packaging::known::Known;
 use crate::packaging::resolve::{Obstacle, Strategy};
 use crate::packaging::version::{self, VersionSpecifiers};
@@ -142,7 +142,8 @@ fn with_extras<'a>(
     pythons: &[PythonVersion],
     machine: &Machine,
 ) -> (Vec<Part>, Environment<'a>) {
-    let mut parts: Vec<Part> = project.parts.iter().filter(|it| it.is_default).map(|it| it.part.clone()).collect();
+    let is_usual = |it: &&Offered| it.is_default || (it.is_in_readme && question.parts.is_empty());
+    let mut parts: Vec<Part> = project.parts.iter().filter(is_usual).map(|it| it.part.clone()).collect();
     for part in &question.parts {
         if !parts.contains(part) && project.parts.iter().any(|it| it.part == *part) {
             parts = with_part(project, &parts, part);

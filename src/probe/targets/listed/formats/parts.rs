@@ -6,7 +6,7 @@ use crate::facts::project::{NotRead, Offered, Part, Wanted};
 pub fn offer(project: &mut Project, part: &Part, is_default: bool) {
     match project.parts.iter_mut().find(|offered| offered.part == *part) {
         Some(offered) => offered.is_default |= is_default,
-        None => project.parts.push(Offered { part: part.clone(), is_default }),
+        None => project.parts.push(Offered { part: part.clone(), is_default, is_in_readme: false }),
     }
 }
 

@@ -27,6 +27,8 @@ const MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
 #[derive(Default)]
 pub struct Readme {
     file: Option<File>,
+    /// The README itself, where `file` is another page.
+    front_page: Option<File>,
     commands: Vec<Command>,
     /// Under which the project is published, in normal form.
     own_name: Option<String>,
@@ -39,16 +41,19 @@ fn is_inside(path: &Path) -> bool {
 /// The project's own pages that `text` links to, and whose names promise a guide.
 fn linked_guides(text: &str) -> Vec<&str> {
     let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-    let pages = targets.filter(|it| it.ends_with(".md") && !it.contains(':') && is_inside(it.as_ref()));
+    let pages = targets.filter(|it| it.ends_with(".md") && !it.contains(':'));
+    // A page elsewhere is about the part of the project that it lies in.
+    let is_general =
+        |page: &&str| ["", ".", "doc", "docs"].contains(&crate::text::folder(page).trim_start_matches("./"));
     let rank = |page: &str| GUIDES.iter().position(|word| page.to_lowercase().contains(word));
-    let mut guides = Vec::from_iter(pages.filter(|page| rank(page).is_some()));
+    let mut guides = Vec::from_iter(pages.filter(is_general).filter(|page| rank(page).is_some()));
     guides.sort_by_key(|page| (rank(page), *page));
     guides.dedup();
     guides.truncate(MOST_LINKS);
     guides
 }
 
-/// The name under which the project is published: the first `name = …` of its manifests.
+/// The name under which the project is published: the first `name = …` in the metadata of its manifests.
 fn own_name(files: &Files, folder: &Path) -> Option<String> {
     let in_line = |line: &str| {
         let (key, value) = line.split_once('=')?;
@@ -57,7 +62,9 @@ fn own_name(files: &Files, folder: &Path) -> Option<String> {
         if is_name { Some(normalised(name)) } else { None }
     };
     let mut manifests = MANIFESTS.iter().filter_map(|name| files.afresh().open_if_there(&folder.join(name)).ok()?);
-    manifests.find_map(|file| file.text.lines().find_map(in_line))
+    let begins =
+        |line: &str| ["[project]", "[tool.poetry]", "[metadata]", "setup(", "NAME"].iter().any(|it| line.contains(it));
+    manifests.find_map(|file| file.text.lines().skip_while(|line| !begins(line)).find_map(in_line))
 }
 
 impl Readme {
@@ -67,19 +74,22 @@ impl Readme {
             let file = files.afresh().open_if_there(&tidied(&folder.join(name))).ok()??;
             // Text that was pasted from a web page has spaces that do not break.
             let file = File::new(file.path, &file.text.replace('\u{a0}', " "));
-            Some(Self { commands: command::all_in(&file.text), file: Some(file), own_name: own_name.clone() })
+            Some(Self {
+                commands: command::all_in(&file.text),
+                file: Some(file),
+                front_page: None,
+                own_name: own_name.clone(),
+            })
         };
-        let mut first = None;
-        for page in NAMES.iter().filter_map(|name| open(name)) {
-            if !page.commands.is_empty() {
-                return page;
-            }
-            first.get_or_insert(page);
+        let mut pages = NAMES.iter().filter_map(|name| open(name));
+        let first = pages.next().unwrap_or_default();
+        let Some(front) = first.file.as_ref().filter(|_| first.commands.is_empty()) else { return first };
+        let linked = linked_guides(&front.text).into_iter().filter_map(open);
+        let guide = pages.chain(linked).find(|page| !page.commands.is_empty());
+        match guide {
+            Some(guide) => Self { front_page: first.file, ..guide },
+            None => first,
         }
-        let first = first.unwrap_or_default();
-        let links = first.file.as_ref().map(|file| linked_guides(&file.text)).unwrap_or_default();
-        let guide = links.into_iter().filter_map(open).find(|page| !page.commands.is_empty());
-        guide.unwrap_or(first)
     }
 
     fn installs_the_package(&self, command: &Command) -> bool {
@@ -105,14 +115,17 @@ impl Readme {
         lists.into_iter().flat_map(files_of).collect()
     }
 
-    /// Has the extras and groups of its first command for the project installed unless the user names others.
+    /// Marks the extras and groups of its first command for the project.
     pub fn choose_parts(&self, project: &mut Project) {
         let is_own = |it: &&Command| (it.installs_own_files() || self.installs_the_package(it)) && !it.is_for_others();
         let Some(command) = self.commands.iter().find(is_own).filter(|it| !it.is_optional()) else { return };
-        // Of those for each CUDA, or any others that exclude each other, the GPU decides.
-        let is_free = |part: &Part| !part.is_for_gpu() && project.conflicts.iter().all(|set| !set.contains(part));
+        // Among several for GPUs, or any others that exclude each other, the GPU decides.
+        let for_gpus = project.parts.iter().filter(|it| it.part.is_for_gpu()).count();
+        let is_free = |part: &Part| {
+            (for_gpus == 1 || !part.is_for_gpu()) && project.conflicts.iter().all(|set| !set.contains(part))
+        };
         for offered in project.parts.iter_mut().filter(|it| is_free(&it.part) && it.part.name() != "cpu") {
-            offered.is_default |= command.chooses(&offered.part);
+            offered.is_in_readme = command.chooses(&offered.part, self.own_name.as_deref());
         }
     }
 
@@ -125,7 +138,7 @@ impl Readme {
             _ => return false,
         };
         self.commands.iter().any(|it| it.installs_the_folder() || (it.is_pips() && it.files().any(is_inside)))
-            && self.file.as_ref().is_some_and(|file| !uses.iter().any(|words| file.text.contains(words)))
+            && self.file.iter().chain(&self.front_page).all(|file| !uses.iter().any(|words| file.text.contains(words)))
     }
 
     /// That of the first environment that it has its reader make, or else the one release that its prose names.

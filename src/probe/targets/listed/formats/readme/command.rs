@@ -70,13 +70,20 @@ impl Command {
         self.files().next().is_some() || self.installs_the_folder()
     }
 
-    /// Whether it installs the folder with this extra or group.
-    pub fn chooses(&self, part: &Part) -> bool {
-        let in_brackets = self.words.iter().filter_map(|word| word.strip_prefix(".[")?.split(']').next());
-        let mut extras = in_brackets.flat_map(|list| list.split(',')).chain(self.values_of(&["--extra"]));
-        (matches!(part, Part::Extra(_)) && self.mentions("--all-extras"))
-            || extras.any(|name| Part::extra(name) == *part)
-            || self.values_of(&["--group"]).any(|name| Part::group(name) == *part)
+    /// Whether it installs the project, as a folder or by its `own_name`, with this extra or group.
+    pub fn chooses(&self, part: &Part, own_name: Option<&str>) -> bool {
+        let text = self.words.join(" ");
+        let of_own = |piece: &'_ str| {
+            let (before, list) = piece.split_once('[')?;
+            let package = before.rsplit(' ').next()?;
+            let is_own = package == "." || Some(name_in(package).as_str()) == own_name;
+            if is_own { Some(Vec::from_iter(list.split(',').map(|name| Part::extra(name.trim())))) } else { None }
+        };
+        let has = |option, kind: fn(&str) -> Part| self.values_of(option).any(|name| kind(name) == *part);
+        text.split(']').filter_map(of_own).any(|extras| extras.contains(part))
+            || has(&["--extra"], Part::extra)
+            || has(&["--group"], Part::group)
+            || (matches!(part, Part::Extra(_)) && self.mentions("--all-extras") && !has(&["--no-extra"], Part::extra))
     }
 
     fn makes_environment(&self) -> bool {
@@ -100,8 +107,15 @@ impl Command {
     }
 
     pub fn is_for_others(&self) -> bool {
+        self.is_for_another_system() || self.is_for_another_device()
+    }
+
+    pub fn is_for_another_system(&self) -> bool {
+        self.stands_beside(&OTHER_SYSTEMS) && !self.stands_beside(&OUR_SYSTEM)
+    }
+
+    pub fn is_for_another_device(&self) -> bool {
         OTHER_BUILDS.iter().any(|it| self.mentions(it))
-            || (self.stands_beside(&OTHER_SYSTEMS) && !self.stands_beside(&OUR_SYSTEM))
             || (self.stands_beside(&OTHER_DEVICES) && !self.stands_beside(&OUR_DEVICE) && !self.mentions("cu1"))
     }
 
@@ -109,12 +123,12 @@ impl Command {
         OPTIONAL.iter().any(|words| self.context.contains(words))
     }
 
-    /// As in "You will also need", but not "needed only for the demo".
+    /// As in "You will also need", but not "To run the demo you need" or "You may need".
     pub fn is_called_needed(&self) -> bool {
-        let is_denied = self.context.contains("no need") || self.context.contains("n't");
-        self.stands_beside(&["need", "must"])
-            && !is_denied
-            && !self.stands_beside(&["not", "may", "might", "only", "if"])
+        let Some((before, _)) = self.context.split_once(" need ") else { return false };
+        let mut lead = before.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        lead.all(|word| ["you", "will", "ll", "also", "then", "next", "finally"].contains(&word))
+            && !self.stands_beside(&["for", "only", "if"])
     }
 }
 
@@ -128,12 +142,15 @@ fn length_of_command(text: &str) -> usize {
     text.match_indices(['`', '\n', '&']).find(is_end).map_or(text.len(), |(at, _)| at)
 }
 
-/// `NAME=value`, with or without `export`, and nothing else.
-fn is_assignment(line: &str) -> bool {
-    let Some((name, value)) = line.trim_start_matches("export ").split_once('=') else { return false };
-    !name.is_empty()
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        && !value.contains([' ', '(', '`', ';'])
+/// From a line that sets one of the shell's variables. A value that is not plain becomes `$`, which is not known.
+fn assignment(line: &str) -> Option<String> {
+    let (name, value) = line.trim().trim_start_matches("export ").split_once('=')?;
+    let value = value.split(" #").next()?.trim_end();
+    // A value for the CPU is an alternative to the one before it.
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') || value.contains("cpu") {
+        return None;
+    }
+    Some(format!("{name}={}", if value.contains([' ', '(', '`', ';']) { "$" } else { value }))
 }
 
 /// Those of its first recipe that are not commented out. One that makes another environment begins another.
@@ -152,6 +169,8 @@ pub fn all_in(text: &str) -> Vec<Command> {
                 continue;
             }
             let words = text[span.clone()].split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
+            // `--name=value` is two words.
+            let words = words.flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='));
             let command = Command {
                 number,
                 words: words.take_while(|word| !word.starts_with('#')).map(str::to_owned).collect(),
@@ -174,8 +193,10 @@ pub fn all_in(text: &str) -> Vec<Command> {
             }
         } else if line.contains("```") || line.trim() == "~~~" {
             fences += 1;
-        } else if !is_commented_out && is_assignment(line.trim()) && assignments.len() < MOST_COMMANDS {
-            assignments.push(line.trim());
+        } else if let Some(assignment) =
+            assignment(line).filter(|_| !is_commented_out && assignments.len() < MOST_COMMANDS)
+        {
+            assignments.push(assignment);
         } else if !line.trim().is_empty() {
             lead = line;
         }

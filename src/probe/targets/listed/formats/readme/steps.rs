@@ -53,7 +53,15 @@ impl Readme {
             }
             Step { command, read: docker::read_command(&files.afresh(), file, command.span.clone(), &text) }
         };
-        let is_step = |it: &&Command| !it.is_for_others() && (!it.installs_own_files() || it.mentions("=="));
+        // Where every recipe mentions another system, that is no choice between systems.
+        let recipes = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
+        let is_in_only_recipe = |command: &Command| {
+            recipes.iter().all(|it| it.is_for_another_system())
+                && recipes.iter().any(|it| it.shares_block_with(command))
+        };
+        let is_for_us =
+            |it: &Command| !it.is_for_another_device() && (!it.is_for_another_system() || is_in_only_recipe(it));
+        let is_step = |it: &&Command| is_for_us(it) && (!it.installs_own_files() || it.mentions("=="));
         let mut steps = Vec::from_iter(self.commands.iter().filter(is_step).map(step));
         steps.retain(|step| {
             !step.command.installs_the_folder() && step.read.wanted().all(|it| it.source != Source::Folder)
@@ -151,7 +159,7 @@ fn offer(project: &mut Project, ways: &mut [Step]) {
         let part = Part::Command(command.span.start.to_string().into());
         let lines = read.installs.iter_mut().flat_map(|install| &mut install.wanted);
         lines.for_each(|wanted| wanted.only_with = vec![part.clone()]);
-        project.parts.push(Offered { part: part.clone(), is_default: parts.is_empty() });
+        project.parts.push(Offered { part: part.clone(), is_default: parts.is_empty(), is_in_readme: false });
         parts.push(part);
     }
     if parts.len() > 1 {
