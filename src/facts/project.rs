@@ -38,6 +38,8 @@ pub struct Project {
     pub imports: Vec<Import>,
     /// The tool that it is set up for, where its README installs it with pip alone.
     pub passed_over: Option<Manager>,
+    /// The command that installs it adds no index or channel to those that it names.
+    pub has_all_indexes: bool,
     /// Whatever was neither understood nor known to be harmless.
     pub unread: Vec<NotRead>,
 }

@@ -204,3 +204,53 @@ fn a_linked_page_speaks_neither_for_the_readme_nor_for_another_folder() {
         (&[("requirements.txt", "torch"), of_data, ("README.md", "[Data](data/setup.md)")], RTX5090, NEWEST),
     ]);
 }
+
+#[test]
+fn a_build_that_no_named_index_or_channel_has_is_not_passed() {
+    let with = |readme| [("requirements.txt", "torch==2.6.0+cu118"), ("README.md", readme)];
+    let (found, lost) = ("ok: torch 2.6.0 11.8 []", "incomplete: torch 2.6.0 11.8 [release-unknown]");
+    let exported = |readme| {
+        [
+            (
+                "requirements.txt",
+                "# $ conda create --name <env> --file <this file>\npytorch=1.10.1=py3.8_cuda10.2_cudnn7.6.5_0",
+            ),
+            ("README.md", readme),
+        ]
+    };
+    check(&[
+        (&with("pip install -r requirements.txt"), V100, lost),
+        (&with("pip install -r requirements.txt --extra-index-url WHL/cu118"), V100, found),
+        (&with("pip install torch==2.6.0 --index-url WHL/cu118\npip install -r requirements.txt"), V100, found),
+        (&with("How it is installed is not said."), V100, found),
+        (&[("environment.yml", "dependencies: [pip: [torch==2.6.0+cu118]]")], V100, lost),
+        (
+            &[("environment.yml", "dependencies: [pip: ['--extra-index-url WHL/cu118', torch==2.6.0+cu118]]")],
+            V100,
+            found,
+        ),
+        (
+            &exported("conda create -n app --file requirements.txt"),
+            V100,
+            "incomplete: torch 1.10.1 10.2 [release-unknown]",
+        ),
+        (&exported("conda create -n app --file requirements.txt -c pytorch"), V100, "ok: torch 1.10.1 10.2 []"),
+    ]);
+}
+
+#[test]
+fn an_index_beside_the_projects_file_is_not_dropped() {
+    let with = |readme| [("requirements.txt", "torch==2.7.1"), ("README.md", readme)];
+    check(&[
+        (
+            &with("pip install -r requirements.txt --extra-index-url WHL/cu128"),
+            RTX5090,
+            "incomplete:  [release-unknown]",
+        ),
+        (
+            &with("pip install -r requirements.txt -i https://mirror.example/simple"),
+            RTX5090,
+            "error: torch 2.7.1 12.6 [arch-unsupported]",
+        ),
+    ]);
+}

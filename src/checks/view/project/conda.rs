@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, name_of, need_of};
 use crate::cuda::{CudaVersion, PythonVersion, Release};
-use crate::facts::project::{Channel, Form, Install, Serves, Source, Wanted};
+use crate::facts::project::{Channel, Form, Index, Install, Serves, Source, Wanted};
 use crate::packaging::known::{Known, ONLY_ON_WINDOWS, is_of_torch};
 use crate::packaging::published::{self, GpuCode};
 use crate::packaging::resolve::{self, Candidate, Failure, Need, Obstacle, Order, Problem, Strategy};
@@ -38,6 +38,14 @@ fn build_string(wanted: &Wanted) -> &str {
         Source::Conda { build: Some(build), .. } => build,
         _ => "",
     }
+}
+
+/// Its build string is one of that channel's, and neither its line nor its install names a channel that may have it.
+pub fn lacks_pytorchs_channel(torch: &Entry) -> bool {
+    let may_have_it = |it: &Index| matches!(it.serves, Serves::Conda(Channel::Pytorch | Channel::Other));
+    matches!(torch.wanted.source, Source::Conda { channel: None, .. })
+        && build_string(torch.wanted).starts_with("py3.")
+        && !torch.install.indexes.iter().any(may_have_it)
 }
 
 /// From `py3.9_cuda11.3_cudnn8.3.2_0`, `cuda118_py310h…` or `py39_cu113`.

@@ -5,11 +5,11 @@
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, need_of};
-use super::{Answer, Machine, indexes};
+use super::{Answer, Machine, conda, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};
 use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
-use crate::facts::{Reply, Unread};
+use crate::facts::{Project, Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
@@ -72,6 +72,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
     if answer.environment.clash.is_none() {
         doubts.extend(of_frameworks(&answer.environment, &answer.machine));
+        doubts.extend(of_unnamed_source(&answer.environment, answer.project));
         doubts.extend(of_lost_dependency(&answer.environment));
         doubts.extend(of_condas_libraries(&answer.environment, &answer.machine));
     }
@@ -291,6 +292,27 @@ fn of_condas_libraries(environment: &Environment, machine: &Machine) -> Option<(
         torch.title()
     );
     Some((torch.path(), why))
+}
+
+/// As it stands the install fails, but the user's own settings may name the place, so this is no error.
+fn of_unnamed_source(environment: &Environment, project: &Project) -> Option<(String, String)> {
+    let torch = environment.get(Known::Torch).filter(|it| it.is_direct)?;
+    let is_whole = match torch.wanted.form {
+        Form::Import => false,
+        Form::Readme => true,
+        _ => project.has_all_indexes,
+    };
+    let mut indexes = project.installs.iter().flat_map(|install| &install.indexes);
+    let (place, option) = if conda::lacks_pytorchs_channel(torch) {
+        ("conda's `pytorch` channel".to_owned(), "that channel")
+    } else if indexes.any(|index| matches!(index.serves, Serves::Torch(_))) {
+        return None;
+    } else {
+        (indexes::needed_and_unnamed(torch)?, "it with --extra-index-url")
+    };
+    let why =
+        format!("this build of {} is only on {place}, so the install fails unless you add {option}", torch.title());
+    if is_whole { Some((torch.path(), why)) } else { None }
 }
 
 /// A mirror or a cache may still have it, so this is no error.

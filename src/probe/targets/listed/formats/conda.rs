@@ -37,7 +37,7 @@ pub fn read_environment(files: &Files, file: &File) -> Result<Project, NotRead> 
     let Value::List(dependencies) = &root.get("dependencies").value else {
         return Err(not_read(&file.place(), "it is no conda environment, since it has no list of dependencies"));
     };
-    let mut project = project_at(file.place());
+    let mut project = Project { has_all_indexes: true, ..project_at(file.place()) };
     let channels: Vec<_> = root.get("channels").items().iter().filter_map(|it| Some((it.text()?, it.line))).collect();
     for (name, line) in channels.iter().filter(|(name, _)| *name != "nodefaults") {
         project.install().indexes.push(channel(name, Some(file.line(*line))));

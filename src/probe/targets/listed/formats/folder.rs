@@ -143,6 +143,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         // Otherwise it makes the whole environment, as a lock or an image does.
         add_by_hand(files, &readme, &mut project);
     }
+    readme.weigh_sources(&mut project);
     let add_ons = readme.add_ons(&project);
     project.unread.extend(add_ons);
     let has_own = found.iter().any(|it| !it.is_aside);

@@ -7,9 +7,10 @@ mod steps;
 use std::path::{Component, Path, PathBuf};
 
 use super::files::tidied;
-use super::{File, Files, python};
-use crate::facts::project::{Manager, Part, PythonAsked, PythonOrigin};
+use super::{File, Files, Filling, addresses, python, requirement};
+use crate::facts::project::{Manager, Part, PythonAsked, PythonOrigin, Serves};
 use crate::facts::{FilePath, Project};
+use crate::packaging::known::Known;
 use crate::packaging::version::normalised;
 use command::Command;
 
@@ -126,6 +127,25 @@ impl Readme {
         };
         for offered in project.parts.iter_mut().filter(|it| is_free(&it.part) && it.part.name() != "cpu") {
             offered.is_in_readme = command.chooses(&offered.part, self.own_name.as_deref());
+        }
+    }
+
+    /// Accounts for the indexes that its commands give beside the project's own file, or for their absence.
+    pub fn weigh_sources(&self, project: &mut Project) {
+        let own = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files() && !it.is_for_others()));
+        let (Some(file), Some(first), Manager::Pip | Manager::Conda) = (&self.file, own.first(), project.tool) else {
+            return;
+        };
+        // A variable or a setting can name an index too.
+        let may_set_one = ["INDEX_URL", "FIND_LINKS", "config "].iter().any(|it| file.text.contains(it));
+        project.has_all_indexes |= !may_set_one && own.iter().all(|it| it.sources().next().is_none());
+        let torch = Known::Torch.name();
+        let is_open = project.wanted().all(|it| it.name != torch || !it.specifier.contains('+'));
+        let is_torchs = |source: &str| matches!(addresses::index(source), Serves::Torch(_));
+        // One with pins of its own is judged as a step.
+        if is_open && first.is_pips() && !first.mentions("==") && first.sources().any(is_torchs) {
+            let why = "it installs the project with an index of PyTorch's; put that in the file, and name the file";
+            project.unread.push(requirement::about(torch, &file.line(first.number), why));
         }
     }
 

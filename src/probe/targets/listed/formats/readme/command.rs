@@ -86,6 +86,12 @@ impl Command {
             || (matches!(part, Part::Extra(_)) && self.mentions("--all-extras") && !has(&["--no-extra"], Part::extra))
     }
 
+    /// The indexes, pages of links and channels that it adds.
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        const OF_PIP: &[&str] = &["-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--torch-backend"];
+        self.values_of(if self.is_pips() { OF_PIP } else { &["-c", "--channel"] })
+    }
+
     fn makes_environment(&self) -> bool {
         self.words.iter().take(3).any(|word| word == "create" || word == "venv")
     }
