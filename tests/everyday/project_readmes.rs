@@ -254,3 +254,10 @@ fn an_index_beside_the_projects_file_is_not_dropped() {
         ),
     ]);
 }
+
+#[test]
+fn without_a_readmes_word_the_environment_among_the_scripts_comes_before_a_baselines_list() {
+    let environment = ("scripts/app.yml", "channels: [pytorch]\ndependencies: [pytorch=1.10.2, cudatoolkit=11.3]");
+    let files = [environment, ("scripts/a.yml", "epochs: 3"), ("baselines/requirements.txt", "torch")];
+    check(&[(&files, V100, "ok: torch 1.10.2 11.3 []")]);
+}

@@ -22,6 +22,7 @@ const MOST_OTHERS: usize = 50;
 const ASIDE: &[&str] = &[
     "doc", "docs", "test", "tests", "testing", "example", "examples", "demo", "demos", "samples", "benchmark", "benchmarks",
     "notebooks", "tutorials", "third_party", "third-party", "thirdparty", "3rdparty", "vendor", "external", "submodules",
+    "baseline", "baselines",
 ];
 const NEVER: &[&str] = &[".git", "node_modules", "site-packages", "__pycache__"];
 /// Words in the name of a file that is not the one to install for a GPU.

@@ -90,7 +90,10 @@ impl Kind {
         let kind = Self::of(file_name)?;
         let is_telling = match kind {
             Self::Requirements => name.contains("requirement") || has_word(&["reqs"]) || folder_name == "requirements",
-            Self::CondaEnvironment => has_word(&["environment", "env", "conda"]) || folder_name == "conda",
+            Self::CondaEnvironment => {
+                has_word(&["environment", "env", "conda"])
+                    || ["conda", "envs", "scripts", "setup"].contains(&folder_name)
+            }
             _ => true,
         };
         if is_telling { Some(kind) } else { None }
