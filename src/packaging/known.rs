@@ -88,6 +88,11 @@ impl Known {
         matches!(self, Self::Torchvision | Self::Torchaudio)
     }
 
+    /// A framework, a part or a variant of one, or a companion of torch.
+    pub fn is_of_framework(self) -> bool {
+        self.family().is_framework() || self.is_torch_companion()
+    }
+
     pub fn is_cudnn(self) -> bool {
         matches!(self, Self::CudnnCuda11 | Self::CudnnCuda12 | Self::CudnnCuda13)
     }

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::known::Known;
-use super::version::{self, Requirement, Version, VersionSpecifiers};
+use super::version::{self, Requirement, Version, VersionSpecifier, VersionSpecifiers};
 use super::{Origin, Platform};
 use crate::cuda::fit::{Fatbins, Role};
 use crate::cuda::{CudaVersion, PythonVersion, Release};
@@ -123,11 +123,8 @@ pub fn is_stated(key: &'static str, name: &str) -> bool {
 pub fn once_held_back(name: &str, asked: &VersionSpecifiers) -> bool {
     let mut words = statements("once-held-back").flat_map(|(_, names)| names.iter());
     match words.find_map(|word| word.strip_prefix(name).filter(|rest| rest.is_empty() || rest.starts_with('<'))) {
-        Some(limit)
-            if let Ok(later) = limit.replace('<', ">=").parse()
-                && !limit.is_empty() =>
-        {
-            version::are_disjoint(asked, &later)
+        Some(limit) if let Ok(first) = limit.trim_start_matches('<').parse() => {
+            version::are_disjoint(asked, &VersionSpecifier::greater_than_equal_version(first).into())
         }
         Some(_) => version::has_upper_bound(asked),
         None => false,

@@ -20,8 +20,10 @@ fn line<'a>(answer: &Answer<'a>, plan: &Plan) -> Option<&'a Wanted> {
         None => answer.environment.asked.iter().map(|(wanted, _)| *wanted).collect(),
     };
     // Of several for one package, a pin is the one that must go.
-    lines.sort_by_key(|line| !(plan.replaced.iter().any(|name| *name == line.name.as_str()) && is_bounded(line)));
-    lines.sort_by_key(|line| plan.replaced.iter().position(|name| *name == line.name.as_str()).unwrap_or(usize::MAX));
+    lines.sort_by_key(|line| match plan.replaced.iter().position(|name| *name == line.name.as_str()) {
+        Some(position) => (position, !is_bounded(line)),
+        None => (usize::MAX, true),
+    });
     lines.first().copied()
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use super::{Asking, is_plain_name, shortened};
 use crate::facts::project::{Resolution, Role, Wanted};
 use crate::facts::{Inquiry, Installer, Reply, Taken};
+use crate::packaging::known::Known;
 use crate::packaging::version::{name_in, normalised};
 use crate::packaging::{Origin, Platform, add_ons};
 use crate::text::pattern;
@@ -51,7 +52,7 @@ pub(super) fn ask(asking: &Asking, installer: Installer, inquiry: &Inquiry) -> i
 }
 
 fn is_vital(name: &str) -> bool {
-    crate::packaging::known::Known::named(name).is_some_and(|it| it.family().is_framework() || it.is_torch_companion())
+    Known::named(name).is_some_and(Known::is_of_framework)
 }
 
 /// As opposed to a package that is on none of the indexes that were asked, or has no wheel.

@@ -40,11 +40,16 @@ fn build_string(wanted: &Wanted) -> &str {
     }
 }
 
+/// Only the `pytorch` channel writes its Python with a dot, as in `py3.9_cuda11.3_cudnn8.3.2_0`.
+fn is_pytorchs_build(build: &str) -> bool {
+    build.starts_with("py3.")
+}
+
 /// Its build string is one of that channel's, and neither its line nor its install names a channel that may have it.
 pub fn lacks_pytorchs_channel(torch: &Entry) -> bool {
     let may_have_it = |it: &Index| matches!(it.serves, Serves::Conda(Channel::Pytorch | Channel::Other));
     matches!(torch.wanted.source, Source::Conda { channel: None, .. })
-        && build_string(torch.wanted).starts_with("py3.")
+        && is_pytorchs_build(build_string(torch.wanted))
         && !torch.install.indexes.iter().any(may_have_it)
 }
 
@@ -83,7 +88,7 @@ impl Specs<'_, '_> {
         let torch = self.lines.iter().find(|line| name_of(line) == Known::Torch.name());
         match torch.map(|line| (&line.source, build_string(line))) {
             Some((Source::Conda { channel: Some(channel), .. }, _)) => Some(*channel),
-            Some((_, build)) if build.starts_with("py3.") => Some(Channel::Pytorch),
+            Some((_, build)) if is_pytorchs_build(build) => Some(Channel::Pytorch),
             _ if self.named(CUDA_PINS[0]).is_some() => Some(Channel::Pytorch),
             _ => {
                 // Anaconda's own torch lags behind, so the solver goes on past it where a channel was added for torch.

@@ -169,7 +169,7 @@ fn withhold(environment: &mut Environment, is_it: impl Fn(&Entry) -> bool) {
 }
 
 fn has_code_of_its_own(entry: &Entry) -> bool {
-    let is_judged = |it: Known| it.family().is_framework() || it.is_torch_companion() || it.is_cudnn();
+    let is_judged = |it: Known| it.is_of_framework() || it.is_cudnn();
     let newest = published::package(&entry.name).and_then(|package| package.builds.last());
     !entry.known().is_some_and(is_judged)
         && !entry.name.starts_with("jax-cuda")
@@ -302,6 +302,9 @@ fn of_unnamed_source(environment: &Environment, project: &Project) -> Option<(St
         Form::Readme => true,
         _ => project.has_all_indexes,
     };
+    if !is_whole {
+        return None;
+    }
     let mut indexes = project.installs.iter().flat_map(|install| &install.indexes);
     let (place, option) = if conda::lacks_pytorchs_channel(torch) {
         ("conda's `pytorch` channel".to_owned(), "that channel")
@@ -312,7 +315,7 @@ fn of_unnamed_source(environment: &Environment, project: &Project) -> Option<(St
     };
     let why =
         format!("this build of {} is only on {place}, so the install fails unless you add {option}", torch.title());
-    if is_whole { Some((torch.path(), why)) } else { None }
+    Some((torch.path(), why))
 }
 
 /// A mirror or a cache may still have it, so this is no error.

@@ -106,8 +106,7 @@ fn is_follower(name: &str) -> bool {
 
 /// A plan is of no use without a wheel of it.
 fn is_vital(name: &str) -> bool {
-    Known::named(name).is_some_and(|it| it.family().is_framework() || it.is_torch_companion())
-        || add_ons::has_ended(name)
+    Known::named(name).is_some_and(Known::is_of_framework) || add_ons::has_ended(name)
 }
 
 /// SciPy and the like have some release for every plan, and so matter only if they are pinned.

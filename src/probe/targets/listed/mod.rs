@@ -16,9 +16,8 @@ pub use formats::Kind;
 /// Whether a name that is no file was meant as a requirement.
 pub fn is_requirement(name: &str) -> bool {
     let package = name.split(['[', '=', '<', '>', '~', '!', ' ']).next().unwrap_or_default();
-    let is_known = |it: Known| it.family().is_framework() || it.is_torch_companion();
     !package.contains('/')
-        && (name.contains(['=', '<', '>']) || Known::named(&normalised(package)).is_some_and(is_known))
+        && (name.contains(['=', '<', '>']) || Known::named(&normalised(package)).is_some_and(Known::is_of_framework))
 }
 
 pub fn read_one(reader: &Reader, requirement: &str) -> Result<(), Unread> {

@@ -70,26 +70,25 @@ fn own_name(files: &Files, folder: &Path) -> Option<String> {
 
 impl Readme {
     pub fn of(files: &Files, folder: &Path) -> Self {
-        let own_name = own_name(files, folder);
         let open = |name: &str| {
             let file = files.afresh().open_if_there(&tidied(&folder.join(name))).ok()??;
             // Text that was pasted from a web page has spaces that do not break.
             let file = File::new(file.path, &file.text.replace('\u{a0}', " "));
-            Some(Self {
-                commands: command::all_in(&file.text),
-                file: Some(file),
-                front_page: None,
-                own_name: own_name.clone(),
-            })
+            let commands = command::all_in(&file.text);
+            Some((file, commands))
         };
         let mut pages = NAMES.iter().filter_map(|name| open(name));
-        let first = pages.next().unwrap_or_default();
-        let Some(front) = first.file.as_ref().filter(|_| first.commands.is_empty()) else { return first };
+        let Some((front, commands)) = pages.next() else { return Self::default() };
+        if !commands.is_empty() {
+            return Self { file: Some(front), front_page: None, commands, own_name: own_name(files, folder) };
+        }
         let linked = linked_guides(&front.text).into_iter().filter_map(open);
-        let guide = pages.chain(linked).find(|page| !page.commands.is_empty());
+        let guide = pages.chain(linked).find(|(_, commands)| !commands.is_empty());
         match guide {
-            Some(guide) => Self { front_page: first.file, ..guide },
-            None => first,
+            Some((guide, commands)) => {
+                Self { file: Some(guide), front_page: Some(front), commands, own_name: own_name(files, folder) }
+            }
+            None => Self { file: Some(front), ..Self::default() },
         }
     }
 
@@ -165,9 +164,8 @@ impl Readme {
     pub fn python(&self) -> Option<PythonAsked> {
         let file = self.file.as_ref()?;
         let of_command = |command: &Command| {
-            let words = &command.words;
-            let by_option = words.windows(2).find(|pair| pair[0] == "--python").map(|pair| pair[1].as_str());
-            let version = by_option.or_else(|| words.iter().find_map(|word| word.strip_prefix("python=")))?;
+            let by_option = command.values_of(&["--python"]).next();
+            let version = by_option.or_else(|| command.words.iter().find_map(|word| word.strip_prefix("python=")))?;
             python::release(version.trim_start_matches('='), file.line(command.number), PythonOrigin::Environment)
         };
         self.commands.iter().find_map(of_command).or_else(|| {

@@ -47,7 +47,7 @@ impl Command {
         self.words.get(1).is_some_and(|word| word == "sync")
     }
 
-    fn values_of(&self, options: &'static [&str]) -> impl Iterator<Item = &str> {
+    pub fn values_of(&self, options: &'static [&str]) -> impl Iterator<Item = &str> {
         self.words.windows(2).filter(|pair| options.contains(&pair[0].as_str())).map(|pair| pair[1].as_str())
     }
 
@@ -199,8 +199,9 @@ pub fn all_in(text: &str) -> Vec<Command> {
             }
         } else if line.contains("```") || line.trim() == "~~~" {
             fences += 1;
-        } else if let Some(assignment) =
-            assignment(line).filter(|_| !is_commented_out && assignments.len() < MOST_COMMANDS)
+        } else if !is_commented_out
+            && assignments.len() < MOST_COMMANDS
+            && let Some(assignment) = assignment(line)
         {
             assignments.push(assignment);
         } else if !line.trim().is_empty() {
