@@ -259,13 +259,10 @@ impl Build {
         }
     }
 
-    /// Those on packages that the table lists and on NVIDIA's wheels, with their extras and markers.
-    /// `None` if they were not read, as for a source release that states them only when it is built.
-    pub fn requirements(&self) -> Option<Vec<Requirement>> {
-        if self.requirements == "?" {
-            return None;
-        }
-        Some(self.requirement_lines().filter_map(|line| version::requirement(line).ok()).collect())
+    /// Those on packages that the table lists and on NVIDIA's wheels, and any other that has a bound and no extra.
+    /// There are none for a source release that states them only when it is built.
+    pub fn requirements(&self) -> impl Iterator<Item = &'static Requirement> + use<> {
+        self.requirement_lines().filter_map(requirement)
     }
 
     /// The same for one package, which parses no other.
@@ -363,7 +360,7 @@ mod tests {
                 let targets: usize = groups.iter().map(|group| group.code.len()).sum();
                 assert_eq!(targets, build.code.matches('_').count(), "{line}");
             }
-            assert_eq!(build.requirements().unwrap_or_default().len(), build.requirement_lines().count(), "{line}");
+            assert_eq!(build.requirements().count(), build.requirement_lines().count(), "{line}");
         }
         for name in names() {
             assert!(package(name).is_some_and(|it| !it.builds.is_empty()), "{name}");

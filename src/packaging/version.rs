@@ -79,6 +79,19 @@ pub fn lower_bound(specifiers: &VersionSpecifiers) -> Option<Release> {
     }
 }
 
+/// The same range, without the bounds that another of them implies.
+pub fn tightest(all: &[VersionSpecifier]) -> VersionSpecifiers {
+    let range = |specifiers: &[VersionSpecifier]| release_specifiers_to_ranges(specifiers.iter().cloned().collect());
+    let (whole, mut kept) = (range(all), all.to_vec());
+    for place in (0..kept.len()).rev() {
+        let others = [&kept[..place], &kept[place + 1..]].concat();
+        if range(&others) == whole {
+            kept = others;
+        }
+    }
+    kept.into_iter().collect()
+}
+
 /// Its first three numbers.
 pub fn release_of(version: &Version) -> Release {
     let part = |index: usize| version.release().get(index).map_or(0, |&it| u32::try_from(it).unwrap_or(u32::MAX));

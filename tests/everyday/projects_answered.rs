@@ -11,7 +11,7 @@ use crate::support::{Outcome, Sandbox, write};
 const WHL: &str = "https://download.pytorch.org/whl";
 pub const V100: &str = "--assume-gpu v100 --assume-driver 580";
 pub const RTX5090: &str = "--assume-gpu rtx5090 --assume-driver 580";
-const H100: &str = "--assume-gpu h100 --assume-driver 535";
+pub const H100: &str = "--assume-gpu h100 --assume-driver 535";
 
 pub type Files<'a> = &'a [(&'a str, &'a str)];
 
@@ -122,7 +122,7 @@ fn an_old_torch_from_its_conda_channel_should_hold_mkl_back() {
     assert_eq!(findings(&format!("{file}- mkl=2024.0")), NONE);
 }
 
-fn listed(text: &str) -> [(&str, &str); 1] {
+pub fn listed(text: &str) -> [(&str, &str); 1] {
     [("requirements.txt", text)]
 }
 
@@ -593,7 +593,11 @@ fn the_plan_changes_few_pins_and_cures() {
             "--extra-index-url WHL/cu126\ntorch==2.11.0+cu126\ntorchvision==0.26.0+cu126",
         ),
         ("torch==2.1.2\nnumpy==1.26.4", RTX5090, "--extra-index-url WHL/cu128\ntorch==2.7.1+cu128"),
-        ("torch==2.7.1\ntorchvision==0.16.2", H100, "torch==2.7.1\ntorchvision==0.22.1"),
+        ("torch==2.7.1\ntorchvision==0.16.2", H100, "torchvision==0.22.1"),
+        ("torch==2.6.0\nsympy==1.12", H100, "sympy==1.13.1"),
+        ("torch==2.6.0\nsympy==1.13.1", RTX5090, "--extra-index-url WHL/cu128\ntorch==2.7.1+cu128\nsympy>=1.13.3"),
+        ("torch==2.6.0\ntransformers==4.44.2\ntokenizers==0.15.2", H100, "tokenizers==0.19.1"),
+        ("--extra-index-url WHL/cu124\ntorch==2.5.1\ntransformers", H100, "transformers==5.19.0"),
         ("jax[cuda13]==0.10.2", V100, "jax[cuda12]==0.10.2\nnvidia-cudnn-cu12<9.11"),
         ("jax==0.6.2", H100, "jax[cuda12]==0.6.2"),
         (
@@ -615,7 +619,7 @@ fn the_plan_changes_few_pins_and_cures() {
             plan["edits"][0]["commands"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect();
         assert_eq!(lines.join("\n"), expected.replace("WHL", WHL), "{list}");
         assert_eq!(sandbox.json(&format!("compat app {options}")).report()["findings"][0]["fix"], plan["edits"][0]);
-        let stem = |line: &str| line.split(['=', '[', '<', '-']).next().unwrap().to_owned();
+        let stem = |line: &str| line.split(['=', '[', '<', '>', '-']).next().unwrap().to_owned();
         let kept = list.lines().filter(|line| !lines.iter().any(|new| stem(new) == stem(line)));
         let cured = Vec::from_iter(kept.chain(lines.iter().copied())).join("\n");
         assert_eq!(compat(&listed(&cured), options).findings(), NONE, "{cured}");

@@ -22,6 +22,22 @@ fn strings(list: &Value) -> Vec<String> {
     list.as_array().unwrap().iter().map(|it| it.as_str().unwrap().to_owned()).collect()
 }
 
+#[test]
+fn a_pin_of_a_dependency_gives_the_framework_that_uv_takes() {
+    let sandbox = Sandbox::new("no-gpu", "");
+    for (name, list) in [
+        ("torch", ["torch", "sympy==1.13.1"]),
+        ("torch", ["torch", "networkx==2.5"]),
+        ("tensorflow", ["tensorflow", "protobuf==3.20.3"]),
+    ] {
+        write(&sandbox.path("requirements.txt"), list.join("\n"));
+        let outcome = sandbox.json("compat requirements.txt --assume-gpu h100 --assume-python 3.11");
+        let ours = format!("{name}=={}", outcome.build(name)["version"].as_str().unwrap());
+        let pins = resolved(&sandbox, &list.map(String::from), "3.11", "x86_64-manylinux_2_28");
+        assert!(pins.lines().any(|line| line == ours), "{ours} is not among\n{pins}");
+    }
+}
+
 /// Lines that name PyTorch's own index are left out, so that the tier needs only PyPI.
 #[test]
 fn each_recommended_line_from_pypi_resolves_to_what_passes_compat() {

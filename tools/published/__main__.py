@@ -88,8 +88,7 @@ def main() -> int:
     pypi_names = {package.conda: package.name for package in packages if package.conda}
 
     def matters(name: str) -> bool:
-        # TensorFlow 2.13 caps typing-extensions, and so holds back the torch beside it.
-        return name in names or name.startswith(("nvidia-", "cuda-toolkit", "typing-extensions"))
+        return name in names or name.startswith(("nvidia-", "cuda-toolkit"))
 
     reader = Reader(Index(), ThreadPoolExecutor(options.jobs), matters, options.gpucheck)
     for package in packages:

@@ -26,7 +26,8 @@ class Server(ThreadingHTTPServer):
         with zipfile.ZipFile(contents, "w") as wheel:
             wheel.writestr("torch/version.py", f"cuda: Optional[str] = '{cuda}'")
             wheel.writestr("torch/CUDAConfig.h", "-gencode;arch=compute_130,code=sm_130")
-            requirements = ["sympy", 'nvidia-nccl-cu14==3.0; platform_system == "Linux"', 'nvidia-x; os_name == "nt"']
+            requirements = ['nvidia-nccl-cu14==3.0; platform_system == "Linux"', 'nvidia-x; os_name == "nt"']
+            requirements += ["filelock", "sympy>=1.13", 'optree>=0.13; extra == "optree"']
             wheel.writestr("torch.dist-info/METADATA", "".join(f"Requires-Dist: {it}\n" for it in requirements))
         path = f"/{folder}/torch/torch-{version}-cp317-cp317-manylinux_2_34_x86_64.whl"
         self.wheels[path] = contents.getvalue()
@@ -94,9 +95,9 @@ class Generator(unittest.TestCase):
         self.server.opened.clear()
         new = self.server.publish("simple", "3.1.0", "14.0")
         status, table = self.generate()
-        row = "3.0.0 3.1.0 | pypi | linux-x86_64 | 3.17 | 2.34 | binary | 14.0 | sm_130 | - | nvidia-nccl-cu14==3.0\n"
+        row = "3.0.0 3.1.0 | pypi | linux-x86_64 | 3.17 | 2.34 | binary | 14.0 | sm_130 | - | "
         self.assertEqual((status, self.server.opened), (0, {new}))
-        self.assertIn(row, table)
+        self.assertIn(f"{row}nvidia-nccl-cu14==3.0 & sympy>=1.13\n", table)
         self.assertIn("newest-python: 3.17\n", table)
 
     def test_a_new_folder_of_torchs_index_is_found_and_not_marked_as_from_the_matrix(self) -> None:

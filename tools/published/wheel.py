@@ -39,18 +39,25 @@ def metadata(wheel: ZipFile) -> str:
 
 
 def declared(metadata: str, platform: str, matters: Callable[[str], bool], only: list[str] | None) -> tuple[str, str]:
-    """Its extras, and its requirements on this platform. Of the extras, `only` those, unless that is `None`."""
+    """Its extras, and its requirements on this platform. Of the extras, `only` those, unless that is `None`.
+
+    A requirement on a package that does not matter by itself is kept if it has a bound, which a project's pin can break.
+    """
     headers = HeaderParser().parsestr(metadata.partition("\n\n")[0])
     extras = sorted({canonicalize_name(extra) for extra in headers.get_all("Provides-Extra", [])})
     extras = [extra for extra in extras if only is None or extra in only]
     lines = []
     for line in headers.get_all("Requires-Dist", []):
-        if not matters(canonicalize_name(re.split(r"[^\w.-]", line)[0])):
+        is_vital = matters(canonicalize_name(re.split(r"[^\w.-]", line)[0]))
+        wanted, _, condition = line.partition(";")
+        if not is_vital and ("extra" in condition or "@" in wanted or not re.search("[<>=]", wanted)):
             continue
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
-            return " ".join(extras) or NONE, NOT_READ
+            if is_vital:
+                return " ".join(extras) or NONE, NOT_READ
+            continue
         marker = shortened(str(requirement.marker), platform) if requirement.marker else ""
         if marker is not None and (only is None or set(extras_in(marker)) <= set(only)):
             requirement.name, requirement.marker = (canonicalize_name(requirement.name), None)

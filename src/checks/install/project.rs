@@ -167,7 +167,8 @@ fn source_lines(table: &str, origin: Origin) -> Vec<String> {
 /// As pixi and Pipenv write a requirement.
 fn table_lines(install: &Install, index: Option<String>) -> Vec<String> {
     let line = |requirement: &String| {
-        let (head, version) = requirement.split_at(requirement.find(['=', '<']).unwrap_or(requirement.len()));
+        let (head, version) =
+            requirement.split_at(requirement.find(['=', '<', '>', '~', '!']).unwrap_or(requirement.len()));
         let mut fields = vec![format!("version = \"{version}\"")];
         if let Some((_, extras)) = head.trim_end_matches(']').split_once('[') {
             fields.push(format!("extras = [\"{}\"]", extras.replace(',', "\", \"")));

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 
 use super::entry::Contents;
 use super::environment::{self, is_nvidias, need_of};
-use super::{Answer, PythonChoice, builds, setting};
+use super::{Answer, PythonChoice, builds, indexes, setting};
 use crate::collections::distinct;
 use crate::cuda::{Capability, PythonVersion};
 use crate::facts::project::{Install, PythonOrigin, Source, Wanted};
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::{Known, is_of_torch};
-use crate::packaging::published;
+use crate::packaging::published::{self, Build};
 use crate::packaging::resolve::{self, Candidate, Choice, Need, Order, Pick, Problem, Role, Strategy, System};
-use crate::packaging::version::{self, Version, VersionSpecifiers};
+use crate::packaging::version::{self, Version, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, add_ons, flaws};
 
 /// A frozen list pins about this many of the table's packages.
@@ -48,6 +48,7 @@ struct Search<'s> {
 }
 
 struct Solution {
+    system: System,
     needs: Vec<Need>,
     /// The needs whose versions had to go.
     relaxed: Vec<usize>,
@@ -95,7 +96,7 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
 }
 
 fn without_labels(specifiers: &VersionSpecifiers) -> VersionSpecifiers {
-    let plain = |it: &version::VersionSpecifier| it.to_string().split('+').next()?.parse().ok();
+    let plain = |it: &VersionSpecifier| it.to_string().split('+').next()?.parse().ok();
     specifiers.iter().filter_map(plain).collect()
 }
 
@@ -127,8 +128,8 @@ fn limit_on_torchaudio(picks: &[Pick]) -> Option<Need> {
 }
 
 impl Search<'_> {
-    /// What the project asks for, whatever the index. With a `major`, JAX and CuPy are asked for in that CUDA.
-    fn needs(&self, system: System, major: Option<u32>) -> Vec<Need> {
+    /// What the project asks for, whatever the index.
+    fn asked(&self, system: System) -> Vec<Need> {
         let project = self.answer.project;
         let installs = project.manifest.as_ref().map_or(&project.installs[..], std::slice::from_ref);
         let mut needs: Vec<Need> = Vec::new();
@@ -137,8 +138,14 @@ impl Search<'_> {
             let own: Vec<Need> = lines.into_iter().filter(|it| it.source != Source::Folder).map(need_of).collect();
             // A later install has the last word on a package that it pins.
             needs.retain(|need| !own.iter().any(|it| it.name == need.name && !it.specifiers.is_empty()));
-            needs.extend(own.into_iter().filter(is_of_table));
+            needs.extend(own);
         }
+        needs
+    }
+
+    /// What of that the search chooses releases for. With a `major`, JAX and CuPy are asked for in that CUDA.
+    fn needs(&self, system: System, major: Option<u32>) -> Vec<Need> {
+        let mut needs = Vec::from_iter(self.asked(system).into_iter().filter(is_of_table));
         let frameworks = builds::frameworks(&self.answer.environment);
         // These may have come through a package that the table does not list.
         for name in frameworks.iter().map(|it| it.lead.name.as_str()).chain(self.with_wrong_torch.keys().copied()) {
@@ -300,7 +307,25 @@ impl Search<'_> {
                 (relaxed, picks) = (fewer, better);
             }
         }
-        Some(Solution { needs: needs.to_vec(), relaxed, picks, origin })
+        Some(Solution { system, needs: needs.to_vec(), relaxed, picks, origin })
+    }
+
+    /// Whether the project gets this build as it stands, or would but for a conflict.
+    fn is_unchanged(&self, candidate: &Candidate) -> bool {
+        let (environment, build) = (&self.answer.environment, candidate.build);
+        if let Some(now) = environment.entries.iter().find(|entry| entry.name == build.name) {
+            return matches!(now.contents, Contents::Row(it) if (&it.version, it.cuda) == (&build.version, build.cuda));
+        }
+        let pins_it = |(line, install): &(&Wanted, &Install)| {
+            // Beside PyPI, pip prefers a build with a label.
+            let origins = indexes::origins(install);
+            let is_taken = origins.contains(&candidate.origin) && (candidate.version.is_local() || origins.len() == 1);
+            line.name == build.name
+                && line.source == Source::Indexes
+                && (is_taken || !is_of_torch(build.name))
+                && resolve::pin_in(&need_of(line).specifiers) == Some(&candidate.version)
+        };
+        environment.asked.iter().any(pins_it)
     }
 
     fn cost(&self, solution: &Solution) -> impl Ord + use<> {
@@ -314,7 +339,8 @@ impl Search<'_> {
         let (cuda, level) =
             (torch.and_then(|it| it.build.cuda), self.answer.machine.driver.as_ref().and_then(|it| it.cuda));
         let is_beyond_driver = level.is_some() && cuda > level;
-        (solution.relaxed.len(), distance, solution.origin != Origin::PyPi, is_beyond_driver, Reverse(cuda))
+        let is_moved = torch.is_some_and(|it| !self.is_unchanged(it));
+        (solution.relaxed.len(), is_moved, distance, solution.origin != Origin::PyPi, is_beyond_driver, Reverse(cuda))
     }
 
     /// A later command takes the newest release of a package, and then whichever torch that one requires.
@@ -329,15 +355,7 @@ impl Search<'_> {
 
     fn changes(&self, solution: &Solution) -> Plan {
         let environment = &self.answer.environment;
-        let is_same = |candidate: &Candidate| {
-            let now = environment.entries.iter().find(|entry| entry.name == candidate.build.name);
-            now.is_some_and(|now| match now.contents {
-                Contents::Row(build) => {
-                    (&build.version, build.cuda) == (&candidate.build.version, candidate.build.cuda)
-                }
-                _ => false,
-            })
-        };
+        let is_same = |candidate: &Candidate| self.is_unchanged(candidate);
         let moves = |family: Known| {
             let mut own =
                 solution.picks.iter().filter(|pick| Known::named(&pick.name).is_some_and(|it| it.family() == family));
@@ -391,6 +409,10 @@ impl Search<'_> {
         }
         let has_moved = !plan.requirements.is_empty();
         plan.requirements.extend(self.limits(solution));
+        for (name, specifiers) in self.in_the_way(solution) {
+            plan.requirements.push(format!("{name}{specifiers}").replace(' ', ""));
+            plan.replaced.push(name);
+        }
         for need in solution.relaxed.iter().map(|&index| &solution.needs[index]).filter(|it| is_follower(&it.name)) {
             let is_limited = plan.requirements.iter().any(|it| version::name_in(it) == need.name);
             let is_too_old =
@@ -400,6 +422,24 @@ impl Search<'_> {
             }
         }
         Plan { replaced: distinct(plan.replaced), unpinned: distinct(plan.unpinned), ..plan }
+    }
+
+    /// The packages beyond the table whose pins the picked releases refuse, such as SymPy, and what they need of each.
+    fn in_the_way(&self, solution: &Solution) -> Vec<(String, VersionSpecifiers)> {
+        let Some(markers) = version::marker_environment(solution.system.platform, solution.system.python) else {
+            return Vec::new();
+        };
+        let builds = solution.picks.iter().filter_map(|pick| Some(pick.choice.candidate()?.build));
+        let mut needed: BTreeMap<&str, Vec<VersionSpecifier>> = BTreeMap::new();
+        for requirement in builds.flat_map(Build::requirements).filter(|it| it.marker.evaluate(&markers, &[])) {
+            needed.entry(requirement.name.as_ref()).or_default().extend(version::specifiers_of(requirement));
+        }
+        let refused = |need: Need| {
+            let needed = needed.get(need.name.as_str()).filter(|_| !is_of_table(&need))?;
+            let both = needed.iter().chain(need.specifiers.iter()).cloned().collect();
+            if version::admits_any(&both) { None } else { Some((need.name, version::tightest(needed))) }
+        };
+        distinct(self.asked(solution.system).into_iter().filter_map(refused))
     }
 
     /// Without these an installer would take a cuDNN or a NumPy that does not run.

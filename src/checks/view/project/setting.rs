@@ -73,7 +73,7 @@ fn trouble(environment: &Environment) -> (u8, usize) {
     let is_missing = |entry: &&Entry| {
         let has_wheels = published::builds(&entry.name, environment.system.platform)
             .any(|it| !it.is_source_only && entry.version.as_ref().is_none_or(|version| it.version == *version));
-        let is_vital = entry.known().is_some_and(|it| it.is_framework() || it == Known::Numpy);
+        let is_vital = entry.known().is_some_and(|it| it.is_of_framework() || it == Known::Numpy);
         matches!(entry.contents, Contents::Unknown(_)) && has_wheels && is_vital
     };
     let level = match &environment.clash {
