@@ -596,7 +596,7 @@ fn the_plan_changes_few_pins_and_cures() {
         ("torch==2.7.1\ntorchvision==0.16.2", H100, "torchvision==0.22.1"),
         ("torch==2.6.0\nsympy==1.12", H100, "sympy==1.13.1"),
         ("torch==2.6.0\nsympy==1.13.1", RTX5090, "--extra-index-url WHL/cu128\ntorch==2.7.1+cu128\nsympy>=1.13.3"),
-        ("torch==2.6.0\ntransformers==4.44.2\ntokenizers==0.15.2", H100, "tokenizers==0.19.1"),
+        ("torch==2.6.0\ntransformers==4.44.2\ntokenizers==0.15.2", H100, "tokenizers>=0.19,<0.20"),
         ("--extra-index-url WHL/cu124\ntorch==2.5.1\ntransformers", H100, "transformers==5.19.0"),
         ("jax[cuda13]==0.10.2", V100, "jax[cuda12]==0.10.2\nnvidia-cudnn-cu12<9.11"),
         ("jax==0.6.2", H100, "jax[cuda12]==0.6.2"),

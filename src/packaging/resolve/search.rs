@@ -31,6 +31,8 @@ struct Search<'a> {
     problem: Problem<'a>,
     may_leave_table: bool,
     markers: Option<MarkerEnvironment>,
+    /// The packages that the input names.
+    named: BTreeSet<&'a str>,
     demands: BTreeMap<String, Vec<Demand>>,
     /// The names that have gained a demand, in order, so that it can be taken back.
     trail: Vec<String>,
@@ -40,6 +42,8 @@ struct Search<'a> {
     offered: BTreeMap<String, Rc<[Candidate]>>,
     choices: HashMap<(String, VersionSpecifiers), Rc<[Choice]>>,
     required: BTreeMap<(*const Build, String), Rc<[Need]>>,
+    /// The builds that led to a dead end in which no other choice had a part.
+    hopeless: BTreeSet<(*const Build, version::Version)>,
     first_conflict: Option<Conflict>,
     choices_left: u32,
 }
@@ -49,6 +53,7 @@ pub(super) fn run(problem: Problem, may_leave_table: bool) -> Result<Vec<Pick>, 
         problem,
         may_leave_table,
         markers: version::marker_environment(problem.system.platform, problem.system.python),
+        named: problem.needs.iter().map(|need| need.name.as_str()).collect(),
         demands: BTreeMap::new(),
         trail: Vec::new(),
         queue: Vec::new(),
@@ -56,6 +61,7 @@ pub(super) fn run(problem: Problem, may_leave_table: bool) -> Result<Vec<Pick>, 
         offered: BTreeMap::new(),
         choices: HashMap::new(),
         required: BTreeMap::new(),
+        hopeless: BTreeSet::new(),
         first_conflict: None,
         choices_left: MOST_CHOICES,
     };
@@ -89,6 +95,12 @@ fn rank(name: &str) -> u8 {
     }
 }
 
+/// Whether the table has its releases, or at least what it brings.
+fn is_followed(name: &str) -> bool {
+    let knowledge = published::lookup(name);
+    matches!(knowledge, Knowledge::Listed) || knowledge.brought().next().is_some()
+}
+
 fn joined<'a>(demands: impl IntoIterator<Item = &'a Demand>) -> VersionSpecifiers {
     demands.into_iter().flat_map(|demand| demand.specifiers.iter().cloned()).collect()
 }
@@ -111,8 +123,7 @@ impl Search<'_> {
     }
 
     fn add(&mut self, need: &Need, by: Option<(String, Option<version::Version>)>, root: usize) {
-        let matters = |it: Knowledge| matches!(it, Knowledge::Listed) || it.brought().next().is_some();
-        if !self.demands.contains_key(&need.name) && matters(published::lookup(&need.name)) {
+        if !self.demands.contains_key(&need.name) && is_followed(&need.name) {
             self.queue.push(need.name.clone());
         }
         let demands = self.demands.entry(need.name.clone()).or_default();
@@ -146,12 +157,20 @@ impl Search<'_> {
             return Ok(());
         };
         let mut culprits = Culprits::new();
+        let has_extras_of_others = self.on(&name).iter().any(|it| it.by.is_some() && !it.extras.is_empty());
         for choice in self.choices(&name).iter().cloned() {
+            let build = choice.candidate().map(|it| (std::ptr::from_ref(it.build), it.version.clone()));
+            if build.as_ref().is_some_and(|it| self.hopeless.contains(it)) {
+                continue;
+            }
             self.decided.push(Decided { name: name.clone(), choice, expanded: Vec::new() });
             let Err(mut deeper) = self.solve() else { return Ok(()) };
             self.decided.pop();
             if !deeper.remove(&name) {
                 return Err(deeper);
+            }
+            if deeper.is_empty() && !has_extras_of_others {
+                self.hopeless.extend(build);
             }
             culprits.append(&mut deeper);
         }
@@ -368,6 +387,16 @@ impl Search<'_> {
         }
     }
 
+    /// vLLM alone bounds some sixty packages beyond the table, and comparing all such bounds doubles the time of a
+    /// search. So those on a package that the input does not name are compared only among the frameworks.
+    fn bears_on_choice(&self, build: &Build, required: &str) -> bool {
+        let family = Known::named(build.name).map(Known::family);
+        matches!(family, Some(Known::Torch | Known::Jax | Known::Tensorflow))
+            || self.named.contains(required)
+            || required.starts_with("nvidia-")
+            || is_followed(required)
+    }
+
     fn declared(&mut self, build: &'static Build, extra: &str) -> Rc<[Need]> {
         let key = (std::ptr::from_ref(build), extra.to_owned());
         if let Some(known) = self.required.get(&key) {
@@ -377,6 +406,9 @@ impl Search<'_> {
         let mut needs = Vec::new();
         // Parsing is the slow part, and most lines are for other extras.
         for line in build.requirement_lines().filter(|line| line.contains("extra ==") != extra.is_empty()) {
+            if !self.bears_on_choice(build, &version::name_in(line)) {
+                continue;
+            }
             let Some(requirement) = published::requirement(line) else { continue };
             if self.markers.as_ref().is_some_and(|markers| requirement.marker.evaluate(markers, &extras)) {
                 needs.push(Need {

@@ -116,6 +116,11 @@ fn is_of_table(need: &Need) -> bool {
     is_nvidias(&need.name) || (!is_free && published::package(&need.name).is_some())
 }
 
+fn is_met(need: &Need, picks: &[Pick]) -> bool {
+    let pick = picks.iter().find(|pick| pick.name == need.name);
+    pick.is_none_or(|it| it.choice.candidate().is_some_and(|it| need.specifiers.contains(&it.version)))
+}
+
 /// What keeps it to a release that the picked torch can load, where its metadata does not.
 fn limit_on_torchaudio(picks: &[Pick]) -> Option<Need> {
     let release =
@@ -298,15 +303,14 @@ impl Search<'_> {
         let mut picks = self.solve(system, needs, &relaxed, origin)?;
         for index in pins.into_iter().take(MOST_PINS) {
             let fewer: Vec<usize> = relaxed.iter().copied().filter(|&it| it != index).collect();
-            let pick = picks.iter().find(|pick| pick.name == needs[index].name);
-            if pick
-                .is_none_or(|it| it.choice.candidate().is_some_and(|it| needs[index].specifiers.contains(&it.version)))
-            {
+            if is_met(&needs[index], &picks) {
                 relaxed = fewer;
             } else if let Some(better) = self.solve(system, needs, &fewer, origin) {
                 (relaxed, picks) = (fewer, better);
             }
         }
+        // A pin that could not stay beside a loosened one may do so once that one is back.
+        relaxed.retain(|&index| is_follower(&needs[index].name) || !is_met(&needs[index], &picks));
         Some(Solution { system, needs: needs.to_vec(), relaxed, picks, origin })
     }
 
