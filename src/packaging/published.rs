@@ -265,14 +265,19 @@ impl Build {
         self.requirement_lines().filter_map(requirement)
     }
 
-    /// The same for one package, which parses no other.
+    /// Its requirements on one package, found without parsing the others.
     pub fn requirements_on(&self, name: &str) -> Vec<Requirement> {
         let lines = self.requirement_lines().filter(|line| version::name_in(line) == name);
         lines.filter_map(requirement).cloned().collect()
     }
 
     pub(super) fn requirement_lines(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.requirements.split(" & ").filter(|line| !["-", "?"].contains(line))
+        self.requirements.split(" & ").filter(|line| !["-", "?", "!"].contains(line))
+    }
+
+    /// One of its requirements breaks PEP 508, as `torch>=1.9.*` does.
+    pub fn has_invalid_metadata(&self) -> bool {
+        self.requirements.starts_with('!')
     }
 }
 

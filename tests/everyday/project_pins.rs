@@ -1,6 +1,6 @@
 //! A pin of a package without GPU code, which holds a framework back or rules it out.
 
-use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed};
+use crate::projects_answered::{Files, H100, RTX5090, V100, check, compat, listed, project};
 
 #[test]
 fn such_a_pin_decides_which_framework_is_taken() {
@@ -14,7 +14,9 @@ fn such_a_pin_decides_which_framework_is_taken() {
 
 #[test]
 fn a_transformers_that_is_held_back_is_not_said_to_refuse_an_old_torch() {
-    for pin in ["huggingface-hub==0.25.2", "tokenizers==0.19.1", "datasets==2.14.0", "safetensors==0.4.1"] {
+    for pin in
+        ["huggingface-hub==0.25.2", "tokenizers==0.19.1", "datasets==2.14.0", "datasets==1.18.3", "safetensors==0.4.1"]
+    {
         check(&[(&listed(&format!("torch==2.4.1\ntransformers\n{pin}")), H100, "ok: torch 2.4.1 12.1 []")]);
     }
 }
@@ -40,4 +42,87 @@ fn a_pin_whose_marker_does_not_hold_decides_nothing() {
 #[test]
 fn an_old_torchaudio_gets_a_python_that_it_has_wheels_for() {
     check(&[(&listed("torch\ntorchaudio<2.1\nnumpy<2"), V100, "ok: torch 2.0.1 11.7 []")]);
+}
+
+#[test]
+fn a_release_that_a_recent_pip_refuses_is_not_passed_unless_another_installer_is_used() {
+    let (ok, doubt) = ("ok: torch 2.6.0 12.4 []", "incomplete: torch 2.6.0 12.4 [release-unknown]");
+    let conda = |pip: &str| format!("dependencies: [python=3.10, {pip}, pip: [torch==2.6.0, omegaconf==2.0.6]]");
+    let uv = "[project]\nname = 'a'\ndependencies = ['torch==2.6.0', 'pytorch-lightning==1.7.7']\n[tool.uv]";
+    check(&[
+        (&listed("torch==2.6.0\npytorch-lightning==1.7.7"), H100, doubt),
+        (&listed("torch==2.6.0\npytorch-lightning==1.7.7\npip==24.0"), H100, doubt),
+        (&listed("torch==2.6.0\npytorch-lightning==1.8.4"), H100, ok),
+        (&listed("torch==2.6.0\npytorch-lightning<1.8"), H100, ok),
+        (&[("environment.yml", &conda("pip"))], H100, doubt),
+        (&[("environment.yml", &conda("pip=20.3"))], H100, ok),
+        (&[("pyproject.toml", uv)], H100, ok),
+    ]);
+}
+
+/// The first finding's fix, as its sentence and its lines.
+fn fix(files: Files, options: &str) -> (String, String) {
+    let fix = &compat(files, options).report()["findings"][0]["fix"];
+    let lines = Vec::from_iter(fix["commands"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
+    (fix["summary"].as_str().unwrap().to_owned(), lines.join(" "))
+}
+
+#[test]
+fn a_pin_in_a_later_install_replaces_the_torch_that_refuses_it() {
+    let readme = ("README.md", "pip install torch==2.7.1 --index-url WHL/cu128\npip install -r requirements.txt");
+    check(&[
+        (
+            &[readme, ("requirements.txt", "torch\nsympy==1.13.1")],
+            RTX5090,
+            "error: torch 2.6.0 12.4 [arch-unsupported]",
+        ),
+        (&[readme, ("requirements.txt", "torch\nsympy==1.14.0")], RTX5090, "ok: torch 2.7.1 12.8 []"),
+        (&[readme, ("requirements.txt", "tqdm\nsympy==1.13.1")], RTX5090, "ok: torch 2.7.1 12.8 []"),
+    ]);
+}
+
+#[test]
+fn a_list_that_its_readme_installs_without_dependencies_has_no_conflict() {
+    let files =
+        [("README.md", "pip install --no-deps -r requirements.txt"), ("requirements.txt", "torch==2.6.0\nsympy==1.12")];
+    check(&[(&files, H100, "ok: torch 2.6.0 12.4 []")]);
+    let recipe = project(&files).run(&format!("recommend app {H100}")).stdout;
+    assert!(recipe.contains("pip install --no-deps -r requirements.txt"), "{recipe}");
+}
+
+#[test]
+fn the_fix_for_a_conflict_changes_what_is_in_the_way_and_nothing_else() {
+    for (list, expected) in [
+        ("torch\nsympy==1.13.1\ngradio==4.44.0\npillow==11.0.0", "pillow>=9,<11.0"),
+        ("--extra-index-url WHL/cu118\ntorch==2.6.0\nsympy==1.12", "sympy==1.13.1"),
+        (
+            "torch==2.2.2\nnumpy==1.26.4\ntriton==2.2.0\ntransformers==4.44.2\ntokenizers==0.15.2",
+            "tokenizers>=0.19,<0.20",
+        ),
+        ("torch==2.4.1\ntransformers\nnumba==0.58.1\nllvmlite==0.43.0", "transformers==5.14.1 llvmlite>=0.41.0,<0.42"),
+    ] {
+        let (sentence, lines) = fix(&listed(list), H100);
+        assert_eq!(lines, expected, "{list}");
+        assert!(sentence.starts_with("At requirements.txt"), "{sentence}");
+    }
+    let conda = "channels: [pytorch, nvidia]\ndependencies: [python=3.11, pytorch=2.4.1, pytorch-cuda=12.1, pip: [transformers==4.44.2, tokenizers==0.15.2]]";
+    let (sentence, lines) = fix(&[("environment.yml", conda)], H100);
+    assert!(!sentence.contains("pytorch") && !lines.contains("torch"), "{sentence} {lines}");
+}
+
+#[test]
+fn a_fix_is_made_where_the_pin_is() {
+    let (sentence, lines) = fix(&[("Dockerfile", "FROM python:3.12\nRUN pip install torch==2.6.0 sympy==1.12")], H100);
+    assert_eq!((&*sentence, &*lines), ("At Dockerfile:2, put this in place of sympy:", "sympy==1.13.1"));
+    let files = [("requirements.txt", "-c constraints.txt\ntorch"), ("constraints.txt", "sympy==1.13.1")];
+    let (sentence, _) = fix(&files, RTX5090);
+    assert!(sentence.contains("sympy (at constraints.txt:1)"), "{sentence}");
+}
+
+#[test]
+fn a_plan_leaves_an_override_alone() {
+    let text = "[project]\nname = 'a'\ndependencies = ['torch==2.6.0', 'transformers==4.44.2', 'tokenizers==0.20.3']\n\
+                [tool.uv]\noverride-dependencies = ['tokenizers==0.20.3']";
+    let (_, lines) = fix(&[("pyproject.toml", text)], RTX5090);
+    assert!(lines.contains("torch==2.7.1+cu128") && !lines.contains("tokenizers"), "{lines}");
 }

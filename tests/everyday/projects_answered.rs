@@ -593,7 +593,7 @@ fn the_plan_changes_few_pins_and_cures() {
             "--extra-index-url WHL/cu126\ntorch==2.11.0+cu126\ntorchvision==0.26.0+cu126",
         ),
         ("torch==2.1.2\nnumpy==1.26.4", RTX5090, "--extra-index-url WHL/cu128\ntorch==2.7.1+cu128"),
-        ("torch==2.7.1\ntorchvision==0.16.2", H100, "torchvision==0.22.1"),
+        ("torch==2.7.1\ntorchvision==0.16.2", H100, "torch==2.7.1\ntorchvision==0.22.1"),
         ("torch==2.6.0\nsympy==1.12", H100, "sympy==1.13.1"),
         ("torch==2.6.0\nsympy==1.13.1", RTX5090, "--extra-index-url WHL/cu128\ntorch==2.7.1+cu128\nsympy>=1.13.3"),
         ("torch==2.6.0\ntransformers==4.44.2\ntokenizers==0.15.2", H100, "tokenizers>=0.19,<0.20"),

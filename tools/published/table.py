@@ -9,6 +9,8 @@ from packaging.version import Version
 PLATFORMS = ("linux-x86_64", "linux-aarch64", "windows-x86_64")
 NONE = "-"
 NOT_READ = "?"
+# It comes first among the requirements of a release that has one which breaks PEP 508.
+INVALID = "!"
 # Minor releases of Python 3. A wheel that admits the last is taken to admit every later one.
 MINORS = range(5, 41)
 

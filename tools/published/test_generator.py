@@ -107,6 +107,10 @@ class Generator(unittest.TestCase):
         self.assertEqual(status, 0)
         self.assertIn("3.0.0 | cu140 | linux-x86_64 | 3.17 | 2.34 | binary | 14.0 | sm_130 |", table)
 
+    def test_a_requirement_that_pip_refuses_is_marked_and_still_read(self) -> None:
+        self.server.publish_pure("torch", "3.0.0", needs=["sympy (>=1.9.*)"])
+        self.assertIn(" | ! & sympy>=1.9\n", self.generate()[1])
+
     def test_a_server_that_ignores_ranges_leaves_the_release_unread(self) -> None:
         self.server.publish("simple", "3.0.0", "14.0")
         self.server.honours_ranges = False

@@ -18,7 +18,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from table import NONE, NOT_READ
+from table import INVALID, NONE, NOT_READ
 
 MARKER_KEYS = ("os_name", "platform_system", "sys_platform", "platform_machine")
 MARKER_VALUES = {
@@ -48,21 +48,30 @@ def declared(metadata: str, platform: str, matters: Callable[[str], bool], only:
     extras = [extra for extra in extras if only is None or extra in only]
     lines = []
     for line in headers.get_all("Requires-Dist", []):
-        is_vital = matters(canonicalize_name(re.split(r"[^\w.-]", line)[0]))
-        wanted, _, condition = line.partition(";")
-        if not is_vital and ("extra" in condition or "@" in wanted or not re.search("[<>=]", wanted)):
+        requirement = parsed(line)
+        if requirement is None:
+            lines.insert(0, INVALID)
+            # uv, and pip before 24.1, read `>=1.9.*` as `>=1.9`.
+            requirement = parsed(re.sub(r"([<>]=?[\d.]+)\.\*", r"\1", line))
+        if requirement is None:
+            if matters(canonicalize_name(re.split(r"[^\w.-]", line)[0])):
+                return " ".join(extras) or NONE, f"{INVALID} & {NOT_READ}"
             continue
-        try:
-            requirement = Requirement(line)
-        except InvalidRequirement:
-            if is_vital:
-                return " ".join(extras) or NONE, NOT_READ
+        is_bound = bool(requirement.specifier) and not extras_in(str(requirement.marker))
+        if not is_bound and not matters(canonicalize_name(requirement.name)):
             continue
         marker = shortened(str(requirement.marker), platform) if requirement.marker else ""
         if marker is not None and (only is None or set(extras_in(marker)) <= set(only)):
             requirement.name, requirement.marker = (canonicalize_name(requirement.name), None)
             lines.append(f"{requirement}{marker}")
     return " ".join(extras) or NONE, " & ".join(dict.fromkeys(lines)) or NONE
+
+
+def parsed(line: str) -> Requirement | None:
+    try:
+        return Requirement(line)
+    except InvalidRequirement:
+        return None
 
 
 def extras_in(marker: str) -> list[str]:

@@ -6,7 +6,7 @@ use crate::checks::view::project::environment::is_bounded;
 use crate::checks::view::project::plan::Plan;
 use crate::checks::{Fix, Syntax};
 use crate::collections::distinct;
-use crate::facts::project::{Form, Manager, Part, Wanted};
+use crate::facts::project::{self, Form, Manager, Part, Wanted};
 use crate::packaging::Origin;
 use crate::packaging::known::Known;
 use crate::packaging::version::name_in;
@@ -25,6 +25,19 @@ fn line<'a>(answer: &Answer<'a>, plan: &Plan) -> Option<&'a Wanted> {
         None => (usize::MAX, true),
     });
     lines.first().copied()
+}
+
+/// A pin that lies in another file than the `first` line, or among constraints, is named with its place.
+fn with_place(answer: &Answer, name: &str, first: Option<&Wanted>) -> String {
+    let file = |line: &Wanted| line.place.rsplit_once(':').map(|(file, _)| file.to_owned());
+    let is_apart = |line: &&Wanted| {
+        first.is_some_and(|first| file(line) != file(first) || line.role != first.role) && line.form != Form::Lock
+    };
+    let lines = answer.environment.asked.iter().map(|(line, _)| *line);
+    match lines.filter(|line| line.name == name && is_bounded(line)).find(is_apart) {
+        Some(line) => format!("{name} (at {})", file_name(&line.place)),
+        None => name.to_owned(),
+    }
 }
 
 fn is_of_torch(requirement: &str) -> bool {
@@ -62,7 +75,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
         }
         _ => format!("In the file that {} is made from", file_name(&project.path)),
     };
-    let names = english::list(&plan.replaced);
+    let names = english::list(plan.replaced.iter().map(|name| with_place(answer, name, line)));
     let index = if plan.requirements.iter().any(|it| is_of_torch(it)) { ", and of any index of PyTorch's" } else { "" };
     let action = if names.is_empty() { "add this".to_owned() } else { format!("put this in place of {names}{index}") };
     let lock = if project.form == Form::Lock { ", and lock again" } else { "" };
@@ -85,14 +98,21 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
         _ if let Some(when) = readme::when_to_install(answer, plan) => {
             Fix::by_user(format!("{first}{when}")).run(pip_line(&install))
         }
-        _ if project.form == Form::Dockerfile => {
+        _ if project.form == Form::Dockerfile && !answer.environment.is_refused() => {
             Fix::by_user(format!("{first}In {}, add this after its last install:", file_name(&project.path)))
                 .write(Syntax::Plain, [format!("RUN {}", pip_line(&install))])
         }
+        (_, Form::Dockerfile | Form::Readme) => write("", Syntax::Plain, vec![arguments(&install)]),
         (Manager::Conda, Form::CondaEnvironment | Form::Lock) => {
             let lines = install.requirements_lines().into_iter().map(|line| format!("    - {line}"));
-            let how = ", under `dependencies`, and drop any `cudatoolkit` or `pytorch-cuda`";
-            write(how, Syntax::Plain, ["- pip".to_owned(), "- pip:".to_owned()].into_iter().chain(lines).collect())
+            let has_framework =
+                plan.requirements.iter().filter_map(|it| Known::named(&name_in(it))).any(Known::is_framework);
+            let cuda = if has_framework { ", and drop any `cudatoolkit` or `pytorch-cuda`" } else { "" };
+            write(
+                &format!(", under `dependencies`{cuda}"),
+                Syntax::Plain,
+                ["- pip".to_owned(), "- pip:".to_owned()].into_iter().chain(lines).collect(),
+            )
         }
         (_, Form::Requirements) if answer.environment.asked.iter().any(|(it, _)| it.has_hashes) => write(
             ". The file has hashes, so pip refuses a line without one: change its source, and compile that with --generate-hashes",
@@ -145,6 +165,12 @@ pub(super) fn pip_line(install: &Install) -> String {
         }
         _ => install.pip(),
     }
+}
+
+/// To go among those of a `pip install`.
+fn arguments(install: &Install) -> String {
+    let index = install.origin.index_url().into_iter().flat_map(|url| ["--extra-index-url".to_owned(), url]);
+    joined(&Vec::from_iter(install.requirements.iter().cloned().chain(index)))
 }
 
 fn only_torch(install: &Install) -> Install {
@@ -250,7 +276,11 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
         (Manager::Conda, _) if file.ends_with(".txt") => vec![format!("conda create -p ./env --file {file}")],
         (Manager::Conda, Form::Lock) => vec![format!("conda-lock install {file}")],
         (Manager::Conda, _) => vec![format!("conda env create -f {file}")],
-        (Manager::Pip, Form::Requirements | Form::Lock) => in_venv(format!("-r {file}")),
+        (Manager::Pip, Form::Requirements | Form::Lock) => {
+            let is_alone =
+                |it: &project::Install| it.is_closed && it.wanted.iter().any(|it| it.form == Form::Requirements);
+            in_venv(format!("{}-r {file}", if project.installs.iter().any(is_alone) { "--no-deps " } else { "" }))
+        }
         (Manager::Pip, _) => {
             let (mut extras, mut words) = (Vec::new(), Vec::new());
             for part in chosen.clone() {

@@ -43,7 +43,9 @@ pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
             let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
             Some(format!("In place of {names} at {}, install this:", file_name(&first.place)))
         }
-        None if follows_readme(answer) => Some("Once the rest is installed, run:".to_owned()),
+        None if follows_readme(answer) && !answer.environment.is_refused() => {
+            Some("Once the rest is installed, run:".to_owned())
+        }
         None => None,
     }
 }

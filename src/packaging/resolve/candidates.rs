@@ -54,7 +54,7 @@ pub fn distance(version: &Version, near: &Version) -> impl Ord + use<> {
         std::cmp::Ordering::Equal => own.1.abs_diff(other.1),
         std::cmp::Ordering::Greater => own.1,
     };
-    (own != other, own.0.abs_diff(other.0), minors, Reverse(own))
+    (own != other, version != near, own.0.abs_diff(other.0), minors, Reverse(own))
 }
 
 fn origins(problem: &Problem, name: &str) -> Vec<Origin> {

@@ -157,6 +157,7 @@ impl Search<'_> {
             return Ok(());
         };
         let mut culprits = Culprits::new();
+        // A dead end does not name the package that asked for an extra, so it may not hold without that one.
         let has_extras_of_others = self.on(&name).iter().any(|it| it.by.is_some() && !it.extras.is_empty());
         for choice in self.choices(&name).iter().cloned() {
             let build = choice.candidate().map(|it| (std::ptr::from_ref(it.build), it.version.clone()));
@@ -377,13 +378,20 @@ impl Search<'_> {
                 let Some(build) = self.offered(name).last().map(|it| it.build) else { return Rc::default() };
                 self.declared(build, extra).iter().map(|it| any_release(&it.name, it.extras.clone())).collect()
             }
-            (Choice::Present, _) if self.is_installed_companion(name) => {
+            // pip reads what an installed package requires too, and replaces it if a pin rules that out.
+            (Choice::Present, _) => {
                 let version = self.problem.present.get(name).cloned().flatten().map(version::Version::without_local);
                 let mut builds = published::builds(name, self.problem.system.platform);
                 let build = builds.find(|it| it.origin == Origin::PyPi && Some(&it.version) == version.as_ref());
-                build.map(|build| self.declared(build, extra)).unwrap_or_default()
+                let needs = build.map(|build| self.declared(build, extra)).unwrap_or_default();
+                // PyPI's row stands in for every build, and those differ in the wheels of CUDA that they pin.
+                let counts = |it: &&Need| {
+                    self.is_installed_companion(name)
+                        || (self.named.contains(&*it.name) && !it.name.starts_with("nvidia-") && it.name != "triton")
+                };
+                needs.iter().filter(counts).cloned().collect()
             }
-            (Choice::Unlisted | Choice::Present, _) => Rc::default(),
+            (Choice::Unlisted, _) => Rc::default(),
         }
     }
 

@@ -8,12 +8,12 @@ use super::environment::{Environment, need_of};
 use super::{Answer, Machine, conda, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};
-use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
+use crate::facts::project::{Form, Import, Manager, NotRead, Part, Serves, Source, Wanted};
 use crate::facts::{Project, Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
-use crate::packaging::version::VersionSpecifier;
+use crate::packaging::version::{Version, VersionSpecifier};
 use crate::packaging::{Origin, flaws, older, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
@@ -74,6 +74,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
         doubts.extend(of_frameworks(&answer.environment, &answer.machine));
         doubts.extend(of_unnamed_source(&answer.environment, answer.project));
         doubts.extend(of_lost_dependency(&answer.environment));
+        doubts.extend(of_invalid_metadata(&answer.environment));
         doubts.extend(of_condas_libraries(&answer.environment, &answer.machine));
     }
 
@@ -329,6 +330,30 @@ fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
     }
     let why =
         format!("{} needs {lost}, whose releases of that time have left PyPI; get it from its source", entry.title());
+    Some((entry.path(), why))
+}
+
+/// Which pip will run is not known unless the project pins it (https://pip.pypa.io/en/stable/news/#v24-1).
+fn of_invalid_metadata(environment: &Environment) -> Option<(String, String)> {
+    let first_strict = Version::new([24, 1]);
+    let strict = VersionSpecifier::greater_than_equal_version(first_strict.clone()).into();
+    let is_lenient_pip =
+        |line: &Wanted| line.name == "pip" && version::are_disjoint(&need_of(line).specifiers, &strict);
+    let is_refused = |entry: &&Entry| {
+        let is_by_pip = entry.install.tool == Manager::Pip && !entry.is_from_conda();
+        // pip cannot change itself for the install that it is running.
+        let mut earlier = environment.asked.iter().filter(|(_, install)| !std::ptr::eq(*install, entry.install));
+        is_by_pip
+            && matches!(entry.contents, Contents::Row(_))
+            && !entry.open.is_empty()
+            && entry.open.iter().all(|it| it.build.has_invalid_metadata())
+            && !earlier.any(|(line, _)| is_lenient_pip(line))
+    };
+    let entry = environment.entries.iter().find(is_refused)?;
+    let why = format!(
+        "{} has invalid metadata, which pip refuses from {first_strict} on; use uv, or first run `pip install 'pip<{first_strict}'`",
+        entry.title()
+    );
     Some((entry.path(), why))
 }
 

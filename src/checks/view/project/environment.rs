@@ -12,7 +12,7 @@ use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Knowledge};
 use crate::packaging::resolve::{
-    self, Choice, Conflict, Failure, Need, Obstacle, Order, Problem, Role, Strategy, System,
+    self, Choice, Conflict, Failure, Need, Obstacle, Order, Pick, Problem, Role, Strategy, System,
 };
 use crate::packaging::version::{self, MarkerTree, Version, VersionSpecifiers};
 use crate::packaging::{Origin, flaws, older};
@@ -189,9 +189,14 @@ impl<'a> Environment<'a> {
             admits: &|_| true,
             must_be_listed: |_| false,
         };
-        let mut picks = match resolve::resolve(problem) {
+        let outcome = resolve::resolve(problem);
+        let is_refused = outcome.is_err();
+        let mut picks = match outcome {
             Ok(picks) => picks,
-            Err(failure) => return self.fail(install, wanted, failure),
+            Err(failure) => {
+                self.fail(install, wanted.clone(), failure);
+                self.but_for_conflict(problem)
+            }
         };
         picks.sort_by_key(|pick| pick.root);
         for pick in picks.into_iter().filter(|pick| !matches!(pick.choice, Choice::Present)) {
@@ -199,10 +204,38 @@ impl<'a> Environment<'a> {
             entry.contents = contents(&pick, &entry, &wanted, self.system.python);
             self.put(entry);
         }
+        if is_refused {
+            return;
+        }
         if install.tool == Manager::Docker {
             self.add_rest_of_base(install);
         }
         self.clash = self.stranded_companion(install).or_else(|| jax_without_its_index(install, &wanted));
+    }
+
+    /// What it would take without its pins of the plain libraries that conflict. The rest can then be judged, so that
+    /// one plan cures it all and changes no more than it must.
+    fn but_for_conflict(&self, problem: Problem) -> Vec<Pick> {
+        let mut needs = problem.needs.to_vec();
+        let mut disputed = self.clash.as_ref().map(|clash| clash.conflict.name.clone());
+        while let Some(name) = disputed.take().filter(|it| Known::named(it).is_none()) {
+            let pins = Vec::from_iter(needs.iter_mut().filter(|it| it.name == name && !it.specifiers.is_empty()));
+            if pins.is_empty() {
+                break;
+            }
+            pins.into_iter().for_each(|pin| pin.specifiers = VersionSpecifiers::empty());
+            match resolve::resolve(Problem { needs: &needs, ..problem }) {
+                Ok(picks) => return picks,
+                Err(Failure::Conflict(next)) => disputed = Some(next.name),
+                Err(Failure::TooLong) => break,
+            }
+        }
+        Vec::new()
+    }
+
+    /// Whether one of its installers would stop, so that nothing can be put right afterwards.
+    pub fn is_refused(&self) -> bool {
+        self.clash.as_ref().is_some_and(|clash| clash.kind == ClashKind::Refusal)
     }
 
     /// Adds what the lines imply, each beside the line that does. Returns the packages whose requirements are read again.

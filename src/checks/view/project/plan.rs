@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use super::entry::Contents;
 use super::environment::{self, is_nvidias, need_of};
-use super::{Answer, PythonChoice, builds, indexes, setting};
+use super::{Answer, PythonChoice, builds, setting};
 use crate::collections::distinct;
 use crate::cuda::{Capability, PythonVersion};
-use crate::facts::project::{Install, PythonOrigin, Source, Wanted};
+use crate::facts::project::{self, Form, Install, PythonOrigin, Source, Wanted};
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::published::{self, Build};
@@ -314,22 +314,14 @@ impl Search<'_> {
         Some(Solution { system, needs: needs.to_vec(), relaxed, picks, origin })
     }
 
-    /// Whether the project gets this build as it stands, or would but for a conflict.
+    /// Whether the project gets this build as it stands, or a build of conda's that does as well.
     fn is_unchanged(&self, candidate: &Candidate) -> bool {
         let (environment, build) = (&self.answer.environment, candidate.build);
-        if let Some(now) = environment.entries.iter().find(|entry| entry.name == build.name) {
-            return matches!(now.contents, Contents::Row(it) if (&it.version, it.cuda) == (&build.version, build.cuda));
+        let Some(now) = environment.entries.iter().find(|entry| entry.name == build.name) else { return false };
+        if now.is_from_conda() && is_of_torch(build.name) && builds::all_suit(environment, &self.answer.machine) {
+            return now.version.as_ref().is_none_or(|version| *version == build.version);
         }
-        let pins_it = |(line, install): &(&Wanted, &Install)| {
-            // Beside PyPI, pip prefers a build with a label.
-            let origins = indexes::origins(install);
-            let is_taken = origins.contains(&candidate.origin) && (candidate.version.is_local() || origins.len() == 1);
-            line.name == build.name
-                && line.source == Source::Indexes
-                && (is_taken || !is_of_torch(build.name))
-                && resolve::pin_in(&need_of(line).specifiers) == Some(&candidate.version)
-        };
-        environment.asked.iter().any(pins_it)
+        matches!(now.contents, Contents::Row(it) if (&it.version, it.cuda) == (&build.version, build.cuda))
     }
 
     fn cost(&self, solution: &Solution) -> impl Ord + use<> {
@@ -359,11 +351,10 @@ impl Search<'_> {
 
     fn changes(&self, solution: &Solution) -> Plan {
         let environment = &self.answer.environment;
-        let is_same = |candidate: &Candidate| self.is_unchanged(candidate);
         let moves = |family: Known| {
             let mut own =
                 solution.picks.iter().filter(|pick| Known::named(&pick.name).is_some_and(|it| it.family() == family));
-            own.any(|pick| pick.choice.candidate().is_some_and(|it| !is_same(it)))
+            own.any(|pick| pick.choice.candidate().is_some_and(|it| !self.is_unchanged(it)))
         };
         let torch =
             solution.picks.iter().find(|it| it.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
@@ -388,7 +379,7 @@ impl Search<'_> {
                 _ if is_of_torch(&pick.name) && candidate.origin != Origin::PyPi => moves(Known::Torch),
                 _ if is_pinned_by_another => false,
                 Some(known) if known.is_torch_companion() => {
-                    moves(Known::Torch) || (is_asked(&pick.name) && !is_same(candidate))
+                    moves(Known::Torch) || (is_asked(&pick.name) && !self.is_unchanged(candidate))
                 }
                 Some(known) if known.is_framework() => moves(known.family()),
                 _ => refuses_torch(&pick.name),
@@ -411,17 +402,19 @@ impl Search<'_> {
                 environment.asked.iter().map(|(wanted, _)| wanted).filter(|it| is_kin(environment::name_of(it)));
             plan.replaced.extend(lines.filter(|it| !is_follower(&it.name)).map(|it| it.name.to_string()));
         }
-        let has_moved = !plan.requirements.is_empty();
+        let has_moved = plan.requirements.iter().any(|it| is_vital(&version::name_in(it)));
+        let is_disputed = environment.clash.as_ref().is_some_and(|it| is_follower(&it.conflict.name));
         plan.requirements.extend(self.limits(solution));
         for (name, specifiers) in self.in_the_way(solution) {
-            plan.requirements.push(format!("{name}{specifiers}").replace(' ', ""));
+            // A bound that names a pre-release would let pip take those.
+            plan.requirements.push(format!("{name}{specifiers}").replace(' ', "").replace(".dev0", ""));
             plan.replaced.push(name);
         }
         for need in solution.relaxed.iter().map(|&index| &solution.needs[index]).filter(|it| is_follower(&it.name)) {
             let is_limited = plan.requirements.iter().any(|it| version::name_in(it) == need.name);
             let is_too_old =
                 self.answer.machine.gpus.iter().any(|&gpu| flaws::is_ptxas_too_old(&need.name, &need.specifiers, gpu));
-            if has_moved || is_limited || is_too_old || environment.clash.is_some() {
+            if has_moved || is_limited || is_too_old || is_disputed {
                 plan.unpinned.push(need.name.clone());
             }
         }
@@ -437,6 +430,14 @@ impl Search<'_> {
         let mut needed: BTreeMap<&str, Vec<VersionSpecifier>> = BTreeMap::new();
         for requirement in builds.flat_map(Build::requirements).filter(|it| it.marker.evaluate(&markers, &[])) {
             needed.entry(requirement.name.as_ref()).or_default().extend(version::specifiers_of(requirement));
+        }
+        // No installer holds these against what the rest requires.
+        for install in self.answer.project.installs.iter().chain(&self.answer.project.manifest) {
+            let is_forced =
+                |it: &&Wanted| it.role == project::Role::Override || (install.is_closed && it.form != Form::Lock);
+            for line in install.wanted.iter().filter(is_forced) {
+                needed.remove(line.name.as_str());
+            }
         }
         let refused = |need: Need| {
             let needed = needed.get(need.name.as_str()).filter(|_| !is_of_table(&need))?;

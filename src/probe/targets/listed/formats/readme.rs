@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::files::tidied;
 use super::{File, Files, Filling, addresses, python, requirement};
-use crate::facts::project::{Manager, Part, PythonAsked, PythonOrigin, Serves};
+use crate::facts::project::{Form, Install, Manager, Part, PythonAsked, PythonOrigin, Serves};
 use crate::facts::{FilePath, Project};
 use crate::packaging::known::Known;
 use crate::packaging::version::normalised;
@@ -129,12 +129,17 @@ impl Readme {
         }
     }
 
-    /// Accounts for the indexes that its commands give beside the project's own file, or for their absence.
+    /// Accounts for the options that its commands give beside the project's own file, or for their absence.
     pub fn weigh_sources(&self, project: &mut Project) {
         let own = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files() && !it.is_for_others()));
         let (Some(file), Some(first), Manager::Pip | Manager::Conda) = (&self.file, own.first(), project.tool) else {
             return;
         };
+        let is_given = |path: &Path| Path::new(&*project.path).ends_with(tidied(path));
+        if own.iter().find(|it| it.files().any(is_given)).is_some_and(|it| it.mentions("--no-deps")) {
+            let is_of_file = |it: &&mut Install| it.wanted.iter().any(|it| it.form == Form::Requirements);
+            project.installs.iter_mut().filter(is_of_file).for_each(|install| install.is_closed = true);
+        }
         // A variable or a setting can name an index too.
         let may_set_one = ["INDEX_URL", "FIND_LINKS", "config "].iter().any(|it| file.text.contains(it));
         project.has_all_indexes |= !may_set_one && own.iter().all(|it| it.sources().next().is_none());
