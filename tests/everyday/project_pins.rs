@@ -1,4 +1,4 @@
-//! A pin of a package without GPU code, which holds a framework back or rules it out.
+//! Pins that hold a framework back or rule it out, and the fixes for them.
 
 use crate::projects_answered::{Files, H100, RTX5090, V100, check, compat, listed, project};
 
@@ -107,7 +107,8 @@ fn the_fix_for_a_conflict_changes_what_is_in_the_way_and_nothing_else() {
     }
     let conda = "channels: [pytorch, nvidia]\ndependencies: [python=3.11, pytorch=2.4.1, pytorch-cuda=12.1, pip: [transformers==4.44.2, tokenizers==0.15.2]]";
     let (sentence, lines) = fix(&[("environment.yml", conda)], H100);
-    assert!(!sentence.contains("pytorch") && !lines.contains("torch"), "{sentence} {lines}");
+    assert_eq!(sentence, "At environment.yml:2, put this in place of tokenizers:");
+    assert_eq!(lines, "- tokenizers>=0.19,<0.20");
 }
 
 #[test]
@@ -125,4 +126,18 @@ fn a_plan_leaves_an_override_alone() {
                 [tool.uv]\noverride-dependencies = ['tokenizers==0.20.3']";
     let (_, lines) = fix(&[("pyproject.toml", text)], RTX5090);
     assert!(lines.contains("torch==2.7.1+cu128") && !lines.contains("tokenizers"), "{lines}");
+}
+
+#[test]
+fn a_conflict_shows_only_the_requirements_that_disagree() {
+    let list = "torch==2.6.0\ndatasets==2.18.0\ntransformers==4.44.2\nhuggingface-hub==0.22.2";
+    let text = project(&listed(list)).run(&format!("compat app {H100}")).stdout;
+    assert!(text.contains("by transformers 4.44.2") && !text.contains("by datasets"), "{text}");
+}
+
+#[test]
+fn a_torchaudio_that_is_ahead_is_changed_even_where_torch_stays() {
+    let list = listed("numpy==2.1\ntorchaudio>=2.0.2\ntorchdata==0.6.1\ntriton==2.0.0");
+    let (sentence, lines) = fix(&list, &format!("{V100} --assume-python 3.10"));
+    assert!(lines.contains("torchaudio==2.0.2") && !sentence.contains("triton"), "{sentence} {lines}");
 }

@@ -5,8 +5,8 @@ use crate::checks::view::project::{Answer, Clash, ClashKind, PythonChoice};
 use crate::checks::{AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, Source, not_applicable};
 use crate::facts::project::Form;
 use crate::packaging::known::Known;
-use crate::packaging::older;
 use crate::packaging::resolve::{Demand, Obstacle};
+use crate::packaging::{older, version};
 use crate::question::Topic;
 
 pub const CHECK: Check = Check {
@@ -87,5 +87,9 @@ fn of_clash(answer: &Answer, clash: &Clash) -> Finding {
             None => finding.evidence("Asked for", need, place),
         }
     };
-    demands().take(DEMANDS_SHOWN).fold(finding, add)
+    // A dozen packages may ask for it, of which two disagree.
+    let is_at_odds = |one: &&Demand| demands().any(|other| version::are_disjoint(&one.specifiers, &other.specifiers));
+    let at_odds = Vec::from_iter(demands().filter(is_at_odds));
+    let shown = if at_odds.is_empty() { demands().collect() } else { at_odds };
+    shown.into_iter().take(DEMANDS_SHOWN).fold(finding, add)
 }

@@ -6,7 +6,7 @@ use crate::checks::view::project::environment::is_bounded;
 use crate::checks::view::project::plan::Plan;
 use crate::checks::{Fix, Syntax};
 use crate::collections::distinct;
-use crate::facts::project::{self, Form, Manager, Part, Wanted};
+use crate::facts::project::{self, Form, Manager, Part, Source, Wanted};
 use crate::packaging::Origin;
 use crate::packaging::known::Known;
 use crate::packaging::version::name_in;
@@ -38,6 +38,12 @@ fn with_place(answer: &Answer, name: &str, first: Option<&Wanted>) -> String {
         Some(line) => format!("{name} (at {})", file_name(&line.place)),
         None => name.to_owned(),
     }
+}
+
+/// Whether all that it replaces is in the `pip` section of an `environment.yml`.
+fn replaces_only_pips(answer: &Answer, plan: &Plan) -> bool {
+    let mut replaced = answer.environment.asked.iter().filter(|(it, _)| plan.replaced.contains(&it.name.to_string()));
+    !plan.replaced.is_empty() && replaced.all(|(it, _)| !matches!(it.source, Source::Conda { .. }))
 }
 
 fn is_of_torch(requirement: &str) -> bool {
@@ -103,6 +109,9 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
                 .write(Syntax::Plain, [format!("RUN {}", pip_line(&install))])
         }
         (_, Form::Dockerfile | Form::Readme) => write("", Syntax::Plain, vec![arguments(&install)]),
+        (Manager::Conda, Form::CondaEnvironment) if replaces_only_pips(answer, plan) => {
+            write("", Syntax::Plain, install.requirements_lines().iter().map(|line| format!("- {line}")).collect())
+        }
         (Manager::Conda, Form::CondaEnvironment | Form::Lock) => {
             let lines = install.requirements_lines().into_iter().map(|line| format!("    - {line}"));
             let has_framework =

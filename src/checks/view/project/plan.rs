@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::entry::Contents;
+use super::entry::{Contents, Entry};
 use super::environment::{self, is_nvidias, need_of};
 use super::{Answer, PythonChoice, builds, setting};
 use crate::collections::distinct;
@@ -318,7 +318,8 @@ impl Search<'_> {
     fn is_unchanged(&self, candidate: &Candidate) -> bool {
         let (environment, build) = (&self.answer.environment, candidate.build);
         let Some(now) = environment.entries.iter().find(|entry| entry.name == build.name) else { return false };
-        if now.is_from_conda() && is_of_torch(build.name) && builds::all_suit(environment, &self.answer.machine) {
+        let are_condas = environment.entries.iter().filter(|it| is_of_torch(&it.name)).all(Entry::is_from_conda);
+        if are_condas && is_of_torch(build.name) && builds::all_suit(environment, &self.answer.machine) {
             return now.version.as_ref().is_none_or(|version| *version == build.version);
         }
         matches!(now.contents, Contents::Row(it) if (&it.version, it.cuda) == (&build.version, build.cuda))
@@ -376,7 +377,7 @@ impl Search<'_> {
             let is_pinned_by_another =
                 !is_asked(&pick.name) && !has_own_pin && resolve::pin_in(&pick.specifiers).is_some();
             let is_changed = match known {
-                _ if is_of_torch(&pick.name) && candidate.origin != Origin::PyPi => moves(Known::Torch),
+                _ if is_of_torch(&pick.name) && candidate.origin != Origin::PyPi && moves(Known::Torch) => true,
                 _ if is_pinned_by_another => false,
                 Some(known) if known.is_torch_companion() => {
                     moves(Known::Torch) || (is_asked(&pick.name) && !self.is_unchanged(candidate))
@@ -402,7 +403,8 @@ impl Search<'_> {
                 environment.asked.iter().map(|(wanted, _)| wanted).filter(|it| is_kin(environment::name_of(it)));
             plan.replaced.extend(lines.filter(|it| !is_follower(&it.name)).map(|it| it.name.to_string()));
         }
-        let has_moved = plan.requirements.iter().any(|it| is_vital(&version::name_in(it)));
+        let has_moved =
+            plan.requirements.iter().filter_map(|it| Known::named(&version::name_in(it))).any(Known::is_framework);
         let is_disputed = environment.clash.as_ref().is_some_and(|it| is_follower(&it.conflict.name));
         plan.requirements.extend(self.limits(solution));
         for (name, specifiers) in self.in_the_way(solution) {

@@ -149,7 +149,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     project.unread.extend(add_ons);
     let has_own = found.iter().any(|it| !it.is_aside);
     let seen = found.iter().filter(|it| !(it.is_aside && has_own));
-    let seen = seen.map(|it| OtherFile { path: it.path.as_path().into(), form: it.kind.form() });
+    let seen = seen.map(|it| OtherFile { path: tidied(&it.path).as_path().into(), form: it.kind.form() });
     project.others =
         seen.filter(|it| !project.files.contains(&it.path) && it.path != project.path).take(MOST_OTHERS).collect();
     Some(project)
