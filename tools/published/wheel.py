@@ -46,7 +46,7 @@ def declared(metadata: str, platform: str, matters: Callable[[str], bool], only:
     headers = HeaderParser().parsestr(metadata.partition("\n\n")[0])
     extras = sorted({canonicalize_name(extra) for extra in headers.get_all("Provides-Extra", [])})
     extras = [extra for extra in extras if only is None or extra in only]
-    lines = []
+    lines: list[str] = []
     for line in headers.get_all("Requires-Dist", []):
         requirement = parsed(line)
         if requirement is None:
