@@ -83,8 +83,10 @@ fn a_pin_in_a_later_install_replaces_the_torch_that_refuses_it() {
 
 #[test]
 fn a_list_that_its_readme_installs_without_dependencies_has_no_conflict() {
-    let files =
-        [("README.md", "pip install --no-deps -r requirements.txt"), ("requirements.txt", "torch==2.6.0\nsympy==1.12")];
+    let files = [
+        ("README.md", "pip install --no-deps -r ./requirements.txt"),
+        ("requirements.txt", "torch==2.6.0\nsympy==1.12"),
+    ];
     check(&[(&files, H100, "ok: torch 2.6.0 12.4 []")]);
     let recipe = project(&files).run(&format!("recommend app {H100}")).stdout;
     assert!(recipe.contains("pip install --no-deps -r requirements.txt"), "{recipe}");

@@ -114,9 +114,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
         }
         (Manager::Conda, Form::CondaEnvironment | Form::Lock) => {
             let lines = install.requirements_lines().into_iter().map(|line| format!("    - {line}"));
-            let has_framework =
-                plan.requirements.iter().filter_map(|it| Known::named(&name_in(it))).any(Known::is_framework);
-            let cuda = if has_framework { ", and drop any `cudatoolkit` or `pytorch-cuda`" } else { "" };
+            let cuda = if plan.moves_a_framework() { ", and drop any `cudatoolkit` or `pytorch-cuda`" } else { "" };
             write(
                 &format!(", under `dependencies`{cuda}"),
                 Syntax::Plain,

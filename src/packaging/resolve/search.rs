@@ -395,8 +395,8 @@ impl Search<'_> {
         }
     }
 
-    /// vLLM alone bounds some sixty packages beyond the table, and comparing all such bounds doubles the time of a
-    /// search. So those on a package that the input does not name are compared only among the frameworks.
+    /// vLLM alone bounds some sixty packages beyond the table, and comparing all such bounds slows the search for a
+    /// plan. So those on a package that the input does not name are compared only among the frameworks.
     fn bears_on_choice(&self, build: &Build, required: &str) -> bool {
         let family = Known::named(build.name).map(Known::family);
         matches!(family, Some(Known::Torch | Known::Jax | Known::Tensorflow))

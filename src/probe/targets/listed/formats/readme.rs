@@ -135,7 +135,7 @@ impl Readme {
         let (Some(file), Some(first), Manager::Pip | Manager::Conda) = (&self.file, own.first(), project.tool) else {
             return;
         };
-        let is_given = |path: &Path| Path::new(&*project.path).ends_with(tidied(path));
+        let is_given = |path: &Path| Path::new(&*project.path).ends_with(path.strip_prefix(".").unwrap_or(path));
         if own.iter().find(|it| it.files().any(is_given)).is_some_and(|it| it.mentions("--no-deps")) {
             let is_of_file = |it: &&mut Install| it.wanted.iter().any(|it| it.form == Form::Requirements);
             project.installs.iter_mut().filter(is_of_file).for_each(|install| install.is_closed = true);

@@ -1,0 +1,141 @@
+//! The lines that turn a project's requirements into those of a solution.
+
+use std::collections::BTreeMap;
+
+use super::super::environment;
+use super::{Plan, Search, Solution, is_follower, is_of_table};
+use crate::collections::distinct;
+use crate::facts::project::{Form, Install, Role, Wanted};
+use crate::packaging::known::{Known, is_of_torch};
+use crate::packaging::published::Build;
+use crate::packaging::resolve::{self, Need, Pick};
+use crate::packaging::version::{self, Version, VersionSpecifier, VersionSpecifiers};
+use crate::packaging::{Origin, flaws};
+
+impl Search<'_> {
+    /// A later command takes the newest release of a package, and then whichever torch that one requires.
+    fn would_replace(&self, name: &str, torch: &Version) -> bool {
+        let environment = &self.answer.environment;
+        let Some(entry) = environment.entries.iter().find(|it| it.name == name) else { return false };
+        let is_torch_apart = |(line, install): &(&Wanted, &Install)| {
+            environment::name_of(line) == Known::Torch.name() && !std::ptr::eq(*install, entry.install)
+        };
+        environment.asked.iter().any(is_torch_apart) && entry.need_of_torch().is_some_and(|it| !it.contains(torch))
+    }
+
+    pub(super) fn changes(&self, solution: &Solution) -> Plan {
+        let environment = &self.answer.environment;
+        let moves = |family: Known| {
+            let mut own =
+                solution.picks.iter().filter(|pick| Known::named(&pick.name).is_some_and(|it| it.family() == family));
+            own.any(|pick| pick.choice.candidate().is_some_and(|it| !self.is_unchanged(it)))
+        };
+        let torch =
+            solution.picks.iter().find(|it| it.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
+        let refuses_torch = |name: &str| {
+            let need = self.with_wrong_torch.get(name);
+            torch.is_some_and(|torch| {
+                need.is_some_and(|need| !need.admits(&torch.version)) || self.would_replace(name, &torch.version)
+            })
+        };
+        let is_asked = |name: &str| environment.asked.iter().any(|(wanted, _)| environment::name_of(wanted) == name);
+        let mut plan = Plan::default();
+        let mut picks: Vec<&Pick> = solution.picks.iter().collect();
+        picks.sort_by_key(|pick| Known::named(&pick.name).map_or((true, None), |it| (!it.is_framework(), Some(it))));
+        for pick in picks.iter().filter(|pick| !is_follower(&pick.name)) {
+            let Some(candidate) = pick.choice.candidate() else { continue };
+            let known = Known::named(&pick.name);
+            let is_relaxed = solution.relaxed.iter().any(|&index| solution.needs[index].name == pick.name);
+            let has_own_pin = solution.needs.iter().any(|it| it.name == pick.name && !it.specifiers.is_empty());
+            let is_pinned_by_another =
+                !is_asked(&pick.name) && !has_own_pin && resolve::pin_in(&pick.specifiers).is_some();
+            let is_changed = match known {
+                _ if is_of_torch(&pick.name) && candidate.origin != Origin::PyPi && moves(Known::Torch) => true,
+                _ if is_pinned_by_another => false,
+                Some(known) if known.is_torch_companion() => {
+                    moves(Known::Torch) || (is_asked(&pick.name) && !self.is_unchanged(candidate))
+                }
+                Some(known) if known.is_framework() => moves(known.family()),
+                _ => refuses_torch(&pick.name),
+            };
+            if !is_changed && !is_relaxed {
+                continue;
+            }
+            let needs = solution.needs.iter().filter(|need| need.name == pick.name);
+            let extras = distinct(needs.flat_map(|need| need.extras.clone()));
+            let extras = if extras.is_empty() { String::new() } else { format!("[{}]", extras.join(",")) };
+            plan.requirements.push(format!("{}{extras}=={}", pick.name, candidate.version));
+            if is_of_torch(&pick.name) {
+                plan.origin = solution.origin;
+            }
+            let is_kin = |name: &str| {
+                name == pick.name
+                    || (known.is_some() && Known::named(name).map(Known::family) == known.map(Known::family))
+            };
+            let lines =
+                environment.asked.iter().map(|(wanted, _)| wanted).filter(|it| is_kin(environment::name_of(it)));
+            plan.replaced.extend(lines.filter(|it| !is_follower(&it.name)).map(|it| it.name.to_string()));
+        }
+        let has_moved = plan.moves_a_framework();
+        let is_disputed = environment.clash.as_ref().is_some_and(|it| is_follower(&it.conflict.name));
+        plan.requirements.extend(self.limits(solution));
+        for (name, specifiers) in self.in_the_way(solution) {
+            // A bound that names a pre-release would let pip take those.
+            plan.requirements.push(format!("{name}{specifiers}").replace(' ', "").replace(".dev0", ""));
+            plan.replaced.push(name);
+        }
+        for need in solution.relaxed.iter().map(|&index| &solution.needs[index]).filter(|it| is_follower(&it.name)) {
+            let is_limited = plan.requirements.iter().any(|it| version::name_in(it) == need.name);
+            let is_too_old =
+                self.answer.machine.gpus.iter().any(|&gpu| flaws::is_ptxas_too_old(&need.name, &need.specifiers, gpu));
+            if has_moved || is_limited || is_too_old || is_disputed {
+                plan.unpinned.push(need.name.clone());
+            }
+        }
+        Plan { replaced: distinct(plan.replaced), unpinned: distinct(plan.unpinned), ..plan }
+    }
+
+    /// The packages beyond the table whose pins the picked releases refuse, such as SymPy, and what they need of each.
+    fn in_the_way(&self, solution: &Solution) -> Vec<(String, VersionSpecifiers)> {
+        let Some(markers) = version::marker_environment(solution.system.platform, solution.system.python) else {
+            return Vec::new();
+        };
+        let builds = solution.picks.iter().filter_map(|pick| Some(pick.choice.candidate()?.build));
+        let mut needed: BTreeMap<&str, Vec<VersionSpecifier>> = BTreeMap::new();
+        for requirement in builds.flat_map(Build::requirements).filter(|it| it.marker.evaluate(&markers, &[])) {
+            needed.entry(requirement.name.as_ref()).or_default().extend(version::specifiers_of(requirement));
+        }
+        // No installer holds these against what the rest requires.
+        for install in self.answer.project.installs.iter().chain(&self.answer.project.manifest) {
+            let is_forced = |it: &&Wanted| it.role == Role::Override || (install.is_closed && it.form != Form::Lock);
+            for line in install.wanted.iter().filter(is_forced) {
+                needed.remove(line.name.as_str());
+            }
+        }
+        let refused = |need: Need| {
+            let needed = needed.get(need.name.as_str()).filter(|_| !is_of_table(&need))?;
+            let both = needed.iter().chain(need.specifiers.iter()).cloned().collect();
+            if version::admits_any(&both) { None } else { Some((need.name, version::tightest(needed))) }
+        };
+        distinct(self.asked(solution.system).into_iter().filter_map(refused))
+    }
+
+    /// Without these an installer would take a cuDNN or a NumPy that does not run.
+    fn limits(&self, solution: &Solution) -> Vec<String> {
+        let mut limits = Vec::new();
+        let cudnn = solution.picks.iter().find(|pick| pick.name == Known::CudnnCuda12.name());
+        if let Some((cudnn, limit)) = cudnn.zip(self.cudnn_limit())
+            && resolve::pin_in(&cudnn.specifiers).is_none()
+        {
+            limits.push(format!("{}<{limit}", cudnn.name));
+        }
+        let mut builds = solution.picks.iter().filter_map(|pick| pick.choice.candidate()).map(|it| it.build);
+        let needs_1 = builds.any(|it| it.has_code() && flaws::is_for_numpy_1(it.name, it.release()));
+        let numpy = self.answer.environment.get(Known::Numpy).and_then(|it| it.version.as_ref());
+        let is_replaced = solution.relaxed.iter().any(|&index| solution.needs[index].name == Known::Numpy.name());
+        if needs_1 && !is_replaced && numpy.is_none_or(|it| version::release_of(it).0 >= 2) {
+            limits.push(format!("{}{}", Known::Numpy, flaws::numpy_1()));
+        }
+        limits
+    }
+}
