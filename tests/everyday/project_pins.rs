@@ -143,3 +143,9 @@ fn a_torchaudio_that_is_ahead_is_changed_even_where_torch_stays() {
     let (sentence, lines) = fix(&list, &format!("{V100} --assume-python 3.10"));
     assert!(lines.contains("torchaudio==2.0.2") && !sentence.contains("triton"), "{sentence} {lines}");
 }
+
+#[test]
+fn a_bound_that_holds_only_in_the_wheel_for_another_python_is_no_conflict() {
+    let list = listed("tensorflow[and-cuda]==2.22.1\nh5py==3.14.0");
+    assert_eq!(compat(&list, &format!("{H100} --assume-python 3.10")).status, 0);
+}

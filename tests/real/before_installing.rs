@@ -37,7 +37,7 @@ fn the_verdict_on_a_name_is_the_verdict_on_its_wheel() {
             "frameworks-12",
             &["jax[cuda12]==0.10.2", "tensorflow==2.22.0", "cupy-cuda12x==14.3.0", "onnxruntime-gpu==1.26.0"],
         ),
-        ("frameworks-13", &["jax[cuda13]==0.10.2", "cupy-cuda13x==14.2.0", "onnxruntime-gpu==1.32.0"]),
+        ("frameworks-13", &["jax[cuda13]==0.10.2", "cupy-cuda13x==14.3.0", "onnxruntime-gpu==1.32.0"]),
         ("onnxruntime-1.27", &["onnxruntime-gpu==1.27.0"]),
     ];
     let mut differences = Vec::new();

@@ -75,6 +75,7 @@ fn the_recommended_wheels_of_other_frameworks_pass() {
         ("'jax[cuda13]==0.10.2'", "frameworks-13"),
         ("'tensorflow[and-cuda]==2.22.", "frameworks-12"),
         ("'cupy-cuda12x[ctk]==14.3.0'", "frameworks-12"),
+        ("'cupy-cuda13x[ctk]==14.3.0'", "frameworks-13"),
         ("'onnxruntime-gpu[cuda,cudnn]==1.26.0'", "frameworks-12"),
         // It has the same code.
         ("'onnxruntime-gpu[cuda,cudnn]==1.28.0'", "onnxruntime-1.27"),

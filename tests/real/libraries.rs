@@ -75,7 +75,7 @@ fn an_older_nccl_breaks_torch_2_16_only_when_preloaded() {
 fn frameworks_without_nvidias_wheels_are_told_what_to_install() {
     let report = libs(&Sandbox::new("no-gpu", ""), "frameworks-13").report();
     let fixes: String = report["findings"].as_array().unwrap().iter().map(|it| it["fix"].to_string()).collect();
-    for requirement in ["jax[cuda13]==0.10.2", "cupy-cuda13x[ctk]==14.2.0"] {
+    for requirement in ["jax[cuda13]==0.10.2", "cupy-cuda13x[ctk]==14.3.0"] {
         assert!(fixes.contains(requirement), "{requirement} is not in {fixes}");
     }
 }

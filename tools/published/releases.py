@@ -64,7 +64,7 @@ class Reader:
                     contents = known.get((version, platform), Contents())
                     measure = (version, platform) in to_measure
                     try:
-                        contents = self.completed(package, wheels[-1], platform, contents, metadata, measure)
+                        contents = self.completed(package, wheels, platform, contents, metadata, measure)
                     # Whatever it was, the rest is worth keeping, and the next run tries this one again.
                     except Exception as error:  # noqa: BLE001
                         self.failures.append(f"{package.name} {version} for {platform}: {error}")
@@ -92,9 +92,16 @@ class Reader:
         return "".join(f"Requires-Dist: {line}\n" for line in archive.requirements)
 
     def completed(
-        self, package: Package, file: File, platform: str, known: Contents, metadata: dict[str, str], measure: bool
+        self,
+        package: Package,
+        wheels: list[File],
+        platform: str,
+        known: Contents,
+        metadata: dict[str, str],
+        measure: bool,
     ) -> Contents:
         """`metadata` holds what was read of this release for another platform."""
+        file = wheels[-1]
         if known.code == NOT_READ and not (package.cuda_in or package.libraries):
             known = replace(known, code=package.code, cuda=package.cuda or (NONE if package.code == NONE else NOT_READ))
         # A wheel for any platform holds no library.
@@ -108,6 +115,10 @@ class Reader:
             if key not in metadata:
                 archive = ZipFile(self.index.open(file))
                 metadata[key] = wheel.metadata(archive)
+                furthest = max(wheels, key=lambda it: abs(min(it.minors) - min(file.minors)))
+                if furthest.minors != file.minors:
+                    other = wheel.metadata(ZipFile(self.index.open(furthest)))
+                    metadata[key] = wheel.agreed(metadata[key], other, self.matters)
                 if package.cuda_in and known.code == NOT_READ:
                     cuda = wheel.stated_cuda(archive, package.cuda_in)
                     code = NONE if cuda == NONE else wheel.stated_code(archive, package.code_in or "")

@@ -33,11 +33,11 @@ class Server(ThreadingHTTPServer):
         self.wheels[path] = contents.getvalue()
         return path
 
-    def publish_pure(self, name: str, version: str, *, needs: list[str]) -> None:
+    def publish_pure(self, name: str, version: str, *, needs: list[str], python: str = "py3") -> None:
         contents = io.BytesIO()
         with zipfile.ZipFile(contents, "w") as wheel:
             wheel.writestr("it.dist-info/METADATA", "".join(f"Requires-Dist: {it}\n" for it in needs))
-        self.wheels[f"/simple/{name}/{name.replace('-', '_')}-{version}-py3-none-any.whl"] = contents.getvalue()
+        self.wheels[f"/simple/{name}/{name.replace('-', '_')}-{version}-{python}-none-any.whl"] = contents.getvalue()
 
     def publish_source(self, name: str, files: dict[str, str]) -> None:
         contents = io.BytesIO()
@@ -110,6 +110,11 @@ class Generator(unittest.TestCase):
     def test_a_requirement_that_pip_refuses_is_marked_and_still_read(self) -> None:
         self.server.publish_pure("torch", "3.0.0", needs=["sympy (>=1.9.*)"])
         self.assertIn(" | ! & sympy>=1.9\n", self.generate()[1])
+
+    def test_a_bound_on_which_the_wheels_of_a_release_differ_is_left_out(self) -> None:
+        self.server.publish_pure("torch", "3.0.0", needs=["sympy>=1", "h5py<3.15"], python="cp310")
+        self.server.publish_pure("torch", "3.0.0", needs=["sympy>=1", "h5py~=3.15.1"], python="cp314")
+        self.assertIn(" | sympy>=1\n", self.generate()[1])
 
     def test_a_server_that_ignores_ranges_leaves_the_release_unread(self) -> None:
         self.server.publish("simple", "3.0.0", "14.0")

@@ -38,6 +38,21 @@ def metadata(wheel: ZipFile) -> str:
     return text_of(wheel, min(paths, key=len))
 
 
+def agreed(metadata: str, other: str, matters: Callable[[str], bool]) -> str:
+    """Without the lesser requirements that the wheel for another Python lacks. TensorFlow's differ on h5py."""
+    theirs = [parsed(line) for line in HeaderParser().parsestr(other).get_all("Requires-Dist", [])]
+
+    def stays(line: str) -> bool:
+        key, _, requirement = line.partition(": ")
+        return key != "Requires-Dist" or parsed(requirement) in theirs or matters(name_in(requirement))
+
+    return "\n".join(filter(stays, metadata.splitlines()))
+
+
+def name_in(requirement: str) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", requirement)[0])
+
+
 def declared(metadata: str, platform: str, matters: Callable[[str], bool], only: list[str] | None) -> tuple[str, str]:
     """Its extras, and its requirements on this platform. Of the extras, `only` those, unless that is `None`.
 
@@ -54,7 +69,7 @@ def declared(metadata: str, platform: str, matters: Callable[[str], bool], only:
             # uv, and pip before 24.1, read `>=1.9.*` as `>=1.9`.
             requirement = parsed(re.sub(r"([<>]=?[\d.]+)\.\*", r"\1", line))
         if requirement is None:
-            if matters(canonicalize_name(re.split(r"[^\w.-]", line)[0])):
+            if matters(name_in(line)):
                 return " ".join(extras) or NONE, f"{INVALID} & {NOT_READ}"
             continue
         is_bound = bool(requirement.specifier) and not extras_in(str(requirement.marker))
