@@ -66,16 +66,16 @@ def surveyed(reader: Reader, before: str, more: list[Path] | None, stated: dict[
     lines = [line for line in before.splitlines() if line.startswith(survey.KEYS)]
     if more is None:
         return lines
-    words = [re.sub(r"<\S*", "", line.partition(":")[2]) for line in lines] + [path.read_text() for path in more]
+    words = [re.sub(r"[<[]\S*", "", line.partition(":")[2]) for line in lines] + [path.read_text() for path in more]
     harmless = set(stated["harmless"].split())
     vouched = harmless | set(" ".join(stated["brings"].values()).split())
     # SciPy and the like are listed only for what they ask of NumPy.
     is_decisive = {name: name == survey.NUMPY or name not in harmless for name in rows}
     newest = {name: max(Version(it.version) for it in own) for name, own in rows.items() if own and is_decisive[name]}
     names = {str(canonicalize_name(name)) for name in " ".join(words).split()}.union(vouched).difference(rows)
-    found = survey.Survey(reader.index, reader.pool, newest, set(stated["neutral"].split()))
+    found = survey.Survey(reader.index, reader.pool, newest, set(stated["neutral"].split()), harmless)
     found.read(names)
-    return list(found.statements(names, vouched))
+    return [*found.statements(names, vouched), *found.numpy_statement(vouched | found.neutral)]
 
 
 def main() -> int:

@@ -16,7 +16,8 @@ from pip._internal.models.link import Link
 
 from table import MINORS, NONE
 
-LARGEST_SMALL_FILE = 4 << 20
+# A source release has to be fetched whole, and some hold a dictionary or a model.
+LARGEST_SMALL_FILE = 40 << 20
 OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 
 
@@ -49,13 +50,14 @@ class Index:
         links = parse_links(_make_index_content(response, cache_link_parsing=False))
         return [file for link in links for file in described(link)]
 
-    def all_files_if_any(self, name: str) -> list[File]:
+    def all_files_if_any(self, name: str) -> list[File] | None:
+        """`None` if the index will not say."""
         try:
             return self.all_files(name)
         except NetworkConnectionError as error:
             if error.response is None or error.response.status_code not in (403, 404):
                 raise
-            return []
+            return [] if error.response.status_code == 404 else None
 
     def small_file(self, url: str) -> bytes:
         with self.session.get(url, stream=True) as response:

@@ -27,7 +27,7 @@ def read(contents: bytes) -> Archive:
 
 def unpacked(contents: bytes) -> dict[str, str]:
     """Every file's path, and the text of those that hold metadata."""
-    wanted = ("/PKG-INFO", "/requires.txt")
+    wanted = ("/PKG-INFO", "/requires.txt", "/setup.py")
     if zipfile.is_zipfile(io.BytesIO(contents)):
         with zipfile.ZipFile(io.BytesIO(contents)) as archive:
             files = {it: archive.read(it) if it.endswith(wanted) else b"" for it in archive.namelist()}
@@ -43,8 +43,19 @@ def requirements(files: dict[str, str]) -> list[str] | None:
     for path in paths:
         if path.endswith(".egg-info/PKG-INFO"):
             return of_setuptools(files.get(path.replace("PKG-INFO", "requires.txt"), ""))
+    if not paths:
+        return None
+    if has_none_by_distutils(files, paths[0].removesuffix("PKG-INFO")):
+        return []
     # Other builders list them as a wheel does.
-    return HeaderParser().parsestr(files[paths[0]]).get_all("Requires-Dist") if paths else None
+    return HeaderParser().parsestr(files[paths[0]]).get_all("Requires-Dist")
+
+
+def has_none_by_distutils(files: dict[str, str], root: str) -> bool:
+    """distutils records no requirements, but pip builds with setuptools, which would heed any that `setup` is given."""
+    script = files.get(f"{root}setup.py", "")
+    is_alone = not {f"{root}setup.cfg", f"{root}pyproject.toml"} & files.keys()
+    return is_alone and "distutils" in script and not any(it in script for it in ("_require", "**"))
 
 
 def of_setuptools(text: str) -> list[str]:

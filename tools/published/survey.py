@@ -1,5 +1,6 @@
 """Sorts the packages whose releases the table does not list by what they bring, after their own metadata."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
@@ -18,10 +19,13 @@ from index import File, Index
 PLATFORM = "linux-x86_64"
 USUAL_PYTHON = {"python_version": "3.11", "python_full_version": "3.11.9"}
 NUMPY = "numpy"
+PYTHONS_OF_NUMPY_2 = [{"python_version": f"3.{it}", "python_full_version": f"3.{it}.9"} for it in range(9, 14)]
 # How its lines in the table begin.
-KEYS = ("surveyed", "holds-back", "once-held-back", "needs-numpy-1", "on-numpy")
+KEYS = ("surveyed", "absent", "plain-extras", "holds-back", "once-held-back", "needs-numpy-1", "on-numpy", "numpy-1-only-in")
 # Of a package that brings a framework, this many releases are read, evenly spread.
 SAMPLES = 8
+# Only a package's own developers install these extras.
+FOR_DEVELOPERS = re.compile(r"\b(dev|devel\w*|test\w*|docs?|documentation|lint\w*|quality|typ\w+|mypy|build|release|ci)\b")
 # How the names begin of frameworks that the table does not list, and of the wheels that frameworks pin.
 VARIANTS = ("tensorflow-cpu", "tensorflow-gpu", "tf-nightly", "onnxruntime-", "cupy", "cuda-", "nvidia-cu", "nvidia-n")
 # A package, one of its extras or the empty one, and how many of its newest releases count. `None` for all.
@@ -54,6 +58,10 @@ class Reach:
         if applies and is_held_back(need, newest):
             self.held_back.add(name)
 
+    def adds_nothing_to(self, other: "Reach") -> bool:
+        is_within = self.brought - {NUMPY} <= other.brought and self.held_back <= other.held_back
+        return is_within and self.is_known and not self.unread
+
 
 def by_extra(lines: Iterable[str]) -> dict[str, list[Requirement]]:
     needs = defaultdict(list)
@@ -73,10 +81,14 @@ class Survey:
     listed: dict[str, Version]
     # Those of them whose release has no say in which framework is taken.
     neutral: set[str]
+    # They are stated to bring no framework, which holds even where their metadata cannot be read.
+    harmless: set[str]
     # One file for each release, oldest first.
     files: dict[str, list[File]] = field(default_factory=dict)
     # Newest first. Empty if the index has none.
     releases: dict[str, list[Release]] = field(default_factory=dict)
+    # The index has no file of these for the platform, not even a yanked one.
+    absent: set[str] = field(default_factory=set)
 
     def release(self, file: File) -> Release:
         try:
@@ -93,7 +105,10 @@ class Survey:
 
     def read_newest(self, name: str) -> None:
         preference = ["source", PLATFORM, "any"]
-        files = [it for it in self.index.all_files_if_any(name) if it.platform in preference and not it.is_yanked]
+        published = self.index.all_files_if_any(name)
+        if published is not None and not any(it.platform in preference for it in published):
+            self.absent.add(name)
+        files = [it for it in published or [] if it.platform in preference and not it.is_yanked]
         files = [it for it in files if not it.version.is_prerelease] or files
         files.sort(key=lambda it: (it.version, preference.index(it.platform)))
         self.files[name] = list({it.version: it for it in files}.values())
@@ -104,10 +119,14 @@ class Survey:
         files = self.files[name][len(self.files[name]) // 3 : -1]
         self.releases[name] += map(self.release, files[:: -max(1, len(files) // (SAMPLES - 1))])
 
-    def reach(self, name: str, count: int = 1) -> Reach:
+    def extras(self, name: str) -> list[str]:
+        declared = (extra for release in self.releases[name][:1] for extra in release.needs or {})
+        return sorted(it for it in declared if re.fullmatch(r"[\w-]+", it) and not FOR_DEVELOPERS.search(it))
+
+    def reach(self, name: str, count: int = 1, with_extra: str = "") -> Reach:
         """Through the newest release of each package, or all that were read where an older one is asked for."""
         found = Reach()
-        seen: set[Node] = {(name, "", count)}
+        seen: set[Node] = {(name, "", count), (name, with_extra, count)}
         pending = list(seen)
         while pending:
             package, extra, most = pending.pop()
@@ -115,7 +134,8 @@ class Survey:
                 found.unread.add(package)
                 continue
             releases = self.releases[package]
-            found.is_known &= bool(releases) and releases[0].needs is not None and not package.startswith(VARIANTS)
+            is_read = bool(releases) and (releases[0].needs is not None or package in self.harmless)
+            found.is_known &= is_read and not package.startswith(VARIANTS)
             for need in (it for own in releases[:most] for it in (own.needs or {}).get(extra, [])):
                 needed = str(canonicalize_name(need.name))
                 if needed in self.listed:
@@ -130,18 +150,17 @@ class Survey:
 
     def read(self, names: set[str]) -> None:
         """Older releases are read only of those that bring more than NumPy."""
-        unread = names - self.releases.keys()
-        while unread:
-            list(self.pool.map(self.read_newest, sorted(unread)))
-            needs = (it.needs or {} for name in unread for it in self.releases[name])
-            unread = {str(canonicalize_name(it.name)) for own in needs for it in own.get("", [])}
-            unread -= self.releases.keys() | self.listed.keys()
-            unread = unread or {it for name in names for it in self.reach(name).unread}
+        list(self.pool.map(self.read_newest, sorted(names)))
+        pending = [(name, extra) for name in names for extra in ["", *self.extras(name)]]
+        while pending:
+            unread = {(name, extra): self.reach(name, with_extra=extra).unread for name, extra in pending}
+            list(self.pool.map(self.read_newest, sorted(set().union(*unread.values()))))
+            pending = [key for key in pending if unread[key]]
         list(self.pool.map(self.read_older, [name for name in names if self.reach(name).brought - {NUMPY}]))
 
     def statements(self, names: set[str], stated: set[str]) -> Iterator[str]:
         """A package is left out, and so stays unknown, if its newest release may hold a framework back."""
-        lists = defaultdict(list)
+        lists = defaultdict(list, absent=sorted(names & self.absent))
         for name in sorted(names):
             newest = self.reach(name)
             brought = newest.brought - {NUMPY}
@@ -151,6 +170,8 @@ class Survey:
                 if not is_plain or newest.held_back - {NUMPY} - self.neutral:
                     continue
                 lists[" ".join(["surveyed", *sorted(brought)])].append(name)
+                if extras := [it for it in self.extras(name) if self.reach(name, with_extra=it).adds_nothing_to(newest)]:
+                    lists["plain-extras"].append(f"{name}[{','.join(extras)}]")
             told = {NUMPY}
             if newest.held_back & self.neutral:
                 lists["holds-back"].append(name)
@@ -167,6 +188,35 @@ class Survey:
             if self.reach(name, newer + 1).held_back - told:
                 return [f"{name}<{releases[newer - 1].version.public}" if newer else name]
         return []
+
+    def numpy_statement(self, names: set[str]) -> Iterator[str]:
+        """Every release of these is read, since many kept NumPy below 2 for a few months only."""
+        list(self.pool.map(self.read_newest, sorted(names - self.releases.keys())))
+        words = []
+        for name in sorted(it for it in names if NUMPY in self.reach(it).brought or it in self.listed):
+            versions = (it.version.public for it in self.pool.map(self.release, self.files[name]) if self.may_cap(it))
+            words.append(f"{name}[{','.join(versions)}]" if self.files[name] else "")
+        if any(words):
+            yield f"numpy-1-only-in: {' '.join(filter(None, words))}"
+
+    def may_cap(self, release: Release) -> bool:
+        """Whether it may keep NumPy below 2, itself or through another package."""
+        if release.needs is None:
+            return True
+        for need in release.needs.get("", []):
+            needed = str(canonicalize_name(need.name))
+            if need.marker and not any(need.marker.evaluate(it) for it in PYTHONS_OF_NUMPY_2):
+                continue
+            if needed in self.listed:
+                may_cap = is_held_back(need, self.listed[needed])
+            else:
+                reach = self.reach(needed)
+                is_older = any(it.version not in need.specifier for it in self.files.get(needed, [])[-1:])
+                is_open = bool(reach.unread or need.extras) or not reach.is_known
+                may_cap = is_open or bool(reach.held_back) or (is_older and bool(reach.brought))
+            if may_cap:
+                return True
+        return False
 
 
 def is_held_back(need: Requirement, newest: Version) -> bool:

@@ -144,6 +144,43 @@ class Generator(unittest.TestCase):
         self.assertIn(lines, self.generate()[1])
         self.assertIn(lines, self.generate("--survey")[1])
 
+    def test_a_name_without_a_file_for_linux_is_absent(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        self.server.publish_pure("present", "1", needs=[])
+        self.server.wheels["/simple/windows/windows-1-py3-none-win_amd64.whl"] = b""
+        (self.folder / "names").write_text("present windows nowhere")
+        absent = self.generate("--survey", str(self.folder / "names"))[1].partition("absent: ")[2].splitlines()[0]
+        self.assertEqual({"present", "windows", "nowhere"} & set(absent.split()), {"windows", "nowhere"})
+
+    def test_an_extra_is_plain_if_it_brings_and_holds_back_no_more_than_the_package(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        needs = {"speech": "leaf", "dev": "leaf", "ml": "bringer", "lost": "absent", "old": "torch<2"}
+        for name, own in {"bare": [], "with-torch": ["torch"]}.items():
+            self.server.publish_pure(name, "1", needs=own + [f'{it}; extra == "{key}"' for key, it in needs.items()])
+        self.server.publish_pure("leaf", "1", needs=[])
+        self.server.publish_pure("bringer", "1", needs=["torch"])
+        (self.folder / "names").write_text("bare with-torch")
+        lines = "\nplain-extras: bare[speech] with-torch[ml,speech]\nsurveyed: bare\nsurveyed torch: with-torch\n"
+        self.assertIn(lines, self.generate("--survey", str(self.folder / "names"))[1])
+        self.assertIn(lines, self.generate("--survey")[1])
+
+    def test_every_release_of_a_common_package_is_read_for_what_it_asks_of_numpy(self) -> None:
+        (self.folder / "packages.toml").write_text(f'{PACKAGES}\nnumpy = {{ since = "1.0" }}')
+        self.server.publish("simple", "3.0.0", "14.0")
+        releases = {
+            "numpy 2.1.0": [],
+            "h5py 1": ['numpy<2; python_version < "3.9"'],
+            "h5py 2": ["numpy<2"],
+            "h5py 3": ['numpy<2; python_version == "3.10"'],
+            "h5py 4": ["numpy"],
+            "trimesh 1": ["h5py<3"],
+            "trimesh 2": ["absent"],
+            "trimesh 3": ["h5py"],
+        }
+        for release, needs in releases.items():
+            self.server.publish_pure(*release.split(), needs=needs)
+        self.assertIn("\nnumpy-1-only-in: h5py[2,3] trimesh[1,2]\n", self.generate("--survey")[1])
+
     def test_a_source_release_is_known_unless_it_would_be_compiled_for_a_framework(self) -> None:
         self.server.publish("simple", "3.0.0", "14.0")
         listed = {"it.egg-info/PKG-INFO": "", "it.egg-info/requires.txt": "torch\n[:os_name == 'nt']\ntorch<2\n"}
@@ -152,11 +189,14 @@ class Generator(unittest.TestCase):
             "compiled": {**listed, "kernel.cu": ""},
             "modern": {"PKG-INFO": "Requires-Dist: torch\n"},
             "silent": {"PKG-INFO": "Name: silent\n"},
+            "ancient": {"PKG-INFO": "", "setup.py": "from distutils.core import setup\nsetup(name='ancient')"},
+            "needy": {"PKG-INFO": "", "setup.py": "from distutils.core import setup\nsetup(install_requires=NEEDS)"},
         }
         for name, files in sources.items():
             self.server.publish_source(name, files)
         (self.folder / "names").write_text(" ".join(sources))
-        self.assertIn("\nsurveyed torch: modern pure\n\n", self.generate("--survey", str(self.folder / "names"))[1])
+        _, table = self.generate("--survey", str(self.folder / "names"))
+        self.assertIn("\nsurveyed: ancient\nsurveyed torch: modern pure\n\n", table)
 
 
 if __name__ == "__main__":
