@@ -129,6 +129,12 @@ pub struct Install {
     pub has_cutoff: bool,
 }
 
+impl Install {
+    pub fn is_of_requirements_file(&self) -> bool {
+        self.wanted.iter().any(|it| it.form == Form::Requirements)
+    }
+}
+
 /// One mention of a package.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]

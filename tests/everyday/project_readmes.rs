@@ -87,7 +87,7 @@ fn a_readme_that_installs_the_project_by_name_means_its_manifest_before_a_fallba
 }
 
 #[test]
-fn a_lock_is_passed_over_where_the_clone_is_installed_with_pip_alone() {
+fn a_lock_is_passed_over_where_the_project_is_installed_with_pip_alone() {
     let lock = "version = 1\n[[package]]\nname = 'torch'\nversion = '2.8.0'\nsource = { registry = 'https://pypi.org/simple' }\n\
                 [[package]]\nname = 'app'\nsource = { editable = '.' }\ndependencies = [{ name = 'torch' }]";
     let with = |readme| {
@@ -101,7 +101,9 @@ fn a_lock_is_passed_over_where_the_clone_is_installed_with_pip_alone() {
     check(&[
         (&with("pip install -e ."), RTX5090, NEWEST),
         (&with("pip install -e .\n\nOr use `uv sync`."), RTX5090, locked),
-        (&with("pip install app"), RTX5090, locked),
+        (&with("pip install app"), RTX5090, NEWEST),
+        (&with("uv venv .venv\nuv pip install -e ."), RTX5090, NEWEST),
+        (&with("uv pip install -e .\nuv run app"), RTX5090, locked),
     ]);
 }
 

@@ -166,12 +166,10 @@ fn install_of(plan: &Plan) -> Install {
 
 /// PyTorch's index lacks most other packages.
 pub(super) fn pip_line(install: &Install) -> String {
-    match install.origin.index_url() {
-        Some(url) if !install.requirements.iter().all(|it| is_of_torch(it)) => {
-            Install::of(install.requirements.iter().cloned().chain(["--extra-index-url".to_owned(), url])).pip()
-        }
-        _ => install.pip(),
+    if install.requirements.iter().all(|it| is_of_torch(it)) {
+        return install.pip();
     }
+    format!("python -m pip install {}", arguments(install))
 }
 
 /// To go among those of a `pip install`.
@@ -284,8 +282,7 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
         (Manager::Conda, Form::Lock) => vec![format!("conda-lock install {file}")],
         (Manager::Conda, _) => vec![format!("conda env create -f {file}")],
         (Manager::Pip, Form::Requirements | Form::Lock) => {
-            let is_alone =
-                |it: &project::Install| it.is_closed && it.wanted.iter().any(|it| it.form == Form::Requirements);
+            let is_alone = |it: &project::Install| it.is_closed && it.is_of_requirements_file();
             in_venv(format!("{}-r {file}", if project.installs.iter().any(is_alone) { "--no-deps " } else { "" }))
         }
         (Manager::Pip, _) => {
@@ -299,12 +296,7 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
             }
             let own = if extras.is_empty() { ".".to_owned() } else { format!(".[{}]", extras.join(",")) };
             words.splice(..0, ["-e".to_owned(), own]);
-            words.extend(
-                plan.and_then(|plan| plan.origin.index_url())
-                    .into_iter()
-                    .flat_map(|url| ["--extra-index-url".to_owned(), url]),
-            );
-            in_venv(joined(&words))
+            in_venv(arguments(&Install { origin: plan.map(|it| it.origin).unwrap_or_default(), ..Install::of(words) }))
         }
     };
     let place = if project.form == Form::Import { &project.path } else { folder(&project.path) };

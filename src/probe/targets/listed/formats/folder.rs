@@ -7,9 +7,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::files::{not_read, tidied};
 use super::readme::Readme;
-use super::{Files, Filling, Kind, conda, imports, requirement};
+use super::{Files, Filling, Kind, conda, imports, python, requirement};
 use crate::facts::Project;
-use crate::facts::project::{Form, Import, Manager, NotRead, OtherFile, PythonOrigin};
+use crate::facts::project::{Form, Import, Manager, NotRead, OtherFile, PythonAsked, PythonOrigin};
 use crate::packaging::published;
 
 const DEEPEST: usize = 2;
@@ -137,7 +137,10 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     }
     if project.form == Form::Readme || project.installs.iter().all(|it| it.tool == Manager::Pip) {
         if project.pythons.iter().all(|it| it.origin == PythonOrigin::Supported) {
-            project.pythons.extend(readme.python());
+            // pip refuses a Python that the project rules out, whatever its README says.
+            let is_supported = |asked: &PythonAsked| project.pythons.iter().all(|it| python::agree(it, asked));
+            let stated = readme.python().filter(is_supported);
+            project.pythons.extend(stated);
         }
         add_by_hand(files, &readme, &mut project);
     } else if project.form == Form::CondaEnvironment && !may_name_a_framework(&project) {

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::files::tidied;
 use super::{File, Files, Filling, addresses, python, requirement};
-use crate::facts::project::{Form, Install, Manager, Part, PythonAsked, PythonOrigin, Serves};
+use crate::facts::project::{Manager, Part, PythonAsked, PythonOrigin, Serves};
 use crate::facts::{FilePath, Project};
 use crate::packaging::known::Known;
 use crate::packaging::version::normalised;
@@ -33,6 +33,7 @@ pub struct Readme {
     commands: Vec<Command>,
     /// Under which the project is published, in normal form.
     own_name: Option<String>,
+    has_uv_settings: bool,
 }
 
 fn is_inside(path: &Path) -> bool {
@@ -68,6 +69,11 @@ fn own_name(files: &Files, folder: &Path) -> Option<String> {
     manifests.find_map(|file| file.text.lines().skip_while(|line| !begins(line)).find_map(in_line))
 }
 
+fn has_uv_settings(files: &Files, folder: &Path) -> bool {
+    let manifest = files.afresh().open_if_there(&folder.join(MANIFESTS[0]));
+    files.exists(&folder.join("uv.toml")) || matches!(manifest, Ok(Some(file)) if file.text.contains("tool.uv"))
+}
+
 impl Readme {
     pub fn of(files: &Files, folder: &Path) -> Self {
         let open = |name: &str| {
@@ -79,17 +85,17 @@ impl Readme {
         };
         let mut pages = NAMES.iter().filter_map(|name| open(name));
         let Some((front, commands)) = pages.next() else { return Self::default() };
-        if !commands.is_empty() {
-            return Self { file: Some(front), front_page: None, commands, own_name: own_name(files, folder) };
-        }
-        let linked = linked_guides(&front.text).into_iter().filter_map(open);
-        let guide = pages.chain(linked).find(|(_, commands)| !commands.is_empty());
-        match guide {
-            Some((guide, commands)) => {
-                Self { file: Some(guide), front_page: Some(front), commands, own_name: own_name(files, folder) }
+        let (file, front_page, commands) = if commands.is_empty() {
+            let linked = linked_guides(&front.text).into_iter().filter_map(open);
+            match pages.chain(linked).find(|(_, commands)| !commands.is_empty()) {
+                Some((guide, commands)) => (guide, Some(front), commands),
+                None => return Self { file: Some(front), ..Self::default() },
             }
-            None => Self { file: Some(front), ..Self::default() },
-        }
+        } else {
+            (front, None, commands)
+        };
+        let (own_name, has_uv_settings) = (own_name(files, folder), has_uv_settings(files, folder));
+        Self { file: Some(file), front_page, commands, own_name, has_uv_settings }
     }
 
     fn installs_the_package(&self, command: &Command) -> bool {
@@ -137,8 +143,7 @@ impl Readme {
         };
         let is_given = |path: &Path| Path::new(&*project.path).ends_with(path.strip_prefix(".").unwrap_or(path));
         if own.iter().find(|it| it.files().any(is_given)).is_some_and(|it| it.mentions("--no-deps")) {
-            let is_of_file = |it: &&mut Install| it.wanted.iter().any(|it| it.form == Form::Requirements);
-            project.installs.iter_mut().filter(is_of_file).for_each(|install| install.is_closed = true);
+            project.installs.iter_mut().filter(|it| it.is_of_requirements_file()).for_each(|it| it.is_closed = true);
         }
         // A variable or a setting can name an index too.
         let may_set_one = ["INDEX_URL", "FIND_LINKS", "config "].iter().any(|it| file.text.contains(it));
@@ -153,15 +158,19 @@ impl Readme {
         }
     }
 
-    /// Whether it installs the clone with pip, and has no word of the tool that the project is set up for.
+    /// Whether it installs the project with pip, and has no word of the tool that the project is set up for.
     pub fn passes_over(&self, tool: Manager) -> bool {
         let uses: &[&str] = match tool {
-            Manager::Uv => &["uv sync", "uv run", "uv pip", "uv venv", "uv add", "uv tool", "uvx "],
+            Manager::Uv if self.has_uv_settings => {
+                &["uv sync", "uv run", "uv add", "uv pip", "uv venv", "uv tool", "uvx "]
+            }
+            // `uv pip` reads no lock, and without settings it takes what pip does.
+            Manager::Uv => &["uv sync", "uv run", "uv add"],
             Manager::Poetry => &["poetry", "Poetry"],
             Manager::Pdm => &["pdm", "PDM"],
             _ => return false,
         };
-        self.commands.iter().any(|it| it.installs_the_folder() || (it.is_pips() && it.files().any(is_inside)))
+        self.commands.iter().any(|it| self.installs_the_package(it) || (it.is_pips() && it.files().any(is_inside)))
             && self.file.iter().chain(&self.front_page).all(|file| !uses.iter().any(|words| file.text.contains(words)))
     }
 

@@ -194,6 +194,14 @@ pub fn specifier(text: &str) -> Option<String> {
     Some(text.parse::<VersionSpecifiers>().ok()?.to_string().replace(' ', ""))
 }
 
+/// The table's packages whose repositories have other names.
+const NAMED_OTHERWISE: [(&str, &str); 4] = [
+    ("/flash-attention", "flash-attn"),
+    ("/pytorch/pytorch", "torch"),
+    ("/pytorch/vision", "torchvision"),
+    ("/pytorch/audio", "torchaudio"),
+];
+
 /// A repository's package is named by `#egg=`, or else is taken to have the repository's name.
 pub fn name_of_repository(address: &str) -> String {
     if let Some((_, egg)) = address.split_once("egg=") {
@@ -202,6 +210,12 @@ pub fn name_of_repository(address: &str) -> String {
     let path = address.split(['#', '?']).next().unwrap_or_default();
     let path = path.split_once("://").map_or(path, |(_, rest)| rest.split_once('/').map_or("", |(_, path)| path));
     let path = path.split('@').next().unwrap_or_default().split("/archive/").next().unwrap_or_default();
+    let whole = format!("/{}", path.trim_end_matches('/').trim_end_matches(".git")).to_lowercase();
+    if let Some((_, name)) = NAMED_OTHERWISE.iter().find(|(ending, _)| whole.ends_with(ending))
+        && !address.contains("subdirectory=")
+    {
+        return (*name).to_owned();
+    }
     let last = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     // A source archive is `NAME-VERSION.tar.gz`.
     let version = last.match_indices('-').find(|(at, _)| last[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
