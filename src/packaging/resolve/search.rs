@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::{Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Pick, Problem, Role, candidates, pin_in};
+use super::{
+    Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Order, Pick, Problem, Role, candidates, pin_in,
+};
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Build, Knowledge};
@@ -152,7 +154,11 @@ impl Search<'_> {
         }
         let is_open = |name: &&String| self.is_required(name) && !self.decided.iter().any(|it| it.name == **name);
         let is_loose = |name: &str| !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some());
-        let order = |name: &&String| (is_loose(name), !self.is_installed_companion(name), rank(name));
+        // A plan moves torch as little as it can, and takes the add-ons that go with that one.
+        let leads = |name: &str| matches!(self.problem.order, Order::Near(_)) && name == Known::Torch.name();
+        let order = |name: &&String| {
+            (is_loose(name), !self.is_installed_companion(name), if leads(name) { (1, 0) } else { (rank(name), 1) })
+        };
         let Some(name) = self.queue.iter().filter(is_open).min_by_key(order).cloned() else {
             return Ok(());
         };
@@ -334,7 +340,8 @@ impl Search<'_> {
             choices.push(Choice::Present);
         }
         let mut last_resorts = Vec::new();
-        for candidate in offered.iter().filter(|it| specifiers.contains(&it.version)) {
+        let meeting = Vec::from_iter(offered.iter().filter(|it| specifiers.contains(&it.version)));
+        for &candidate in &meeting {
             if (candidate.build.is_yanked && pin_in(&specifiers).is_none()) || !(self.problem.admits)(candidate) {
                 continue;
             }
@@ -350,15 +357,15 @@ impl Search<'_> {
         if choices.is_empty() {
             choices = last_resorts;
         }
-        let is_beyond = |specifiers: &VersionSpecifiers| !offered.iter().any(|it| specifiers.contains(&it.version));
         let older = VersionSpecifier::less_than_version(package.since.clone());
         let admits_older = || version::admits_any(&specifiers.iter().cloned().chain([older]).collect());
         let is_unlisted = if self.may_leave_table || package.is_sparse() {
-            is_beyond(&specifiers) || admits_older()
+            meeting.is_empty() || admits_older()
         } else if rank(name) == LAST_RANK {
-            is_beyond(&specifiers)
+            meeting.is_empty()
         } else {
-            is_beyond(&joined(self.on(name).iter().filter(|demand| demand.by.is_none())))
+            let given = joined(self.on(name).iter().filter(|demand| demand.by.is_none()));
+            meeting.is_empty() && !offered.iter().any(|it| given.contains(&it.version))
         };
         if is_unlisted && !(self.problem.must_be_listed)(name) && is_possible(&specifiers) {
             choices.push(Choice::Unlisted);
@@ -397,12 +404,8 @@ impl Search<'_> {
 
     /// vLLM alone bounds some sixty packages beyond the table, and comparing all such bounds slows the search for a
     /// plan. So those on a package that the input does not name are compared only among the frameworks.
-    fn bears_on_choice(&self, build: &Build, required: &str) -> bool {
-        let family = Known::named(build.name).map(Known::family);
-        matches!(family, Some(Known::Torch | Known::Jax | Known::Tensorflow))
-            || self.named.contains(required)
-            || required.starts_with("nvidia-")
-            || is_followed(required)
+    fn bears_on_choice(&self, required: &str) -> bool {
+        self.named.contains(required) || required.starts_with("nvidia-") || is_followed(required)
     }
 
     fn declared(&mut self, build: &'static Build, extra: &str) -> Rc<[Need]> {
@@ -412,9 +415,11 @@ impl Search<'_> {
         }
         let extras: Vec<ExtraName> = extra.parse().into_iter().collect();
         let mut needs = Vec::new();
+        let family = Known::named(build.name).map(Known::family);
+        let is_framework = matches!(family, Some(Known::Torch | Known::Jax | Known::Tensorflow));
         // Parsing is the slow part, and most lines are for other extras.
         for line in build.requirement_lines().filter(|line| line.contains("extra ==") != extra.is_empty()) {
-            if !self.bears_on_choice(build, &version::name_in(line)) {
+            if !is_framework && !self.bears_on_choice(&version::name_in(line)) {
                 continue;
             }
             let Some(requirement) = published::requirement(line) else { continue };

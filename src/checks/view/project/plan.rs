@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use super::entry::{Contents, Entry};
 use super::environment::{self, is_nvidias, need_of};
 use super::{Answer, PythonChoice, builds, setting};
-use crate::collections::distinct;
-use crate::cuda::{Capability, PythonVersion};
+use crate::collections::{distinct, grouped};
+use crate::cuda::{Capability, CudaVersion, PythonVersion};
 use crate::facts::project::{PythonOrigin, Source};
 use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::{Known, is_of_torch};
@@ -80,7 +80,8 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
     let taken = environment.entries.iter().filter_map(|entry| Some((entry.name.clone(), entry.version.clone()?)));
     let with_wrong_torch =
         environment.with_wrong_torch().into_iter().map(|(it, need)| (it.name.as_str(), need)).collect();
-    let search = Search { answer, near: pins.chain(taken).collect(), with_wrong_torch };
+    // Where a later install replaces a pinned release, the project's code is still written for the pin.
+    let search = Search { answer, near: taken.chain(pins).collect(), with_wrong_torch };
     let own = environment.system.python;
     let supported = answer.project.pythons.iter().filter(|it| it.origin == PythonOrigin::Supported);
     let mut others: Vec<PythonVersion> = setting::usual_first().filter(|&it| it != own && it.minor >= 8).collect();
@@ -149,8 +150,13 @@ impl Search<'_> {
         for install in installs {
             let lines = environment::applying(install, &self.answer.parts, system);
             let own: Vec<Need> = lines.into_iter().filter(|it| it.source != Source::Folder).map(need_of).collect();
-            // A later install has the last word on a package that it pins.
-            needs.retain(|need| !own.iter().any(|it| it.name == need.name && !it.specifiers.is_empty()));
+            // A later install leaves what satisfies it, and otherwise has the last word.
+            let overrules = |later: &Need, earlier: &Need| {
+                let is_reinstalled = install.upgrades && !later.specifiers.is_empty();
+                later.name == earlier.name
+                    && (is_reinstalled || version::are_disjoint(&later.specifiers, &earlier.specifiers))
+            };
+            needs.retain(|earlier| !own.iter().any(|later| overrules(later, earlier)));
             needs.extend(own);
         }
         needs
@@ -279,13 +285,7 @@ impl Search<'_> {
         }
         let mut origins = vec![Origin::PyPi];
         if own.iter().any(|need| is_of_torch(&need.name)) || self.answer.environment.clash.is_some() {
-            let torches =
-                published::builds(Known::Torch.name(), system.platform).filter(|it| it.origin.torch_folder().is_some());
-            let usable = torches.filter(|build| {
-                let candidate = Candidate { build, origin: build.origin, version: build.version.clone() };
-                candidate.installs_on(system) && self.admits(&candidate)
-            });
-            origins.extend(distinct(usable.map(|build| build.origin)));
+            origins = distinct(origins.into_iter().chain(self.torch_origins(system)));
         }
         for may_relax in [false, true] {
             for needs in &variants {
@@ -298,7 +298,21 @@ impl Search<'_> {
         None
     }
 
-    /// Lets go of every pin, and then takes back as many as it can, the frameworks' first.
+    /// Those that have the preferred build of some release. Builds for one major CUDA get on with the same packages, so
+    /// searching the others would find nothing better.
+    fn torch_origins(&self, system: System) -> Vec<Origin> {
+        let builds =
+            published::builds(Known::Torch.name(), system.platform).filter(|it| it.origin != Origin::CondaForge);
+        let candidates = builds.map(|build| Candidate { build, origin: build.origin, version: build.version.clone() });
+        let usable = candidates.filter(|it| it.installs_on(system) && self.admits(it));
+        let alike = grouped(usable, |it| (&it.build.version, it.build.cuda.map(|cuda| cuda.major)));
+        let preferred = alike.iter().filter_map(|(_, builds)| {
+            builds.iter().min_by_key(|it| (!self.is_unchanged(it), self.drawbacks(it.origin, it.build.cuda)))
+        });
+        preferred.map(|it| it.origin).collect()
+    }
+
+    /// Lets go of every pin, and then takes back as many as it can, first the frameworks' and then those that cost nothing.
     fn least_change(&self, system: System, needs: &[Need], origin: Origin, may_relax: bool) -> Option<Solution> {
         let pinned = || (0..needs.len()).filter(|&index| !needs[index].specifiers.is_empty());
         let (mut relaxed, mut pins): (Vec<usize>, Vec<usize>) =
@@ -306,9 +320,10 @@ impl Search<'_> {
         if !may_relax {
             pins.clear();
         }
-        pins.sort_by_key(|&index| !Known::named(&needs[index].name).is_some_and(Known::is_framework));
         relaxed.extend(&pins);
         let mut picks = self.solve(system, needs, &relaxed, origin)?;
+        let is_framework = |need: &Need| Known::named(&need.name).is_some_and(Known::is_framework);
+        pins.sort_by_key(|&index| (!is_framework(&needs[index]), !is_met(&needs[index], &picks)));
         for index in pins.into_iter().take(MOST_PINS) {
             let fewer: Vec<usize> = relaxed.iter().copied().filter(|&it| it != index).collect();
             if is_met(&needs[index], &picks) {
@@ -340,11 +355,15 @@ impl Search<'_> {
             Some(near) => resolve::distance(&torch.build.version, near),
             None => resolve::distance(&torch.build.version, &Version::new([u64::from(u16::MAX)])),
         });
-        // Only a driver that knows a CUDA in full compiles its PTX.
-        let (cuda, level) =
-            (torch.and_then(|it| it.build.cuda), self.answer.machine.driver.as_ref().and_then(|it| it.cuda));
-        let is_beyond_driver = level.is_some() && cuda > level;
         let is_moved = torch.is_some_and(|it| !self.is_unchanged(it));
-        (solution.relaxed.len(), is_moved, distance, solution.origin != Origin::PyPi, is_beyond_driver, Reverse(cuda))
+        let drawbacks = self.drawbacks(solution.origin, torch.and_then(|it| it.build.cuda));
+        (solution.relaxed.len(), is_moved, distance, drawbacks)
+    }
+
+    /// Of a build of torch, against the others of its release.
+    fn drawbacks(&self, origin: Origin, cuda: Option<CudaVersion>) -> impl Ord + use<> {
+        // Only a driver that knows a CUDA in full compiles its PTX.
+        let level = self.answer.machine.driver.as_ref().and_then(|it| it.cuda);
+        (origin != Origin::PyPi, level.is_some() && cuda > level, Reverse(cuda))
     }
 }
