@@ -129,6 +129,31 @@ pub fn lost_dependency(name: &str, release: Release) -> Option<&'static str> {
     if is_hit { Some("pyairports") } else { None }
 }
 
+/// Whether an installer would take `first` or a later release.
+fn reaches(asked: &VersionSpecifiers, first: &str) -> bool {
+    let Ok(first) = first.parse::<Version>() else { return false };
+    match version::exact(asked) {
+        Some(pin) => *pin >= first,
+        None => !version::are_disjoint(asked, &version::VersionSpecifier::greater_than_equal_version(first).into()),
+    }
+}
+
+/// The package to ask for, if this leads to a release whose `setup.py` only says so and fails.
+pub fn meant_by_placeholder(name: &str, asked: &VersionSpecifiers) -> Option<&'static str> {
+    let (first, meant) = match name {
+        "sklearn" => ("0.0.post1", "scikit-learn"),
+        "tensorflow-gpu" => ("2.12.0", "tensorflow[and-cuda]"),
+        "pytorch" => ("0", "torch"),
+        _ => return None,
+    };
+    if reaches(asked, first) { Some(meant) } else { None }
+}
+
+/// With the Hydra that it pins, it leaves only omegaconf 2.0.5 and 2.0.6.
+pub fn needs_invalid_omegaconf(name: &str, asked: &VersionSpecifiers) -> bool {
+    name == "fairseq" && reaches(asked, "0.12.0")
+}
+
 /// A part that every run on this GPU calls, and that has no machine code for it.
 pub fn part_left_to_ptx(name: &str, gpu: Capability) -> Option<&'static str> {
     // On these GPUs vLLM's default attention is FlashAttention 2 (vllm/platforms/cuda.py, and vllm-project/vllm#31700).

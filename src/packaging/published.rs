@@ -119,6 +119,23 @@ pub fn is_stated(key: &'static str, name: &str) -> bool {
     SETS.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(names).contains(name)
 }
 
+/// The items of `NAME[ITEM,…]`, in a list in the table's header.
+fn items(key: &'static str, name: &str) -> Option<impl Iterator<Item = &'static str> + use<>> {
+    let mut words = statements(key).flat_map(|(_, names)| names.iter());
+    Some(words.find_map(|word| word.strip_prefix(name)?.strip_prefix('[')?.strip_suffix(']'))?.split(','))
+}
+
+/// Whether a surveyed package brings no more with this extra than without it.
+pub fn is_plain_extra(name: &str, extra: &str) -> bool {
+    items("plain-extras", name).is_some_and(|mut extras| extras.any(|own| own == version::normalised(extra)))
+}
+
+/// Whether this may lead to an older release of a package, and that to NumPy 1.
+pub fn once_needed_numpy_1(name: &str, asked: &VersionSpecifiers) -> bool {
+    let is_asked = |release: &str| release.parse().is_ok_and(|it| asked.contains(&it));
+    version::has_upper_bound(asked) && items("numpy-1-only-in", name).is_none_or(|mut releases| releases.any(is_asked))
+}
+
 /// Whether this leaves only releases of a surveyed package that may hold one of the table's back.
 pub fn once_held_back(name: &str, asked: &VersionSpecifiers) -> bool {
     let mut words = statements("once-held-back").flat_map(|(_, names)| names.iter());

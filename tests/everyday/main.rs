@@ -44,6 +44,7 @@ mod places;
 mod plans;
 mod posts;
 mod project_files;
+mod project_installing;
 mod project_pins;
 mod project_readmes;
 mod projects;

@@ -48,6 +48,8 @@ fn an_old_torchaudio_gets_a_python_that_it_has_wheels_for() {
 fn a_release_that_a_recent_pip_refuses_is_not_passed_unless_another_installer_is_used() {
     let (ok, doubt) = ("ok: torch 2.6.0 12.4 []", "incomplete: torch 2.6.0 12.4 [release-unknown]");
     let conda = |pip: &str| format!("dependencies: [python=3.10, {pip}, pip: [torch==2.6.0, omegaconf==2.0.6]]");
+    let image =
+        |first: &str, second: &str| format!("FROM python:3.10\nRUN pip install {first}\nRUN pip install {second}");
     let uv = "[project]\nname = 'a'\ndependencies = ['torch==2.6.0', 'pytorch-lightning==1.7.7']\n[tool.uv]";
     check(&[
         (&listed("torch==2.6.0\npytorch-lightning==1.7.7"), H100, doubt),
@@ -57,6 +59,8 @@ fn a_release_that_a_recent_pip_refuses_is_not_passed_unless_another_installer_is
         (&[("environment.yml", &conda("pip"))], H100, doubt),
         (&[("environment.yml", &conda("pip=20.3"))], H100, ok),
         (&[("pyproject.toml", uv)], H100, ok),
+        (&[("Dockerfile", &image("pip==24.0", "torch==2.6.0 pytorch-lightning==1.7.7"))], H100, ok),
+        (&[("Dockerfile", &image("torch==2.6.0 pytorch-lightning==1.7.7", "pip==24.0"))], H100, doubt),
     ]);
 }
 
@@ -148,4 +152,33 @@ fn a_torchaudio_that_is_ahead_is_changed_even_where_torch_stays() {
 fn a_bound_that_holds_only_in_the_wheel_for_another_python_is_no_conflict() {
     let list = listed("tensorflow[and-cuda]==2.22.1\nh5py==3.14.0");
     assert_eq!(compat(&list, &format!("{H100} --assume-python 3.10")).status, 0);
+}
+
+#[test]
+fn a_plan_keeps_an_installed_torch_that_satisfies_the_list() {
+    let files = [
+        ("README.md", "pip install torch==2.5.1 --index-url WHL/cu124\npip install -r requirements.txt"),
+        ("requirements.txt", "torch>=2.5.1\ntransformers"),
+    ];
+    let (_, lines) = fix(&files, "--assume-gpu h100 --assume-driver 535");
+    assert!(lines.contains("transformers==") && !lines.contains("torch"), "{lines}");
+}
+
+#[test]
+fn an_extra_leaves_a_doubt_only_if_it_was_not_surveyed_or_brings_more() {
+    let doubt = "incomplete: torch 2.16.0 13.2 [release-unknown]";
+    check(&[
+        (&listed("torch\nfugashi[unidic_lite]"), RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (&listed("torch\nfugashi[unidic-lite,unheard-of]"), RTX5090, doubt),
+        (&listed("torch\nrembg[gpu]"), RTX5090, doubt),
+    ]);
+}
+
+#[test]
+fn only_the_releases_that_kept_numpy_below_2_leave_that_in_doubt() {
+    check(&[
+        (&listed("torch==2.1.2\nopencv-python==4.6.0.66"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\nstreamlit==1.30.0"), H100, "incomplete: torch 2.1.2 12.1 [numpy-mismatch]"),
+        (&listed("torch==2.1.2\nh5py==3.9.0"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
+    ]);
 }

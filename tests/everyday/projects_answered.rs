@@ -289,7 +289,7 @@ fn doubt_reaches_as_far_as_what_it_could_change() {
 #[rustfmt::skip]
 fn conda_takes_the_build_that_its_channels_and_the_driver_allow() {
     let forge = |lines: &str| format!("channels: [conda-forge]\ndependencies: [python=3.12, {lines}]");
-    let yanked = "channels: [pytorch, nvidia]\ndependencies: [python=3.9, pytorch=2.0.0, torchvision=0.15.0, pytorch-cuda=11.7]";
+    let yanked = "channels: [pytorch, nvidia]\ndependencies: [python=3.8, pytorch=2.0.0, torchvision=0.15.0, pytorch-cuda=11.7]";
     let windows = "channels: [pytorch]\ndependencies: [pytorch=1.12.1, cudatoolkit=11.3, vs2015_runtime=14.3]";
     let image = |spec: &str| format!("FROM condaforge/miniforge3\nRUN conda install -c conda-forge python=3.12 {spec}");
     check(&[

@@ -3,7 +3,8 @@
 use super::advice;
 use crate::checks::view::project::{Answer, Contents, Entry, frameworks, some_of};
 use crate::checks::view::{Gpu, Judged};
-use crate::checks::{Case, Certainty, Finding, Severity};
+use crate::checks::{Case, Certainty, Finding, Fix, Severity};
+use crate::collections::distinct;
 use crate::cuda::releases;
 use crate::facts::NumpyUse;
 use crate::facts::project::{Form, Wanted};
@@ -91,7 +92,7 @@ pub fn old_compilers(case: &Case) -> Vec<Finding> {
 
 /// An error that comes of taking the newest release of `held`, unless something unread may prevent that.
 pub(super) fn unless_held_back(answer: &Answer, held: &Entry, summary: String) -> Finding {
-    let holders = Vec::from_iter(answer.environment.may_hold_back(held).iter().map(|it| it.name.to_string()));
+    let holders = distinct(answer.environment.may_hold_back(held).iter().map(|it| it.name.to_string()));
     if holders.is_empty() || held.is_pinned {
         return Finding::error(summary).certainty(Certainty::Likely);
     }
@@ -106,9 +107,13 @@ pub fn numpy(case: &Case) -> Vec<Finding> {
         let numpy = answer.environment.get(Known::Numpy)?;
         let version = numpy.version.as_ref().filter(|it| version::release_of(it).0 >= 2)?;
         let is_affected = |entry: &&Entry| {
-            let is_wheel =
-                matches!(entry.contents, Contents::Row(_) | Contents::LikeOthers(_)) && !entry.is_from_conda();
-            is_wheel
+            // conda-forge's builds hold NumPy back, and those on PyTorch's own channel do not.
+            let admits_any = match entry.contents {
+                Contents::Row(_) => !entry.is_from_conda(),
+                Contents::LikeOthers(_) => true,
+                _ => false,
+            };
+            admits_any
                 && entry.version.as_ref().is_some_and(|it| flaws::is_for_numpy_1(&entry.name, version::release_of(it)))
         };
         let usage =
@@ -122,13 +127,26 @@ pub fn numpy(case: &Case) -> Vec<Finding> {
             NumpyUse::WithArrays => "RuntimeError: Numpy is not available",
             NumpyUse::AtImport => "A module that was compiled using NumPy 1.x cannot be run in NumPy 2",
         };
-        let summary = format!("{} was built for NumPy 1, but would get NumPy {version}", lead.title());
         let needs_2 = numpy.open.iter().all(|it| it.build.release().0 >= 2);
+        if numpy.is_from_conda() && !needs_2 {
+            return Some(numpy_left_to_conda(lead).you_may_see(message));
+        }
+        let summary = format!("{} was built for NumPy 1, but would get NumPy {version}", lead.title());
         // Such a torch still computes, but a project that has NumPy passes arrays to it.
         let finding = if needs_2 { Finding::error(summary) } else { unless_held_back(answer, numpy, summary) };
         Some(about(case, answer, lead.path(), numpy.wanted, finding.you_may_see(message)))
     };
     case.answers.iter().filter_map(of_answer).collect()
+}
+
+/// The table lacks conda's other builds, any of which may hold NumPy back.
+fn numpy_left_to_conda(lead: &Entry) -> Finding {
+    let summary = format!("{} was built for NumPy 1, but conda may give it NumPy 2", lead.title());
+    let finding = Finding::new(Severity::Warning, summary)
+        .certainty(Certainty::Likely)
+        .evidence_of("Asked for in", Some(&lead.wanted.place), "")
+        .fix(Fix::by_user("Add `numpy<2` to what conda installs there."));
+    Finding { build: Some(lead.path()), leaves_incomplete: true, ..finding }
 }
 
 /// For `package-cuda-mismatch`: torchvision and torchaudio refuse to load beside a torch for another major CUDA,

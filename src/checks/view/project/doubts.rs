@@ -2,19 +2,21 @@
 //!
 //! A doubt makes the verdict incomplete. Where it could as well undo an error, the build is not judged at all.
 
+mod installing;
+
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, need_of};
-use super::{Answer, Machine, conda, indexes};
+use super::{Answer, Machine, indexes};
 use crate::collections::distinct;
 use crate::cuda::{Capability, releases};
-use crate::facts::project::{Form, Import, Manager, NotRead, Part, Serves, Source, Wanted};
-use crate::facts::{Project, Reply, Unread};
+use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
+use crate::facts::{Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
-use crate::packaging::version::{Version, VersionSpecifier};
-use crate::packaging::{Origin, flaws, older, version};
+use crate::packaging::version::VersionSpecifier;
+use crate::packaging::{Origin, older, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
 
@@ -72,9 +74,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
     if answer.environment.clash.is_none() {
         doubts.extend(of_frameworks(&answer.environment, &answer.machine));
-        doubts.extend(of_unnamed_source(&answer.environment, answer.project));
-        doubts.extend(of_lost_dependency(&answer.environment));
-        doubts.extend(of_invalid_metadata(&answer.environment));
+        doubts.extend(installing::doubts(&answer.environment, answer.project));
         doubts.extend(of_condas_libraries(&answer.environment, &answer.machine));
     }
 
@@ -138,7 +138,8 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
 }
 
 fn may_bring_a_framework(line: &Wanted) -> bool {
-    let is_as_published = line.extras.is_empty() && line.source != Source::Repository;
+    let are_plain = line.extras.iter().all(|extra| published::is_plain_extra(&line.name, extra));
+    let is_as_published = are_plain && line.source != Source::Repository;
     let may_be_older = published::once_held_back(&line.name, &need_of(line).specifiers);
     !is_as_published || may_be_older || !matches!(published::lookup(&line.name), Knowledge::Surveyed(_))
 }
@@ -293,68 +294,6 @@ fn of_condas_libraries(environment: &Environment, machine: &Machine) -> Option<(
         torch.title()
     );
     Some((torch.path(), why))
-}
-
-/// As it stands the install fails, but the user's own settings may name the place, so this is no error.
-fn of_unnamed_source(environment: &Environment, project: &Project) -> Option<(String, String)> {
-    let torch = environment.get(Known::Torch).filter(|it| it.is_direct)?;
-    let is_whole = match torch.wanted.form {
-        Form::Import => false,
-        Form::Readme => true,
-        _ => project.has_all_indexes,
-    };
-    if !is_whole {
-        return None;
-    }
-    let mut indexes = project.installs.iter().flat_map(|install| &install.indexes);
-    let (place, option) = if conda::lacks_pytorchs_channel(torch) {
-        ("conda's `pytorch` channel".to_owned(), "that channel")
-    } else if indexes.any(|index| matches!(index.serves, Serves::Torch(_))) {
-        return None;
-    } else {
-        (indexes::needed_and_unnamed(torch)?, "it with --extra-index-url")
-    };
-    let why =
-        format!("this build of {} is only on {place}, so the install fails unless you add {option}", torch.title());
-    Some((torch.path(), why))
-}
-
-/// A mirror or a cache may still have it, so this is no error.
-fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
-    let (entry, lost) = environment.entries.iter().filter(|it| !it.is_from_conda()).find_map(|entry| {
-        Some((entry, flaws::lost_dependency(&entry.name, version::release_of(entry.version.as_ref()?))?))
-    })?;
-    let is_from_index = |line: &Wanted| matches!(line.source, Source::Indexes | Source::Index(_));
-    if environment.asked.iter().any(|(line, _)| line.name == lost && !is_from_index(line)) {
-        return None;
-    }
-    let why =
-        format!("{} needs {lost}, whose releases of that time have left PyPI; get it from its source", entry.title());
-    Some((entry.path(), why))
-}
-
-/// Which pip will run is not known unless the project pins it (https://pip.pypa.io/en/stable/news/#v24-1).
-fn of_invalid_metadata(environment: &Environment) -> Option<(String, String)> {
-    let first_strict = Version::new([24, 1]);
-    let strict = VersionSpecifier::greater_than_equal_version(first_strict.clone()).into();
-    let is_lenient_pip =
-        |line: &Wanted| line.name == "pip" && version::are_disjoint(&need_of(line).specifiers, &strict);
-    let is_refused = |entry: &&Entry| {
-        let is_by_pip = entry.install.tool == Manager::Pip && !entry.is_from_conda();
-        // pip cannot change itself for the install that it is running.
-        let mut earlier = environment.asked.iter().filter(|(_, install)| !std::ptr::eq(*install, entry.install));
-        is_by_pip
-            && matches!(entry.contents, Contents::Row(_))
-            && !entry.open.is_empty()
-            && entry.open.iter().all(|it| it.build.has_invalid_metadata())
-            && !earlier.any(|(line, _)| is_lenient_pip(line))
-    };
-    let entry = environment.entries.iter().find(is_refused)?;
-    let why = format!(
-        "{} has invalid metadata, which pip refuses from {first_strict} on; use uv, or first run `pip install 'pip<{first_strict}'`",
-        entry.title()
-    );
-    Some((entry.path(), why))
 }
 
 /// Those whose build or code is not known.

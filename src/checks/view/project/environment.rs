@@ -190,7 +190,7 @@ impl<'a> Environment<'a> {
             must_be_listed: |_| false,
         };
         let outcome = resolve::resolve(problem);
-        let is_refused = outcome.is_err();
+        let has_failed = outcome.is_err();
         let mut picks = match outcome {
             Ok(picks) => picks,
             Err(failure) => {
@@ -204,7 +204,7 @@ impl<'a> Environment<'a> {
             entry.contents = contents(&pick, &entry, &wanted, self.system.python);
             self.put(entry);
         }
-        if is_refused {
+        if has_failed {
             return;
         }
         if install.tool == Manager::Docker {
@@ -369,15 +369,16 @@ impl<'a> Environment<'a> {
         let may_hold = |line: &&Wanted| {
             let name = name_of(line);
             let is_stated = |key| published::is_stated(key, name);
+            let once_needed_1 = || published::once_needed_numpy_1(name, &need_of(line).specifiers);
             match published::lookup(name) {
                 Knowledge::Unknown => could_be_anything(line),
                 Knowledge::Listed => {
                     let entry = self.entries.iter().find(|entry| entry.name == name);
                     let is_unlisted = |it: &Entry| matches!(it.contents, Contents::Unknown(_)) && it.known().is_none();
-                    held.known() == Some(Known::Numpy) && entry.is_some_and(is_unlisted) && is_bounded(line)
+                    held.known() == Some(Known::Numpy) && entry.is_some_and(is_unlisted) && once_needed_1()
                 }
                 _ if held.known() == Some(Known::Numpy) => {
-                    is_stated("needs-numpy-1") || (is_stated("on-numpy") && is_bounded(line))
+                    is_stated("needs-numpy-1") || (is_stated("on-numpy") && once_needed_1())
                 }
                 _ => is_stated("holds-back") || published::once_held_back(name, &need_of(line).specifiers),
             }

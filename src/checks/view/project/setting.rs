@@ -170,12 +170,16 @@ fn with_extras<'a>(
 }
 
 /// The parts that a user with a GPU is meant to choose: those named for it, and where the project itself names no
-/// framework, those that do.
+/// framework, those that do. None is meant for a CUDA build that its README has installed by hand.
 fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -> Vec<&'a Part> {
     let is_framework = |name: &str| Known::named(name).is_some_and(Known::is_framework);
+    let is_by_hand = |name: &str| {
+        plain.entries.iter().any(|it| it.name == name && it.wanted.form == Form::Readme && it.cuda().is_some())
+    };
     let names_framework = |part: &&Part| {
         let mut wanted = project.installs.iter().flat_map(|install| &install.wanted);
-        wanted.any(|it| (it.only_with.contains(part) || it.and_with.contains(part)) && is_framework(name_of(it)))
+        let is_left_open = |name: &str| is_framework(name) && !is_by_hand(name);
+        wanted.any(|it| (it.only_with.contains(part) || it.and_with.contains(part)) && is_left_open(name_of(it)))
     };
     let is_open = |part: &&Part| !parts.contains(part) && !matches!(part, Part::Command(_));
     let offered = || project.parts.iter().map(|it| &it.part).filter(is_open).filter(names_framework);

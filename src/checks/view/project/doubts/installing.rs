@@ -1,0 +1,143 @@
+//! Why an install may fail though its versions agree.
+//!
+//! None of these is an error, since the user's own pip, settings or cache may get past it.
+
+use super::super::entry::{Contents, Entry};
+use super::super::environment::{Environment, is_required, need_of};
+use super::super::{conda, indexes};
+use crate::facts::Project;
+use crate::facts::project::{Form, Index, Install, Manager, Serves, Source, Wanted};
+use crate::packaging::known::{Known, is_of_torch};
+use crate::packaging::version::{self, Version, VersionSpecifier};
+use crate::packaging::{Platform, flaws, published, resolve};
+use crate::text::english;
+
+/// Each is a place and a reason.
+pub fn doubts(environment: &Environment, project: &Project) -> Vec<(String, String)> {
+    let of_entries =
+        [of_unnamed_source(environment, project), of_lost_dependency(environment), of_invalid_metadata(environment)];
+    of_entries
+        .into_iter()
+        .flatten()
+        .chain(of_placeholders(environment))
+        .chain(of_absent(environment, project))
+        .collect()
+}
+
+/// Whether the command that installs a line is known to name no index beyond those that were read.
+fn has_all_indexes(line: &Wanted, project: &Project) -> bool {
+    match line.form {
+        Form::Import => false,
+        Form::Readme => true,
+        _ => project.has_all_indexes,
+    }
+}
+
+/// The lines that are fetched from an index, and whose package no other line provides or holds to a release.
+fn fetched<'a>(
+    environment: &Environment<'a>,
+    is_it: impl Fn(&Wanted) -> bool,
+) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
+    let asked = &environment.asked;
+    asked.iter().copied().filter(move |(line, _)| {
+        let mut same = asked.iter().map(|(other, _)| other).filter(|other| other.name == line.name);
+        is_required(line) && is_it(line) && same.all(|other| other.source == Source::Indexes && is_it(other))
+    })
+}
+
+fn of_placeholders(environment: &Environment) -> Vec<(String, String)> {
+    let meant = |line: &Wanted| flaws::meant_by_placeholder(&line.name, &need_of(line).specifiers);
+    let doubt = |(line, _): (&Wanted, _)| {
+        let why = format!("{} on PyPI is a placeholder that refuses to install; ask for {}", line.name, meant(line)?);
+        Some((line.place.to_string(), why))
+    };
+    fetched(environment, |line| meant(line).is_some()).filter_map(doubt).collect()
+}
+
+/// `pip freeze` lists what came from elsewhere as if PyPI had it.
+fn of_absent(environment: &Environment, project: &Project) -> Option<(String, String)> {
+    let is_absent = |line: &Wanted| {
+        // PyPI takes no version with a label.
+        let has_label = resolve::pin_in(&need_of(line).specifiers).is_some_and(Version::is_local);
+        (has_label && !is_of_torch(&line.name))
+            || (environment.system.platform == Platform::LinuxX86_64 && published::is_stated("absent", &line.name))
+    };
+    // An image may have it already.
+    let is_pypi_alone = |(line, install): &(&Wanted, &Install)| {
+        let may_have_it = |index: &Index| match index.serves {
+            Serves::Torch(_) => line.specifier.contains('+') || line.name.contains("torch"),
+            Serves::Conda(_) => false,
+            _ => index.place.is_some(),
+        };
+        has_all_indexes(line, project) && project.base.is_none() && !install.indexes.iter().any(may_have_it)
+    };
+    let lines = Vec::from_iter(fetched(environment, is_absent).filter(is_pypi_alone).map(|(line, _)| line));
+    let names = Vec::from_iter(lines.iter().map(|line| format!("{}{}", line.name, line.specifier)));
+    let (these, it) = (super::some_of(&names), english::agree(&names, "it", "them"));
+    let why = format!(
+        "PyPI has no {these} for this system, so the install fails unless you remove {it} or get {it} elsewhere"
+    );
+    Some((lines.first()?.place.to_string(), why))
+}
+
+fn of_unnamed_source(environment: &Environment, project: &Project) -> Option<(String, String)> {
+    let torch = environment.get(Known::Torch).filter(|it| it.is_direct)?;
+    if !has_all_indexes(torch.wanted, project) {
+        return None;
+    }
+    let mut indexes = project.installs.iter().flat_map(|install| &install.indexes);
+    let (place, option) = if conda::lacks_pytorchs_channel(torch) {
+        ("conda's `pytorch` channel".to_owned(), "that channel")
+    } else if indexes.any(|index| matches!(index.serves, Serves::Torch(_))) {
+        return None;
+    } else {
+        (indexes::needed_and_unnamed(torch)?, "it with --extra-index-url")
+    };
+    let why =
+        format!("this build of {} is only on {place}, so the install fails unless you add {option}", torch.title());
+    Some((torch.path(), why))
+}
+
+fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
+    let (entry, lost) = environment.entries.iter().filter(|it| !it.is_from_conda()).find_map(|entry| {
+        Some((entry, flaws::lost_dependency(&entry.name, version::release_of(entry.version.as_ref()?))?))
+    })?;
+    let is_from_index = |line: &Wanted| matches!(line.source, Source::Indexes | Source::Index(_));
+    if environment.asked.iter().any(|(line, _)| line.name == lost && !is_from_index(line)) {
+        return None;
+    }
+    let why =
+        format!("{} needs {lost}, whose releases of that time have left PyPI; get it from its source", entry.title());
+    Some((entry.path(), why))
+}
+
+/// Which pip will run is not known unless the project pins it (https://pip.pypa.io/en/stable/news/#v24-1).
+fn of_invalid_metadata(environment: &Environment) -> Option<(String, String)> {
+    let first_strict = Version::new([24, 1]);
+    let strict = VersionSpecifier::greater_than_equal_version(first_strict.clone()).into();
+    let may_be_strict = |install: &Install| {
+        // pip cannot change itself for the install that it is running.
+        let mut earlier = environment.asked.iter().take_while(|(_, other)| !std::ptr::eq(*other, install));
+        install.tool == Manager::Pip
+            && !earlier.any(|(line, _)| line.name == "pip" && version::are_disjoint(&need_of(line).specifiers, &strict))
+    };
+    let is_refused = |entry: &&Entry| {
+        matches!(entry.contents, Contents::Row(_))
+            && !entry.is_from_conda()
+            && !entry.open.is_empty()
+            && entry.open.iter().all(|it| it.build.has_invalid_metadata())
+            && may_be_strict(entry.install)
+    };
+    let (place, subject) = match environment.entries.iter().find(is_refused) {
+        Some(entry) => (entry.path(), entry.title()),
+        None => {
+            let needs_one = |line: &Wanted| flaws::needs_invalid_omegaconf(&line.name, &need_of(line).specifiers);
+            let (line, _) = fetched(environment, needs_one).find(|(_, it)| !it.is_closed && may_be_strict(it))?;
+            (line.place.to_string(), format!("the omegaconf that {} needs", line.name))
+        }
+    };
+    let why = format!(
+        "{subject} has invalid metadata, which pip refuses from {first_strict} on; first run `pip install 'pip<{first_strict}'`"
+    );
+    Some((place, why))
+}

@@ -1,0 +1,79 @@
+//! Projects whose install may fail, or give another build, for a reason that their versions do not show.
+
+use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed};
+
+const OK: &str = "ok: torch 2.6.0 12.4 []";
+const DOUBT: &str = "incomplete: torch 2.6.0 12.4 [release-unknown]";
+
+#[test]
+fn a_placeholder_is_not_passed_unless_a_release_from_before_it_is_asked_for() {
+    check(&[
+        (&listed("torch==2.6.0\nsklearn"), H100, DOUBT),
+        (&listed("torch==2.6.0\nsklearn==0.0.post5"), H100, DOUBT),
+        (&listed("torch==2.6.0\nsklearn==0.0"), H100, OK),
+        (&listed("torch==2.6.0\npytorch"), H100, DOUBT),
+        (&[("environment.yml", "dependencies: [python=3.11, sklearn, pip: [torch==2.6.0]]")], H100, OK),
+    ]);
+    let meant = |line: &str| compat(&listed(line), V100).stdout.contains("ask for tensorflow[and-cuda]");
+    assert!(meant("tensorflow-gpu>=1.13") && !meant("tensorflow-gpu==2.10.0") && !meant("tensorflow-gpu<2.11"));
+}
+
+#[test]
+fn what_pypi_lacks_is_not_passed_unless_another_place_may_have_it() {
+    let installed = |list| [("README.md", "pip install -r requirements.txt"), ("requirements.txt", list)];
+    check(&[
+        (&installed("torch==2.6.0\ndetectron2==0.6"), H100, DOUBT),
+        (&installed("torch==2.6.0\npywin32==306"), H100, DOUBT),
+        (&installed("torch==2.6.0\ntorch-scatter==2.1.2+pt26cu124"), H100, DOUBT),
+        (&installed("torch==2.6.0\npywin32==306; sys_platform == 'win32'"), H100, OK),
+        (&installed("torch==2.6.0\ndetectron2 @ git+https://example.org/detectron2"), H100, OK),
+        (&installed("-f https://data.pyg.org/whl/torch.html\ntorch==2.6.0\npyg-lib==0.4.0+pt26cu124"), H100, OK),
+        (&installed("-i https://mirror.example/simple\ntorch==2.6.0\ndetectron2==0.6"), H100, OK),
+    ]);
+}
+
+#[test]
+fn fairseq_needs_an_old_pip() {
+    check(&[(&listed("torch==2.6.0\nfairseq"), H100, DOUBT), (&listed("torch==2.6.0\nfairseq==0.10.2"), H100, OK)]);
+}
+
+#[test]
+fn an_old_torch_from_its_own_channel_does_not_hold_condas_numpy_back() {
+    let conda = |rest: &str| {
+        format!("channels: [pytorch, nvidia]\ndependencies: [pytorch=2.1.0, torchvision, pytorch-cuda=11.8, {rest}]")
+    };
+    check(&[
+        (&[("environment.yml", &conda("python=3.10"))], H100, "incomplete: torch 2.1.0 11.8 [numpy-mismatch]"),
+        (&[("environment.yml", &conda("python=3.10, numpy=2.0"))], H100, "error: torch 2.1.0 11.8 [numpy-mismatch]"),
+        (&[("environment.yml", &conda("python=3.10, numpy<2"))], H100, "ok: torch 2.1.0 11.8 []"),
+        (&[("environment.yml", &conda("python=3.8"))], H100, "ok: torch 2.1.0 11.8 []"),
+    ]);
+}
+
+#[test]
+fn a_repository_is_known_by_the_package_that_it_holds() {
+    let address = "torch==2.6.0\ngit+https://github.com/Dao-AILab/flash-attention.git";
+    check(&[
+        (&listed(address), V100, "error: torch 2.6.0 12.4 [arch-unsupported]"),
+        (&listed(&format!("{address}#subdirectory=csrc/rotary")), V100, OK),
+    ]);
+}
+
+#[test]
+fn no_extra_is_chosen_for_a_torch_that_the_readme_installs_by_hand() {
+    let manifest =
+        "[project]\nname = 'app'\ndependencies = []\n[project.optional-dependencies]\ncu128 = ['torch>=2.7.1']";
+    let readme = "pip install torch --index-url WHL/cu124\npip install -e .";
+    let files = [("pyproject.toml", manifest), ("README.md", readme)];
+    check(&[(&files, RTX5090, "error: torch 2.6.0 12.4 [arch-unsupported]")]);
+}
+
+#[test]
+fn a_readmes_python_gives_way_to_what_the_project_requires() {
+    let manifest = "[project]\nname = 'app'\nrequires-python = '>=3.10'\ndependencies = ['torch']";
+    let readme = |python: &str| format!("conda create -n app python={python}\npip install -e .");
+    check(&[
+        (&[("pyproject.toml", manifest), ("README.md", &readme("3.9"))], RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (&[("pyproject.toml", manifest), ("README.md", &readme("3.10"))], RTX5090, "ok: torch 2.14.1 13.0 []"),
+    ]);
+}
