@@ -130,8 +130,7 @@ pub fn lost_dependency(name: &str, release: Release) -> Option<&'static str> {
 }
 
 /// Whether an installer would take `first` or a later release.
-fn reaches(asked: &VersionSpecifiers, first: &str) -> bool {
-    let Ok(first) = first.parse::<Version>() else { return false };
+pub fn reaches(asked: &VersionSpecifiers, first: Version) -> bool {
     match version::exact(asked) {
         Some(pin) => *pin >= first,
         None => !version::are_disjoint(asked, &version::VersionSpecifier::greater_than_equal_version(first).into()),
@@ -141,9 +140,9 @@ fn reaches(asked: &VersionSpecifiers, first: &str) -> bool {
 /// The package to ask for, if this leads to a release whose `setup.py` only says so and fails.
 pub fn meant_by_placeholder(name: &str, asked: &VersionSpecifiers) -> Option<&'static str> {
     let (first, meant) = match name {
-        "sklearn" => ("0.0.post1", "scikit-learn"),
-        "tensorflow-gpu" => ("2.12.0", "tensorflow[and-cuda]"),
-        "pytorch" => ("0", "torch"),
+        "sklearn" => (Version::new([0, 0]).with_post(Some(1)), "scikit-learn"),
+        "tensorflow-gpu" => (Version::new([2, 12]), "tensorflow[and-cuda]"),
+        "pytorch" => (Version::new([0]), "torch"),
         _ => return None,
     };
     if reaches(asked, first) { Some(meant) } else { None }
@@ -151,7 +150,7 @@ pub fn meant_by_placeholder(name: &str, asked: &VersionSpecifiers) -> Option<&'s
 
 /// With the Hydra that it pins, it leaves only omegaconf 2.0.5 and 2.0.6.
 pub fn needs_invalid_omegaconf(name: &str, asked: &VersionSpecifiers) -> bool {
-    name == "fairseq" && reaches(asked, "0.12.0")
+    name == "fairseq" && reaches(asked, Version::new([0, 12]))
 }
 
 /// A part that every run on this GPU calls, and that has no machine code for it.

@@ -7,7 +7,7 @@ use super::SCHEMA_VERSION;
 use super::project::ProjectEntry;
 use super::recommendation::driver_misfit;
 use crate::checks::view::project::Answer;
-use crate::checks::{self, Case, Fix, Reported, builds, install};
+use crate::checks::{self, Case, CheckId, Fix, Reported, builds, install};
 use crate::cuda::{Capability, DriverVersion};
 use crate::facts::Unread;
 use crate::packaging::published;
@@ -36,9 +36,24 @@ pub struct ProjectRecommendation {
     pub hardware: String,
 }
 
+/// A fault that may or may not come about. What was not read has findings too, but is listed already.
+fn as_doubt(finding: &Reported) -> Option<Unread> {
+    let checks = [CheckId::NumpyMismatch, CheckId::RequirementUnmet, CheckId::CpuOnlyBuild];
+    if !finding.leaves_incomplete || !checks.contains(&finding.check) {
+        return None;
+    }
+    Some(Unread {
+        path: finding.build.clone()?.into(),
+        message: format!("{}; `gpucheck compat` gives the fix", finding.summary).into(),
+        is_needed: false,
+        is_unknown_release: true,
+    })
+}
+
 impl ProjectRecommendation {
     pub fn new(case: &Case, answer: &Answer) -> Self {
         let mut findings = checks::diagnose(case).findings;
+        let unread = answer.target.unread.iter().cloned().chain(findings.iter().filter_map(as_doubt)).collect();
         findings.retain(|it| it.is_problem() && !it.leaves_incomplete);
         let base = answer.project.base.as_ref().map(|base| base.place.as_str());
         let is_of_base = |it: &&Reported| {
@@ -50,6 +65,10 @@ impl ProjectRecommendation {
         if obstacle.is_none() && !findings.iter().all(|it| is_of_base(&it)) {
             let fix = builds::project::fix(case, answer);
             match answer.plan() {
+                // Then no release is at fault, and each finding has its own fix.
+                Ok(made) if made.requirements.is_empty() && made.python.is_none() && made.unpinned.is_empty() => {
+                    edits = findings.iter().filter_map(|it| it.fix.clone()).collect();
+                }
                 Ok(made) => {
                     plan = Some(made);
                     edits.push(fix);
@@ -70,7 +89,7 @@ impl ProjectRecommendation {
             edits,
             commands: if obstacle.is_some() { Vec::new() } else { install::project::commands(answer, plan) },
             obstacle,
-            unread: answer.target.unread.clone(),
+            unread,
             hardware: english::list(
                 wanted().map(|gpu| gpu.label()).chain(driver.map(|_| case.hardware.driver_label())),
             ),

@@ -1,6 +1,6 @@
 //! Projects whose install may fail, or give another build, for a reason that their versions do not show.
 
-use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed};
+use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed, project};
 
 const OK: &str = "ok: torch 2.6.0 12.4 []";
 const DOUBT: &str = "incomplete: torch 2.6.0 12.4 [release-unknown]";
@@ -23,7 +23,16 @@ fn what_pypi_lacks_is_not_passed_unless_another_place_may_have_it() {
     let installed = |list| [("README.md", "pip install -r requirements.txt"), ("requirements.txt", list)];
     check(&[
         (&installed("torch==2.6.0\ndetectron2==0.6"), H100, DOUBT),
-        (&installed("torch==2.6.0\npywin32==306"), H100, DOUBT),
+        (&listed("torch==2.6.0\npywin32==306"), H100, DOUBT),
+        (&installed("--extra-index-url WHL/cu124\ntorch==2.6.0\ntorch-scatter==2.1.2+pt26cu124"), H100, DOUBT),
+        (
+            &[
+                ("README.md", "python -m spacy download en_core_web_sm\npip install -r requirements.txt"),
+                ("requirements.txt", "torch==2.6.0\nen-core-web-sm"),
+            ],
+            H100,
+            OK,
+        ),
         (&installed("torch==2.6.0\ntorch-scatter==2.1.2+pt26cu124"), H100, DOUBT),
         (&installed("torch==2.6.0\npywin32==306; sys_platform == 'win32'"), H100, OK),
         (&installed("torch==2.6.0\ndetectron2 @ git+https://example.org/detectron2"), H100, OK),
@@ -35,6 +44,8 @@ fn what_pypi_lacks_is_not_passed_unless_another_place_may_have_it() {
 #[test]
 fn fairseq_needs_an_old_pip() {
     check(&[(&listed("torch==2.6.0\nfairseq"), H100, DOUBT), (&listed("torch==2.6.0\nfairseq==0.10.2"), H100, OK)]);
+    let readme = ("README.md", "```\npip install 'pip<24.1'\n```\nThen:\n```\npip install -r requirements.txt\n```");
+    check(&[(&[readme, ("requirements.txt", "torch==2.6.0\nfairseq")], H100, OK)]);
 }
 
 #[test]
@@ -48,6 +59,16 @@ fn an_old_torch_from_its_own_channel_does_not_hold_condas_numpy_back() {
         (&[("environment.yml", &conda("python=3.10, numpy<2"))], H100, "ok: torch 2.1.0 11.8 []"),
         (&[("environment.yml", &conda("python=3.8"))], H100, "ok: torch 2.1.0 11.8 []"),
     ]);
+    let advice = project(&[("environment.yml", &conda("python=3.10"))]).run(&format!("recommend app {H100}"));
+    assert!(advice.status == 2 && advice.stdout.contains("NumPy"), "{}", advice.stdout);
+}
+
+#[test]
+fn a_jax_for_the_cpu_beside_torch_has_a_fix_of_its_own() {
+    for command in ["compat", "recommend"] {
+        let text = project(&listed("jax\ntorch")).run(&format!("{command} app {RTX5090}")).stdout;
+        assert!(text.contains("If its JAX should use the GPU too"), "{text}");
+    }
 }
 
 #[test]

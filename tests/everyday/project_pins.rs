@@ -182,3 +182,18 @@ fn only_the_releases_that_kept_numpy_below_2_leave_that_in_doubt() {
         (&listed("torch==2.1.2\nh5py==3.9.0"), H100, "error: torch 2.1.2 12.1 [numpy-mismatch]"),
     ]);
 }
+
+#[test]
+fn a_plan_that_moves_torch_back_takes_transformers_along() {
+    let files = [
+        ("README.md", "pip install torch==2.0.1\npip install -r requirements.txt"),
+        ("requirements.txt", "torch>=2.4.0\ntransformers"),
+    ];
+    let (_, lines) = fix(&files, V100);
+    assert!(lines.contains("torch==2.4.1") && lines.contains("transformers==5.14.1"), "{lines}");
+}
+
+#[test]
+fn a_plan_keeps_a_lightning_that_needs_an_early_torchmetrics() {
+    assert_eq!(fix(&listed("torch==1.8.0\npytorch-lightning==1.2.9"), V100).1, "numpy<2");
+}

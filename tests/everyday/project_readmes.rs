@@ -39,7 +39,7 @@ fn a_readme_that_knows_only_pip_gets_none_of_uvs_indexes() {
     ]);
     let by_pip = compat(&files("It predicts a UV map.\npip install -e ."), RTX5090);
     let remarks = &by_pip.report()["targets"][0]["project"]["remarks"];
-    assert_eq!(remarks[0], "pip, as in its README, so uv's indexes and lock are left out");
+    assert_eq!(remarks[0], "its README installs it as pip does, so uv's indexes and lock are left out");
     assert_eq!(by_pip.advice("arch-unsupported"), "Once the rest is installed, run:");
     assert!(by_pip.commands("arch-unsupported").contains("pip install torch==2.7.1+cu128 --index-url"));
 }

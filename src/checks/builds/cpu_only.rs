@@ -35,6 +35,10 @@ fn run(case: &Case) -> Outcome {
         let recipe = may_get_plug_in(case, judged);
         let severity = if recipe.is_some() { Severity::Warning } else { severity(case, judged, &builds) };
         let is_aside = severity == Severity::Note;
+        // A project's plan leaves such a JAX alone.
+        let is_jax_beside_another = judged.is(Framework::Jax)
+            && case.answer_of(judged.target).is_some()
+            && self::severity(case, judged, &builds) == Severity::Warning;
         let finding = Finding::new(severity, format!("{} {kind}", judged.name()))
             .gist(format!("{} cannot use an NVIDIA GPU", judged.name()))
             .about(judged)
@@ -47,6 +51,8 @@ fn run(case: &Case) -> Outcome {
                 Fix::by_user(
                     "Leave it, unless its own models should run on the GPU. For that, replace it with onnxruntime-gpu.",
                 )
+            } else if is_jax_beside_another {
+                Fix::by_user("If its JAX should use the GPU too, ask for the one that `gpucheck recommend jax` gives.")
             } else {
                 advice::for_cpu_build(case, judged)
             });

@@ -16,8 +16,6 @@ use crate::packaging::{Origin, flaws};
 const MOST_CHOICES: u32 = 5_000;
 /// Of the different things that the input may ask of one package.
 const MOST_DEMANDS: usize = 100;
-/// The `rank` of the packages that frameworks pin.
-const LAST_RANK: u8 = 4;
 
 /// The packages whose choices had a part in a dead end.
 type Culprits = BTreeSet<String>;
@@ -86,14 +84,26 @@ pub(super) fn run(problem: Problem, may_leave_table: bool) -> Result<Vec<Pick>, 
 }
 
 /// A package is decided before those that it pins. uv comes to the same order after a few conflicts.
-fn rank(name: &str) -> u8 {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Leader,
+    /// A plan moves torch as little as it can, and takes the add-ons that go with that one.
+    PlannedTorch,
+    AddOn,
+    Companion,
+    Framework,
+    PinnedByFrameworks,
+}
+
+fn rank(name: &str, is_for_plan: bool) -> Rank {
     match Known::named(name) {
-        Some(Known::Vllm | Known::Sglang | Known::Jax) => 0,
-        Some(Known::Torchvision | Known::Torchaudio) => 2,
-        Some(Known::Torch | Known::Jaxlib) => 3,
-        Some(known) if known == Known::Numpy || known.is_cudnn() => LAST_RANK,
-        None if name == "triton" => LAST_RANK,
-        _ => 1,
+        Some(Known::Vllm | Known::Sglang | Known::Jax) => Rank::Leader,
+        Some(Known::Torch) if is_for_plan => Rank::PlannedTorch,
+        Some(Known::Torchvision | Known::Torchaudio) => Rank::Companion,
+        Some(Known::Torch | Known::Jaxlib) => Rank::Framework,
+        Some(known) if known == Known::Numpy || known.is_cudnn() => Rank::PinnedByFrameworks,
+        None if name == "triton" => Rank::PinnedByFrameworks,
+        _ => Rank::AddOn,
     }
 }
 
@@ -154,11 +164,8 @@ impl Search<'_> {
         }
         let is_open = |name: &&String| self.is_required(name) && !self.decided.iter().any(|it| it.name == **name);
         let is_loose = |name: &str| !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some());
-        // A plan moves torch as little as it can, and takes the add-ons that go with that one.
-        let leads = |name: &str| matches!(self.problem.order, Order::Near(_)) && name == Known::Torch.name();
-        let order = |name: &&String| {
-            (is_loose(name), !self.is_installed_companion(name), if leads(name) { (1, 0) } else { (rank(name), 1) })
-        };
+        let is_for_plan = matches!(self.problem.order, Order::Near(_));
+        let order = |name: &&String| (is_loose(name), !self.is_installed_companion(name), rank(name, is_for_plan));
         let Some(name) = self.queue.iter().filter(is_open).min_by_key(order).cloned() else {
             return Ok(());
         };
@@ -361,7 +368,7 @@ impl Search<'_> {
         let admits_older = || version::admits_any(&specifiers.iter().cloned().chain([older]).collect());
         let is_unlisted = if self.may_leave_table || package.is_sparse() {
             meeting.is_empty() || admits_older()
-        } else if rank(name) == LAST_RANK {
+        } else if rank(name, false) == Rank::PinnedByFrameworks {
             meeting.is_empty()
         } else {
             let given = joined(self.on(name).iter().filter(|demand| demand.by.is_none()));

@@ -355,13 +355,14 @@ impl<'a> Environment<'a> {
     /// The packages from PyPI that need another torch than this one, though they do not say so.
     pub fn with_wrong_torch(&self) -> Vec<(&Entry<'a>, Unstated)> {
         let Some(torch) = self.get(Known::Torch).and_then(|it| it.version.as_ref()) else { return Vec::new() };
-        let need_of = |entry: &Entry| {
-            let is_from_pypi = !entry.is_from_conda() && (!entry.is_direct || entry.wanted.source == Source::Indexes);
-            let mut builds = published::builds(&entry.name, self.system.platform);
-            Unstated::of(builds.find(|it| is_from_pypi && Some(&it.version) == entry.version.as_ref())?)
-        };
-        let needs = self.entries.iter().filter_map(|entry| Some((entry, need_of(entry)?)));
+        let needs = self.entries.iter().filter_map(|entry| Some((entry, self.unstated_need(entry)?)));
         needs.filter(|(_, need)| !need.admits(torch)).collect()
+    }
+
+    pub fn unstated_need(&self, entry: &Entry) -> Option<Unstated> {
+        let is_from_pypi = !entry.is_from_conda() && (!entry.is_direct || entry.wanted.source == Source::Indexes);
+        let mut builds = published::builds(&entry.name, self.system.platform);
+        Unstated::of(builds.find(|it| is_from_pypi && Some(&it.version) == entry.version.as_ref())?)
     }
 
     /// The lines that may keep the installer from the release of NumPy or of another package that the table gives.

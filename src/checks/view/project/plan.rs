@@ -80,8 +80,10 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
     let taken = environment.entries.iter().filter_map(|entry| Some((entry.name.clone(), entry.version.clone()?)));
     let with_wrong_torch =
         environment.with_wrong_torch().into_iter().map(|(it, need)| (it.name.as_str(), need)).collect();
+    let mut near = BTreeMap::from_iter(taken);
     // Where a later install replaces a pinned release, the project's code is still written for the pin.
-    let search = Search { answer, near: taken.chain(pins).collect(), with_wrong_torch };
+    near.extend(pins);
+    let search = Search { answer, near, with_wrong_torch };
     let own = environment.system.python;
     let supported = answer.project.pythons.iter().filter(|it| it.origin == PythonOrigin::Supported);
     let mut others: Vec<PythonVersion> = setting::usual_first().filter(|&it| it != own && it.minor >= 8).collect();

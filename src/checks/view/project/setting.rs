@@ -235,7 +235,10 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     let labels = |environment: &Environment| builds::labels(environment).join(" and ");
     let mut remarks = Vec::new();
     if let Some(tool) = project.passed_over {
-        remarks.push(("Installer", format!("pip, as in its README, so {tool}'s indexes and lock are left out")));
+        remarks.push((
+            "Installer",
+            format!("its README installs it as pip does, so {tool}'s indexes and lock are left out"),
+        ));
     }
     if let Some(index) = own.entries.iter().find_map(indexes::needed_and_unnamed) {
         remarks.push(("Index", format!("it names none that has its torch, so give the installer {index} too")));

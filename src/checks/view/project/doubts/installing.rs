@@ -8,7 +8,7 @@ use super::super::{conda, indexes};
 use crate::facts::Project;
 use crate::facts::project::{Form, Index, Install, Manager, Serves, Source, Wanted};
 use crate::packaging::known::{Known, is_of_torch};
-use crate::packaging::version::{self, Version, VersionSpecifier};
+use crate::packaging::version::{self, Version};
 use crate::packaging::{Platform, flaws, published, resolve};
 use crate::text::english;
 
@@ -33,7 +33,7 @@ fn has_all_indexes(line: &Wanted, project: &Project) -> bool {
     }
 }
 
-/// The lines that are fetched from an index, and whose package no other line provides or holds to a release.
+/// The lines of the packages that only an index provides, and of which every mention `is_it`.
 fn fetched<'a>(
     environment: &Environment<'a>,
     is_it: impl Fn(&Wanted) -> bool,
@@ -57,21 +57,23 @@ fn of_placeholders(environment: &Environment) -> Vec<(String, String)> {
 /// `pip freeze` lists what came from elsewhere as if PyPI had it.
 fn of_absent(environment: &Environment, project: &Project) -> Option<(String, String)> {
     let is_absent = |line: &Wanted| {
-        // PyPI takes no version with a label.
+        // PyPI takes no version with a label, but the user's command may name the index that has it.
         let has_label = resolve::pin_in(&need_of(line).specifiers).is_some_and(Version::is_local);
-        (has_label && !is_of_torch(&line.name))
+        (has_label && !is_of_torch(&line.name) && has_all_indexes(line, project))
             || (environment.system.platform == Platform::LinuxX86_64 && published::is_stated("absent", &line.name))
     };
-    // An image may have it already.
-    let is_pypi_alone = |(line, install): &(&Wanted, &Install)| {
+    let has_other_source = |line: &Wanted, install: &Install| {
         let may_have_it = |index: &Index| match index.serves {
-            Serves::Torch(_) => line.specifier.contains('+') || line.name.contains("torch"),
+            Serves::Torch(_) => line.specifier.contains("+cu") || line.specifier.contains("+cpu"),
             Serves::Conda(_) => false,
             _ => index.place.is_some(),
         };
-        has_all_indexes(line, project) && project.base.is_none() && !install.indexes.iter().any(may_have_it)
+        project.base.is_some()
+            || project.named_in_readme.contains(&line.name)
+            || install.indexes.iter().any(may_have_it)
     };
-    let lines = Vec::from_iter(fetched(environment, is_absent).filter(is_pypi_alone).map(|(line, _)| line));
+    let lacking = fetched(environment, is_absent).filter(|(line, install)| !has_other_source(line, install));
+    let lines = Vec::from_iter(lacking.map(|(line, _)| line));
     let names = Vec::from_iter(lines.iter().map(|line| format!("{}{}", line.name, line.specifier)));
     let (these, it) = (super::some_of(&names), english::agree(&names, "it", "them"));
     let why = format!(
@@ -114,12 +116,12 @@ fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
 /// Which pip will run is not known unless the project pins it (https://pip.pypa.io/en/stable/news/#v24-1).
 fn of_invalid_metadata(environment: &Environment) -> Option<(String, String)> {
     let first_strict = Version::new([24, 1]);
-    let strict = VersionSpecifier::greater_than_equal_version(first_strict.clone()).into();
     let may_be_strict = |install: &Install| {
         // pip cannot change itself for the install that it is running.
         let mut earlier = environment.asked.iter().take_while(|(_, other)| !std::ptr::eq(*other, install));
         install.tool == Manager::Pip
-            && !earlier.any(|(line, _)| line.name == "pip" && version::are_disjoint(&need_of(line).specifiers, &strict))
+            && !earlier
+                .any(|(line, _)| line.name == "pip" && !flaws::reaches(&need_of(line).specifiers, first_strict.clone()))
     };
     let is_refused = |entry: &&Entry| {
         matches!(entry.contents, Contents::Row(_))
@@ -137,7 +139,7 @@ fn of_invalid_metadata(environment: &Environment) -> Option<(String, String)> {
         }
     };
     let why = format!(
-        "{subject} has invalid metadata, which pip refuses from {first_strict} on; first run `pip install 'pip<{first_strict}'`"
+        "{subject} has invalid metadata, which pip refuses from {first_strict} on; use uv, or first run `pip install 'pip<{first_strict}'`"
     );
     Some((place, why))
 }

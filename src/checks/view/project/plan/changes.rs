@@ -33,7 +33,8 @@ impl Search<'_> {
         let torch =
             solution.picks.iter().find(|it| it.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
         let refuses_torch = |name: &str| {
-            let need = self.with_wrong_torch.get(name);
+            let need =
+                environment.entries.iter().find(|it| it.name == name).and_then(|it| environment.unstated_need(it));
             torch.is_some_and(|torch| {
                 need.is_some_and(|need| !need.admits(&torch.version)) || self.would_replace(name, &torch.version)
             })
@@ -113,11 +114,11 @@ impl Search<'_> {
             }
         }
         let refused = |need: Need| {
-            let needed = needed.get(need.name.as_str()).filter(|_| !is_of_table(&need))?;
+            let needed = needed.get(need.name.as_str())?;
             let both = needed.iter().chain(need.specifiers.iter()).cloned().collect();
             if version::admits_any(&both) { None } else { Some((need.name, version::tightest(needed))) }
         };
-        distinct(self.asked(solution.system).into_iter().filter_map(refused))
+        distinct(self.asked(solution.system).into_iter().filter(|need| !is_of_table(need)).filter_map(refused))
     }
 
     /// Without these an installer would take a cuDNN or a NumPy that does not run.

@@ -148,6 +148,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         add_by_hand(files, &readme, &mut project);
     }
     readme.weigh_sources(&mut project);
+    project.named_in_readme = readme.packages_named(&project);
     let add_ons = readme.add_ons(&project);
     project.unread.extend(add_ons);
     let has_own = found.iter().any(|it| !it.is_aside);

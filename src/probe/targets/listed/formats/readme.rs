@@ -4,12 +4,13 @@ mod command;
 mod prose;
 mod steps;
 
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::files::tidied;
 use super::{File, Files, Filling, addresses, python, requirement};
-use crate::facts::project::{Manager, Part, PythonAsked, PythonOrigin, Serves};
-use crate::facts::{FilePath, Project};
+use crate::facts::project::{Form, Manager, Part, PythonAsked, PythonOrigin, Serves};
+use crate::facts::{FilePath, Name, Project};
 use crate::packaging::known::Known;
 use crate::packaging::version::normalised;
 use command::Command;
@@ -71,7 +72,7 @@ fn own_name(files: &Files, folder: &Path) -> Option<String> {
 
 fn has_uv_settings(files: &Files, folder: &Path) -> bool {
     let manifest = files.afresh().open_if_there(&folder.join(MANIFESTS[0]));
-    files.exists(&folder.join("uv.toml")) || matches!(manifest, Ok(Some(file)) if file.text.contains("tool.uv"))
+    files.exists(&folder.join("uv.toml")) || matches!(manifest, Ok(Some(file)) if file.text.contains("[tool.uv"))
 }
 
 impl Readme {
@@ -135,6 +136,14 @@ impl Readme {
         }
     }
 
+    pub fn packages_named(&self, project: &Project) -> Vec<Name> {
+        let texts = self.file.iter().chain(&self.front_page).map(|file| &file.text);
+        let words = texts.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)));
+        let words: HashSet<String> = words.map(normalised).collect();
+        let listed = project.wanted().filter(|it| it.form != Form::Readme && words.contains(it.name.as_str()));
+        Vec::from_iter(BTreeSet::from_iter(listed.map(|it| it.name.as_str())).into_iter().map(Name::from))
+    }
+
     /// Accounts for the options that its commands give beside the project's own file, or for their absence.
     pub fn weigh_sources(&self, project: &mut Project) {
         let own = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files() && !it.is_for_others()));
@@ -164,7 +173,7 @@ impl Readme {
             Manager::Uv if self.has_uv_settings => {
                 &["uv sync", "uv run", "uv add", "uv pip", "uv venv", "uv tool", "uvx "]
             }
-            // `uv pip` reads no lock, and without settings it takes what pip does.
+            // The others read no lock, and without settings they take what pip does.
             Manager::Uv => &["uv sync", "uv run", "uv add"],
             Manager::Poetry => &["poetry", "Poetry"],
             Manager::Pdm => &["pdm", "PDM"],

@@ -118,7 +118,8 @@ impl Readme {
             let (own, mut recipe) = (step.command, anchors.iter().copied().chain(ways.iter().map(|way| way.command)));
             let matters = project.form == Form::Readme || step.names().next().is_some();
             let belongs = |it: &Command| it.shares_block_with(own) || (own.is_called_needed() && it.is_near(own));
-            matters && !own.is_optional() && recipe.any(belongs)
+            let pins_pip = step.read.wanted().any(|it| it.name == "pip" && !it.specifier.is_empty());
+            (pins_pip && is_before_file(own)) || (matters && !own.is_optional() && recipe.any(belongs))
         });
         offer(project, &mut ways);
 
