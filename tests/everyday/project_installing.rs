@@ -98,3 +98,22 @@ fn a_readmes_python_gives_way_to_what_the_project_requires() {
         (&[("pyproject.toml", manifest), ("README.md", &readme("3.10"))], RTX5090, "ok: torch 2.14.1 13.0 []"),
     ]);
 }
+
+#[test]
+fn a_package_that_the_readme_installs_by_name_is_found_in_its_folder() {
+    let with = |readme| {
+        [
+            ("README.md", readme),
+            ("speech/pyproject.toml", "[project]\nname = 'speech'\ndependencies = ['torch==2.6.0']"),
+            ("speech/requirements.txt", "torch==2.4.1"),
+        ]
+    };
+    check(&[(&with("pip install -U speech"), H100, OK), (&with("pip install tqdm"), H100, "ok: torch 2.4.1 12.1 []")]);
+}
+
+#[test]
+fn an_old_jax_without_an_extra_is_for_the_cpu_whichever_release_it_is() {
+    let findings = |list| compat(&listed(list), H100).findings();
+    assert_eq!(findings("jax<=0.2.21"), ["error cpu-only-build"]);
+    assert_eq!(findings("jax>=99"), ["warning release-unknown"]);
+}

@@ -104,7 +104,8 @@ fn list_of_builds(builds: &[BuildEntry]) -> Line {
 
 fn how_builds_were_judged(builds: &[BuildEntry]) -> Vec<Line> {
     let mut lines = Vec::new();
-    for build in builds.iter().filter(|build| build.listing.is_some_and(|listing| !listing.is_pinned)) {
+    let is_chosen = |it: &&BuildEntry| it.version.is_some() && it.listing.is_some_and(|listing| !listing.is_pinned);
+    for build in builds.iter().filter(is_chosen) {
         lines.push(("Not pinned", format!("judged as {}, as the installer would take it", build.title)));
     }
     for (reason, same) in grouped(builds.iter().filter(|build| !build.is_helper), |build| build.not_judged_because) {

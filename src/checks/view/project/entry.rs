@@ -5,9 +5,9 @@ use super::indexes;
 use crate::cuda::{CudaVersion, PythonVersion};
 use crate::facts::project::{Install, Manager, Source, Wanted};
 use crate::packaging::known::Known;
-use crate::packaging::published::{self, Build};
+use crate::packaging::published::{self, Build, Package};
 use crate::packaging::resolve::{self, Candidate, Choice, Pick};
-use crate::packaging::version::{self, Version, VersionSpecifiers};
+use crate::packaging::version::{self, Version, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, older};
 
 #[derive(Clone)]
@@ -106,12 +106,14 @@ impl<'a> Entry<'a> {
 }
 
 /// Before the table's first release too, JAX had CUDA only through an extra, a labelled jaxlib or its own index.
-fn is_old_jax_for_cpu(entry: &Entry, lines: &[&Wanted]) -> bool {
+fn is_old_jax_for_cpu(pick: &Pick, entry: &Entry, lines: &[&Wanted]) -> bool {
     let is_jax = |name: &str| matches!(Known::named(name), Some(Known::Jax | Known::Jaxlib));
     let is_plain = |line: &&Wanted| line.extras.iter().all(|it| it.as_str() == "cpu") && !line.specifier.contains('+');
-    let since = published::package(&entry.name).map(|package| &package.since);
+    let admits_older = |package: &Package| {
+        !version::are_disjoint(&pick.specifiers, &VersionSpecifier::less_than_version(package.since.clone()).into())
+    };
     is_jax(&entry.name)
-        && entry.version.as_ref().is_some_and(|version| Some(version) < since)
+        && published::package(&entry.name).is_some_and(admits_older)
         && lines.iter().copied().filter(|line| is_jax(&line.name)).all(|line| is_plain(&line))
         && indexes::doubt(entry.install, Known::Jaxlib.name(), lines).is_none()
 }
@@ -154,7 +156,7 @@ pub(super) fn contents(pick: &Pick, entry: &Entry, lines: &[&Wanted], python: Py
         {
             Contents::LikeOthers(cuda)
         }
-        Choice::Unlisted if is_old_jax_for_cpu(entry, lines) => Contents::Cpu,
+        Choice::Unlisted if is_old_jax_for_cpu(pick, entry, lines) => Contents::Cpu,
         Choice::Unlisted | Choice::Present => entry.contents.clone(),
     }
 }

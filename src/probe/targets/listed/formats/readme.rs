@@ -12,7 +12,7 @@ use super::{File, Files, Filling, addresses, python, requirement};
 use crate::facts::project::{Form, Manager, Part, PythonAsked, PythonOrigin, Serves};
 use crate::facts::{FilePath, Name, Project};
 use crate::packaging::known::Known;
-use crate::packaging::version::normalised;
+use crate::packaging::version::{name_in, normalised};
 use command::Command;
 
 /// The first of these that has a command is the guide, or else a page that one of them links to.
@@ -119,7 +119,21 @@ impl Readme {
             let manifests = MANIFESTS.map(|name| tidied(&folder.join(name)));
             return Vec::from_iter(manifests.into_iter().find(|path| files.exists(path)));
         }
+        if lists.is_empty() && self.own_name.is_none() {
+            return Vec::from_iter(self.first_package_below(files, folder));
+        }
         lists.into_iter().flat_map(files_of).collect()
+    }
+
+    /// The manifest of the first package that it installs by name, where a repository keeps each in a folder of that name.
+    fn first_package_below(&self, files: &Files, folder: &Path) -> Option<PathBuf> {
+        let commands = self.commands.iter().filter(|it| it.is_pips() && !it.is_for_others());
+        let mut names = commands.flat_map(|it| it.words.iter().skip(2)).map(|word| name_in(word));
+        names.find_map(|name| {
+            let below = tidied(&folder.join(&name));
+            let manifest = MANIFESTS.iter().map(|it| below.join(it)).find(|path| files.exists(path))?;
+            if own_name(files, &below) == Some(name) { Some(manifest) } else { None }
+        })
     }
 
     /// Marks the extras and groups of its first command for the project.
