@@ -117,3 +117,8 @@ fn an_old_jax_without_an_extra_is_for_the_cpu_whichever_release_it_is() {
     assert_eq!(findings("jax<=0.2.21"), ["error cpu-only-build"]);
     assert_eq!(findings("jax>=99"), ["warning release-unknown"]);
 }
+
+#[test]
+fn a_list_that_repeats_what_pypi_lacks_thousands_of_times_is_answered() {
+    check(&[(&listed(&format!("torch==2.6.0\n{}", "pywin32==306\n".repeat(15_000))), H100, DOUBT)]);
+}

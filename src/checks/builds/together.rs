@@ -4,7 +4,7 @@ use super::advice;
 use crate::checks::view::project::{Answer, Contents, Entry, frameworks, some_of};
 use crate::checks::view::{Gpu, Judged};
 use crate::checks::{Case, Certainty, Finding, Fix, Severity};
-use crate::collections::distinct;
+use crate::collections::unique;
 use crate::cuda::releases;
 use crate::facts::NumpyUse;
 use crate::facts::project::{Form, Wanted};
@@ -92,7 +92,7 @@ pub fn old_compilers(case: &Case) -> Vec<Finding> {
 
 /// An error that comes of taking the newest release of `held`, unless something unread may prevent that.
 pub(super) fn unless_held_back(answer: &Answer, held: &Entry, summary: String) -> Finding {
-    let holders = distinct(answer.environment.may_hold_back(held).iter().map(|it| it.name.to_string()));
+    let holders = unique(answer.environment.may_hold_back(held).iter().map(|it| it.name.to_string()).collect());
     if holders.is_empty() || held.is_pinned {
         return Finding::error(summary).certainty(Certainty::Likely);
     }

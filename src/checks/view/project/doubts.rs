@@ -8,7 +8,7 @@ use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, need_of};
 use super::{Answer, Machine, indexes};
-use crate::collections::distinct;
+use crate::collections::{distinct, unique};
 use crate::cuda::{Capability, releases};
 use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
 use crate::facts::{Reply, Unread};
@@ -148,12 +148,6 @@ fn may_bring_a_framework(line: &Wanted) -> bool {
 fn expects_torch(environment: &Environment) -> bool {
     let mut indexes = environment.asked.iter().flat_map(|(_, install)| &install.indexes);
     environment.get(Known::Torch).is_none() && indexes.any(|index| matches!(index.serves, Serves::Torch(_)))
-}
-
-fn unique(mut names: Vec<String>) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
-    names.retain(|name| seen.insert(name.clone()));
-    names
 }
 
 /// With no GPU to go by, a base's CUDA against the driver is the whole question.

@@ -2,6 +2,8 @@
 //!
 //! None of these is an error, since the user's own pip, settings or cache may get past it.
 
+use std::collections::HashSet;
+
 use super::super::entry::{Contents, Entry};
 use super::super::environment::{Environment, is_required, need_of};
 use super::super::{conda, indexes};
@@ -38,11 +40,10 @@ fn fetched<'a>(
     environment: &Environment<'a>,
     is_it: impl Fn(&Wanted) -> bool,
 ) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
-    let asked = &environment.asked;
-    asked.iter().copied().filter(move |(line, _)| {
-        let mut same = asked.iter().map(|(other, _)| other).filter(|other| other.name == line.name);
-        is_required(line) && is_it(line) && same.all(|other| other.source == Source::Indexes && is_it(other))
-    })
+    let lines = environment.asked.iter().map(|(line, _)| *line);
+    let others = lines.filter(|line| line.source != Source::Indexes || !is_it(line));
+    let others: HashSet<&str> = others.map(|line| line.name.as_str()).collect();
+    environment.asked.iter().copied().filter(move |(line, _)| is_required(line) && !others.contains(line.name.as_str()))
 }
 
 fn of_placeholders(environment: &Environment) -> Vec<(String, String)> {
