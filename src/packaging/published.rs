@@ -251,6 +251,11 @@ impl Package {
         self.builds.last().map(|build| &build.version)
     }
 
+    /// Whether a release from before the table may meet this.
+    pub fn admits_older(&self, asked: &VersionSpecifiers) -> bool {
+        !version::are_disjoint(asked, &VersionSpecifier::less_than_version(self.since.clone()).into())
+    }
+
     /// Of a package that merely brings a framework, the table has only the newest release.
     pub fn is_sparse(&self) -> bool {
         self.newest() == Some(&self.since)

@@ -67,6 +67,14 @@ pub fn are_disjoint(one: &VersionSpecifiers, other: &VersionSpecifiers) -> bool 
     release_specifiers_to_ranges(one.clone()).is_disjoint(&release_specifiers_to_ranges(other.clone()))
 }
 
+/// The same for specifiers as they are written. One that cannot be parsed rules nothing out.
+pub fn texts_are_disjoint(one: &str, other: &str) -> bool {
+    match (one.parse(), other.parse()) {
+        (Ok(one), Ok(other)) => are_disjoint(&one, &other),
+        _ => false,
+    }
+}
+
 /// Whether they shut out newer releases.
 pub fn has_upper_bound(specifiers: &VersionSpecifiers) -> bool {
     !specifiers.contains(&Version::new([u64::from(u32::MAX)]))

@@ -123,6 +123,9 @@ class Survey:
         declared = (extra for release in self.releases[name][:1] for extra in release.needs or {})
         return sorted(it for it in declared if re.fullmatch(r"[\w-]+", it) and not FOR_DEVELOPERS.search(it))
 
+    def rules_out_newest(self, name: str, need: Requirement) -> bool:
+        return any(it.version not in need.specifier for it in self.files.get(name, [])[-1:])
+
     def reach(self, name: str, count: int = 1, with_extra: str = "") -> Reach:
         """Through the newest release of each package, or all that were read where an older one is asked for."""
         found = Reach()
@@ -141,7 +144,7 @@ class Survey:
                 if needed in self.listed:
                     found.add(needed, need, extra, self.listed[needed])
                     continue
-                is_older = any(it.version not in need.specifier for it in self.files.get(needed, [])[-1:])
+                is_older = self.rules_out_newest(needed, need)
                 extras = (str(canonicalize_name(it)) for it in ["", *need.extras])
                 nodes = {(needed, it, None if is_older else 1) for it in extras} - seen
                 seen |= nodes
@@ -195,9 +198,10 @@ class Survey:
         words = []
         for name in sorted(it for it in names if NUMPY in self.reach(it).brought or it in self.listed):
             versions = (it.version.public for it in self.pool.map(self.release, self.files[name]) if self.may_cap(it))
-            words.append(f"{name}[{','.join(versions)}]" if self.files[name] else "")
-        if any(words):
-            yield f"numpy-1-only-in: {' '.join(filter(None, words))}"
+            if self.files[name]:
+                words.append(f"{name}[{','.join(versions)}]")
+        if words:
+            yield f"numpy-1-only-in: {' '.join(words)}"
 
     def may_cap(self, release: Release) -> bool:
         """Whether it may keep NumPy below 2, itself or through another package."""
@@ -211,7 +215,7 @@ class Survey:
                 may_cap = is_held_back(need, self.listed[needed])
             else:
                 reach = self.reach(needed)
-                is_older = any(it.version not in need.specifier for it in self.files.get(needed, [])[-1:])
+                is_older = self.rules_out_newest(needed, need)
                 is_open = bool(reach.unread or need.extras) or not reach.is_known
                 may_cap = is_open or bool(reach.held_back) or (is_older and bool(reach.brought))
             if may_cap:

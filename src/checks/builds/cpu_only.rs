@@ -33,12 +33,12 @@ fn run(case: &Case) -> Outcome {
         let kind =
             if judged.build.backend == Backend::Rocm { "is built for AMD's ROCm" } else { "is built without CUDA" };
         let recipe = may_get_plug_in(case, judged);
-        let severity = if recipe.is_some() { Severity::Warning } else { severity(case, judged, &builds) };
+        let as_it_stands = severity(case, judged, &builds);
+        let severity = if recipe.is_some() { Severity::Warning } else { as_it_stands };
         let is_aside = severity == Severity::Note;
         // A project's plan leaves such a JAX alone.
-        let is_jax_beside_another = judged.is(Framework::Jax)
-            && case.answer_of(judged.target).is_some()
-            && self::severity(case, judged, &builds) == Severity::Warning;
+        let is_jax_beside_another =
+            judged.is(Framework::Jax) && case.answer_of(judged.target).is_some() && as_it_stands == Severity::Warning;
         let finding = Finding::new(severity, format!("{} {kind}", judged.name()))
             .gist(format!("{} cannot use an NVIDIA GPU", judged.name()))
             .about(judged)

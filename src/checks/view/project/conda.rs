@@ -60,13 +60,6 @@ fn cuda_in(build: &str) -> Option<CudaVersion> {
     Some(if first >= 80 { CudaVersion::new(first / 10, first % 10) } else { CudaVersion::new(first, second) })
 }
 
-fn are_disjoint(one: &str, other: &str) -> bool {
-    match (one.parse(), other.parse()) {
-        (Ok(one), Ok(other)) => version::are_disjoint(&one, &other),
-        _ => false,
-    }
-}
-
 struct Specs<'s, 'a> {
     install: &'a Install,
     lines: &'s [&'a Wanted],
@@ -104,7 +97,7 @@ impl Specs<'_, '_> {
 
     /// Whether the pins of CUDA admit this one. `None` if there are none.
     fn admits(&self, cuda: CudaVersion) -> Option<bool> {
-        Some(!are_disjoint(&self.cuda_pin()?.specifier, &format!("=={cuda}.*")))
+        Some(!version::texts_are_disjoint(&self.cuda_pin()?.specifier, &format!("=={cuda}.*")))
     }
 
     /// A build string decides by itself. Otherwise conda takes no CUDA of a later major release than the driver's.
@@ -114,7 +107,7 @@ impl Specs<'_, '_> {
             Some(asked) => asked == cuda,
             // A build goes with any later CUDA of the same major release.
             None => match self.cuda_pin() {
-                Some(pin) => !are_disjoint(&pin.specifier, &format!(">={cuda},<{}", cuda.major + 1)),
+                Some(pin) => !version::texts_are_disjoint(&pin.specifier, &format!(">={cuda},<{}", cuda.major + 1)),
                 None => driver.is_none_or(|driver| cuda.major <= driver.major),
             },
         }

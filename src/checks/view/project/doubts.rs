@@ -15,7 +15,6 @@ use crate::facts::{Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
-use crate::packaging::version::VersionSpecifier;
 use crate::packaging::{Origin, older, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
@@ -199,8 +198,7 @@ fn left_open<'e>(framework: &'e Entry, environment: &Environment) -> Vec<&'e Can
         // A release from before the table goes with a framework from before those.
         let Some(oldest) = demands.iter().map(version::lower_bound).min() else { continue };
         let Some(package) = published::package(&other.name) else { continue };
-        let before = VersionSpecifier::less_than_version(package.since.clone()).into();
-        let has_older = !version::are_disjoint(&need_of(other.wanted).specifiers, &before);
+        let has_older = package.admits_older(&need_of(other.wanted).specifiers);
         open.retain(|it| {
             demands.iter().any(|demand| demand.contains(&it.version))
                 || (has_older && Some(it.build.release()) < oldest)

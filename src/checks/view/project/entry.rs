@@ -5,9 +5,9 @@ use super::indexes;
 use crate::cuda::{CudaVersion, PythonVersion};
 use crate::facts::project::{Install, Manager, Source, Wanted};
 use crate::packaging::known::Known;
-use crate::packaging::published::{self, Build, Package};
+use crate::packaging::published::{self, Build};
 use crate::packaging::resolve::{self, Candidate, Choice, Pick};
-use crate::packaging::version::{self, Version, VersionSpecifier, VersionSpecifiers};
+use crate::packaging::version::{self, Version, VersionSpecifiers};
 use crate::packaging::{Origin, older};
 
 #[derive(Clone)]
@@ -109,11 +109,8 @@ impl<'a> Entry<'a> {
 fn is_old_jax_for_cpu(pick: &Pick, entry: &Entry, lines: &[&Wanted]) -> bool {
     let is_jax = |name: &str| matches!(Known::named(name), Some(Known::Jax | Known::Jaxlib));
     let is_plain = |line: &&Wanted| line.extras.iter().all(|it| it.as_str() == "cpu") && !line.specifier.contains('+');
-    let admits_older = |package: &Package| {
-        !version::are_disjoint(&pick.specifiers, &VersionSpecifier::less_than_version(package.since.clone()).into())
-    };
     is_jax(&entry.name)
-        && published::package(&entry.name).is_some_and(admits_older)
+        && published::package(&entry.name).is_some_and(|package| package.admits_older(&pick.specifiers))
         && lines.iter().copied().filter(|line| is_jax(&line.name)).all(|line| is_plain(&line))
         && indexes::doubt(entry.install, Known::Jaxlib.name(), lines).is_none()
 }

@@ -9,8 +9,7 @@ use crate::facts::Project;
 use crate::facts::project::{Form, Install, Manager, Offered, Part, PythonAsked, PythonOrigin};
 use crate::packaging::known::Known;
 use crate::packaging::resolve::{Obstacle, Strategy};
-use crate::packaging::version::{self, VersionSpecifiers};
-use crate::packaging::{older, published};
+use crate::packaging::{older, published, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
 
@@ -30,10 +29,7 @@ pub enum PythonChoice<'a> {
 }
 
 pub fn admits(asked: &PythonAsked, python: PythonVersion) -> bool {
-    match (asked.specifier.parse::<VersionSpecifiers>(), format!("=={python}.*").parse()) {
-        (Ok(specifiers), Ok(series)) => !version::are_disjoint(&specifiers, &series),
-        _ => true,
-    }
+    !version::texts_are_disjoint(&asked.specifier, &format!("=={python}.*"))
 }
 
 pub fn usual_first() -> impl Iterator<Item = PythonVersion> + Clone {

@@ -7,10 +7,10 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::files::{not_read, tidied};
 use super::readme::Readme;
-use super::{Files, Filling, Kind, conda, imports, python, requirement};
+use super::{Files, Filling, Kind, conda, imports, requirement};
 use crate::facts::Project;
 use crate::facts::project::{Form, Import, Manager, NotRead, OtherFile, PythonAsked, PythonOrigin};
-use crate::packaging::published;
+use crate::packaging::{published, version};
 
 const DEEPEST: usize = 2;
 const MOST_ENTRIES: usize = 50_000;
@@ -138,7 +138,9 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     if project.form == Form::Readme || project.installs.iter().all(|it| it.tool == Manager::Pip) {
         if project.pythons.iter().all(|it| it.origin == PythonOrigin::Supported) {
             // pip refuses a Python that the project rules out, whatever its README says.
-            let is_supported = |asked: &PythonAsked| project.pythons.iter().all(|it| python::agree(it, asked));
+            let is_supported = |asked: &PythonAsked| {
+                project.pythons.iter().all(|it| !version::texts_are_disjoint(&it.specifier, &asked.specifier))
+            };
             let stated = readme.python().filter(is_supported);
             project.pythons.extend(stated);
         }

@@ -49,11 +49,3 @@ pub fn add_version_file(files: &Files, beside: &Path, project: &mut Project) {
         project.pythons.extend(release(line, file.line(number), PythonOrigin::VersionFile));
     }
 }
-
-/// Whether some release meets both.
-pub fn agree(one: &PythonAsked, other: &PythonAsked) -> bool {
-    match (one.specifier.parse(), other.specifier.parse()) {
-        (Ok(one), Ok(other)) => !crate::packaging::version::are_disjoint(&one, &other),
-        _ => true,
-    }
-}
