@@ -49,50 +49,11 @@ fn releases(name: &str) -> impl Iterator<Item = (Release, &'static str)> {
     })
 }
 
-/// What a release needs of torch, and does not say, so that no installer sees to it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unstated {
-    AtLeast(Release),
-    /// It has ended, and so will never have a release for a later series.
-    Series(Release),
-    /// Its source does not compile against this release or a later one.
-    Before(Release),
-}
-
-impl Unstated {
-    pub fn of(build: &Build) -> Option<Self> {
-        match build.name {
-            // From 4.52 on, it turns off a torch that is older than its extra `torch` asks for, or fails on it.
-            "transformers" if build.release() >= Release(4, 52, 0) => {
-                let needs = build.requirements_on(Known::Torch.name());
-                let stated = needs.iter().filter_map(|it| version::lower_bound(&version::specifiers_of(it))).min()?;
-                // 5.0 states 2.2, but gives `torch.is_autocast_enabled` an argument that came in 2.4.
-                Some(Self::AtLeast(if build.release().0 >= 5 { stated.max(Release(2, 4, 0)) } else { stated }))
-            }
-            // Its setup.py passes -std=c++17, and ATen.h demands C++20 from torch 2.14 on.
-            "flash-attn" if build.release() <= Release(2, 8, 3) => Some(Self::Before(Release(2, 14, 0))),
-            "torchtext" => {
-                let is_it = |release: &str| {
-                    format!("=={release}").parse::<VersionSpecifiers>().is_ok_and(|it| it.contains(&build.version))
-                };
-                releases(build.name).find(|(_, release)| is_it(release)).map(|(torch, _)| Self::Series(torch))
-            }
-            _ => None,
-        }
-    }
-
-    pub fn admits(self, torch: &Version) -> bool {
-        self.specifiers().contains(torch)
-    }
-
-    pub fn specifiers(self) -> VersionSpecifiers {
-        let text = match self {
-            Self::AtLeast(oldest) => format!(">={oldest}"),
-            Self::Series(Release(major, minor, _)) => format!("=={major}.{minor}.*"),
-            Self::Before(first) => format!("<{first}"),
-        };
-        text.parse().unwrap_or_else(|_| VersionSpecifiers::empty())
-    }
+/// The series of torch that a build of such a package is for.
+pub fn series_for(build: &Build) -> Option<Release> {
+    let is_it =
+        |release: &str| format!("=={release}").parse::<VersionSpecifiers>().is_ok_and(|it| it.contains(&build.version));
+    releases(build.name).find(|(_, release)| is_it(release)).map(|(torch, _)| torch)
 }
 
 /// The series of torch that a release of a package that does not pin it is for.

@@ -3,7 +3,7 @@
 //! As of 2026-12-31.
 
 use super::known::Known;
-use super::published::{self, GpuCode};
+use super::published::{self, Build, GpuCode};
 use super::version::{self, Version, VersionSpecifiers};
 use super::{Origin, Platform};
 use crate::cuda::fit::{self, Conditions, Fatbins, Fit};
@@ -61,11 +61,14 @@ pub fn error_of_bad_release(name: &str, release: Release, cuda: CudaVersion, gpu
     }
 }
 
+pub const BITSANDBYTES: &str = "bitsandbytes";
+pub const FIRST_TRITON_WITHOUT_OPS: Release = Release(3, 2, 0);
+
 /// The release of `name` that mends its import beside this Triton, which its metadata does not rule out.
 pub fn first_for_triton(name: &str, release: Release, triton: Release) -> Option<Release> {
-    // It imports `triton.ops`, which Triton 3.2 dropped (bitsandbytes-foundation/bitsandbytes#1492).
+    // It imports `triton.ops`, which Triton dropped (bitsandbytes-foundation/bitsandbytes#1492).
     let mended = Release(0, 45, 1);
-    if name == "bitsandbytes" && (Release(0, 38, 0)..mended).contains(&release) && triton >= Release(3, 2, 0) {
+    if name == BITSANDBYTES && (Release(0, 38, 0)..mended).contains(&release) && triton >= FIRST_TRITON_WITHOUT_OPS {
         return Some(mended);
     }
     None
@@ -96,7 +99,7 @@ pub fn first_for_cudnn_9(name: &str) -> Option<Release> {
 /// Such a bitsandbytes looks in a few folders for a file named exactly `libcudart.so`, which no wheel has, and takes its
 /// CPU library where it finds none (bitsandbytes/cuda_setup).
 pub fn needs_bare_cudart(name: &str, release: Release) -> bool {
-    name == "bitsandbytes" && release < Release(0, 38, 0)
+    name == BITSANDBYTES && release < Release(0, 38, 0)
 }
 
 /// It asks torch which CUDA is there, still runs on torch 1, and declares the SciPy that it imports.
@@ -118,9 +121,25 @@ pub fn has_broken_extra(name: &str, version: &Version) -> bool {
 
 const FIRST_VLLM_WITHOUT_PYAIRPORTS: Release = Release(0, 6, 5);
 
-/// It is no newer than a release with a `lost_dependency`, and so is never advised.
+/// It is also the first for NumPy 2.
+pub const FIRST_JAX_THAT_BOUNDS_CUDNN: Release = Release(0, 4, 26);
+
+/// It is never advised, since what it requires is gone (`lost_dependency`) or must be held back by hand.
 pub fn is_past_installing(name: &str, release: Release) -> bool {
-    name == Known::Vllm.name() && release < FIRST_VLLM_WITHOUT_PYAIRPORTS
+    match Known::named(name).map(Known::family) {
+        Some(Known::Vllm) => release < FIRST_VLLM_WITHOUT_PYAIRPORTS,
+        Some(Known::Jax) => release < FIRST_JAX_THAT_BOUNDS_CUDNN,
+        _ => false,
+    }
+}
+
+/// It reaches a later GPU through PTX, and calls a cuBLAS and a cuDNN of its own age that may not.
+pub fn has_untried_ptx(build: &Build) -> bool {
+    match Known::named(build.name).map(Known::family) {
+        Some(Known::Torch) => build.origin == Origin::CondaForge,
+        Some(Known::Jax) => is_past_installing(build.name, build.release()),
+        _ => false,
+    }
 }
 
 /// What it needs through `outlines`, and whose releases were taken off PyPI (vllm-project/vllm#23983).

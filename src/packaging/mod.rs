@@ -10,6 +10,7 @@ pub mod older;
 pub mod published;
 pub mod resolve;
 pub mod sonames;
+pub mod unstated;
 pub mod version;
 
 use std::fmt;
@@ -77,15 +78,18 @@ pub enum Origin {
     TorchCuda(CudaVersion),
     /// The folder `cpu` of PyTorch's index.
     TorchCpu,
+    /// JAX's own page of links, whose versions of jaxlib have labels such as `cuda12.cudnn89`.
+    JaxIndex,
     CondaForge,
 }
 
 impl Origin {
-    /// From `pypi`, `conda-forge`, or a folder of PyTorch's index.
+    /// From `pypi`, `jax`, `conda-forge`, or a folder of PyTorch's index.
     pub fn named(name: &str) -> Option<Self> {
         match name {
             "pypi" => Some(Self::PyPi),
             "cpu" => Some(Self::TorchCpu),
+            "jax" => Some(Self::JaxIndex),
             "conda-forge" => Some(Self::CondaForge),
             _ => {
                 let number: u32 = name.strip_prefix("cu")?.parse().ok()?;
@@ -103,7 +107,7 @@ impl Origin {
     pub fn torch_folder(self) -> Option<String> {
         match self {
             Self::TorchCuda(_) | Self::TorchCpu => Some(self.to_string()),
-            Self::PyPi | Self::CondaForge => None,
+            Self::PyPi | Self::JaxIndex | Self::CondaForge => None,
         }
     }
 
@@ -119,6 +123,7 @@ impl fmt::Display for Origin {
             Self::PyPi => f.write_str("PyPI"),
             Self::TorchCuda(cuda) => f.write_str(&cuda.label()),
             Self::TorchCpu => f.write_str("cpu"),
+            Self::JaxIndex => f.write_str("JAX's index"),
             Self::CondaForge => f.write_str("conda-forge"),
         }
     }

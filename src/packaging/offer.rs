@@ -64,6 +64,7 @@ impl Needs<'_> {
                 match flaws::fit_of(build.name, fatbins, Conditions { gpu, toolkit: Some(cuda), newest_ptx }) {
                     // Compiling all of torch takes the driver many minutes, so its PTX is never relied on.
                     Fit::Jit if build.name == Known::Torch.name() => Fit::None,
+                    Fit::Jit if flaws::has_untried_ptx(build) => Fit::Unknown,
                     fit => fit,
                 }
             }

@@ -77,14 +77,11 @@ pub const FIRST_TENSORFLOW_WITH_ANY_NUMPY: Release = Release(2, 7, 0);
 pub const FIRST_JAXLIB_ON_PYPI: Release = Release(0, 4, 13);
 
 pub const JAX_INDEX: &str = "https://storage.googleapis.com/jax-releases/jax_cuda_releases.html";
+/// How the names begin that this page has and JAX's other pages lack.
+pub const ON_JAX_INDEX: &str = "jax-cuda";
 
 /// From this release on jaxlib has one build, and `JAX_INDEX` has nothing that PyPI lacks (JAX's changelog).
 pub const FIRST_JAX_WITH_ONLY_PLUG_INS: Release = Release(0, 4, 30);
-
-/// Whether this extra asks for a jaxlib such as `0.4.25+cuda12.cudnn89`. Only `cuda12` was served by PyPI before 0.4.26.
-pub fn needs_jax_index(release: Release, extra: &str) -> bool {
-    release < Release(0, 4, 26) && extra.starts_with("cuda") && extra != "cuda12"
-}
 
 /// From each of NVIDIA's monthly images of PyTorch on, as `YYMM`: the series of its torch, and its CUDA.
 /// They are published at https://docs.nvidia.com/deeplearning/frameworks/pytorch-release-notes/.

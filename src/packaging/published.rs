@@ -43,20 +43,20 @@ pub struct Package {
 #[derive(Clone, Debug)]
 pub struct Build {
     pub name: &'static str,
-    /// Without the local label that PyTorch's index adds.
+    /// Without the local label that PyTorch's index adds. On JAX's index, only the label tells the builds apart.
     pub version: Version,
     pub origin: Origin,
     pub platform: Platform,
     pub pythons: Pythons,
     /// The oldest that it installs on.
     pub glibc: Option<Release>,
-    /// There is no wheel for this platform, so an installer would compile it.
+    /// There is no wheel for this platform, and its source has code to compile.
     pub is_source_only: bool,
     /// There is a source release, which an installer compiles where no wheel suits.
     pub has_source: bool,
     /// An installer takes it only where it is pinned exactly.
     pub is_yanked: bool,
-    /// The row comes from PyTorch's release matrix, and the wheel itself was not seen.
+    /// The row comes from its project's release matrix, and the wheel itself was not seen.
     pub is_from_matrix: bool,
     /// `None` if it is not built for CUDA, or if `code` is `NotRead` and nothing else tells.
     pub cuda: Option<CudaVersion>,
@@ -220,7 +220,7 @@ fn row(name: &'static str, line: &'static str) -> Option<Vec<Build>> {
         platform: *platforms.first()?,
         pythons: Pythons::parse(pythons)?,
         glibc: Release::leading(glibc),
-        is_source_only: !marks.contains(&"binary"),
+        is_source_only: !marks.contains(&"binary") && !marks.contains(&"pure"),
         has_source: marks.contains(&"source"),
         is_yanked: marks.contains(&"yanked"),
         is_from_matrix: marks.contains(&"matrix"),

@@ -7,7 +7,7 @@ use super::SCHEMA_VERSION;
 use super::project::ProjectEntry;
 use super::recommendation::driver_misfit;
 use crate::checks::view::project::Answer;
-use crate::checks::{self, Case, CheckId, Fix, Reported, builds, install};
+use crate::checks::{self, Case, Fix, Reported, builds, install};
 use crate::cuda::{Capability, DriverVersion};
 use crate::facts::Unread;
 use crate::packaging::published;
@@ -36,10 +36,9 @@ pub struct ProjectRecommendation {
     pub hardware: String,
 }
 
-/// A fault that may or may not come about. What was not read has findings too, but is listed already.
+/// A fault of a build that may or may not come about. What was not read is about no build, and is listed already.
 fn as_doubt(finding: &Reported) -> Option<Unread> {
-    let checks = [CheckId::NumpyMismatch, CheckId::RequirementUnmet, CheckId::CpuOnlyBuild];
-    if !finding.leaves_incomplete || !checks.contains(&finding.check) {
+    if !finding.leaves_incomplete {
         return None;
     }
     Some(Unread {

@@ -45,6 +45,7 @@ mod plans;
 mod posts;
 mod project_files;
 mod project_installing;
+mod project_old_jax;
 mod project_pins;
 mod project_readmes;
 mod projects;

@@ -122,3 +122,33 @@ fn an_old_jax_without_an_extra_is_for_the_cpu_whichever_release_it_is() {
 fn a_list_that_repeats_what_pypi_lacks_thousands_of_times_is_answered() {
     check(&[(&listed(&format!("torch==2.6.0\n{}", "pywin32==306\n".repeat(15_000))), H100, DOUBT)]);
 }
+
+#[test]
+fn an_old_bitsandbytes_needs_an_old_triton_and_its_own_cuda() {
+    check(&[
+        (&listed("torch==2.6.0\nbitsandbytes==0.43.1"), H100, "error: torch 2.6.0 12.4 [requirement-unmet]"),
+        (&listed("torch==2.5.1\nbitsandbytes==0.43.1"), H100, "ok: torch 2.5.1 12.4 []"),
+        (&listed("torch==2.6.0\nbitsandbytes==0.45.1"), H100, OK),
+    ]);
+    let fix = |list| compat(&listed(list), RTX5090).commands("requirement-unmet");
+    assert_eq!(fix("torch==2.8.0\nbitsandbytes==0.43.1"), "bitsandbytes==0.45.5");
+    assert_eq!(fix("torch==2.16.0\nbitsandbytes==0.43.1"), "bitsandbytes==0.48.2");
+}
+
+#[test]
+fn a_setup_script_is_followed_into_its_plain_functions_and_past_its_own_options() {
+    let script = |body: &str| format!("from setuptools import setup\n{body}\nsetup(install_requires=needs())");
+    let by_default = script("def needs(name='pins.txt'):\n    return open(name).readlines()");
+    let returned =
+        script("def needs(name='pins.txt'):\n    '''All.'''\n    return ['torch==2.5.1']\n    return open(name)");
+    let option = |condition: &str| {
+        format!("import sys\nneeds = ['torch==2.6.0']\nif {condition}:\n    needs.pop()\nsetup(install_requires=needs)")
+    };
+    let files = |script| [("setup.py", script), ("pins.txt", "torch==2.6.0")];
+    check(&[
+        (&files(&by_default), H100, OK),
+        (&files(&returned), H100, "ok: torch 2.5.1 12.4 []"),
+        (&files(&option("'--cpu' in sys.argv")), H100, OK),
+        (&files(&option("'--gpu' not in sys.argv")), H100, "incomplete:  [release-unknown]"),
+    ]);
+}

@@ -263,3 +263,71 @@ fn without_a_readmes_word_the_environment_among_the_scripts_comes_before_a_basel
     let files = [environment, ("scripts/a.yml", "epochs: 3"), ("baselines/requirements.txt", "torch")];
     check(&[(&files, V100, "ok: torch 1.10.2 11.3 []")]);
 }
+
+#[test]
+fn a_section_for_another_system_is_left_out() {
+    const OLD: &str = "```\npip install torch==2.6.0\n```";
+    let readme = |before: &str, after: &str| {
+        format!("# App\n{before}\nRun:\n{OLD}\n{after}\n```\npip install -r requirements.txt\n```")
+    };
+    let files = |readme| [("requirements.txt", "torch"), ("README.md", readme)];
+    let is_heeded = "error: torch 2.6.0 12.4 [arch-unsupported]";
+    check(&[
+        (&files(&readme("## Setup\n### Windows", "### The rest")), RTX5090, NEWEST),
+        (&files(&readme("## On AMD\n### PyTorch", "## Then")), RTX5090, NEWEST),
+        (&files(&readme("<details><summary>For Windows users</summary>\n\n## PyTorch", "</details>")), RTX5090, NEWEST),
+        (&files(&readme("## Windows and Linux", "## Then")), RTX5090, is_heeded),
+        (&files(&readme("## Windows\n## Setup", "")), RTX5090, is_heeded),
+        (&files(&readme("```\n## Windows\n```", "")), RTX5090, is_heeded),
+    ]);
+    let only_recipe = "## Windows\nRun:\n```\npip install torch==2.6.0\npip install -r requirements.txt\n```\n\
+                       ## Upgrade\n```\npip install -r requirements.txt\n```";
+    check(&[(&[("requirements.txt", "torch"), ("README.md", only_recipe)], RTX5090, is_heeded)]);
+}
+
+#[test]
+fn a_recipe_with_a_list_and_the_project_is_judged_by_both() {
+    const PINNED: &str = "error: torch 2.6.0 12.4 [arch-unsupported]";
+    const BOTH: &str = "```\npip install -r requirements.txt\npip install -e .\n```";
+    let setup = |needs: &str| format!("from setuptools import setup\nsetup(name='app', install_requires=['{needs}'])");
+    let (pinned, open) = (setup("torch==2.6.0"), setup("torch"));
+    let files = |list, setup, readme| [("requirements.txt", list), ("setup.py", setup), ("README.md", readme)];
+    check(&[
+        (&files("torch", &pinned, BOTH), RTX5090, PINNED),
+        (
+            &files("sympy==1.13.1", &open, "```\npip install -r requirements.txt\npython setup.py develop\n```"),
+            RTX5090,
+            NEWEST,
+        ),
+        (
+            &files("vllm==0.8.5", &open, "```\npip install -e .\npip install -r requirements.txt\n```"),
+            V100,
+            "ok: torch 2.6.0 12.4, vllm 0.8.5 12.4 []",
+        ),
+        (
+            &files("torch", &pinned, "```\npip install -r requirements.txt\ncd other\npip install -e .\n```"),
+            RTX5090,
+            NEWEST,
+        ),
+        (
+            &files("torch", &pinned, "```\npip install -r requirements.txt\n# or\npip install -e .\n```"),
+            RTX5090,
+            NEWEST,
+        ),
+        (
+            &files("torch", &pinned, "```\npip install -r requirements.txt\npip install --no-deps .\n```"),
+            RTX5090,
+            NEWEST,
+        ),
+        (
+            &files("torch", "from setuptools import setup\nsetup(install_requires=x())", BOTH),
+            RTX5090,
+            "incomplete:  [release-unknown]",
+        ),
+    ]);
+    let advice = project(&files("torch", &open, BOTH)).run(&format!("recommend app {RTX5090}")).stdout;
+    assert!(
+        advice.contains("pip install -r requirements.txt\n") && advice.contains("# the command at README.md:3"),
+        "{advice}"
+    );
+}

@@ -115,7 +115,8 @@ def main() -> int:
             on_conda = matrix.forge_rows(stated["forge-matrix"], on_pypi, on_conda)
         if package.name in COMPANIONS:
             on_torch += [row for row in matrix.companion_rows(on_pypi, rows["torch"]) if row.origin not in read]
-        rows[package.name] = on_pypi + on_torch + on_conda
+        on_jax = matrix.jaxlib_rows(stated["jax-matrix"], rows["jax"]) if package.name == "jaxlib" else []
+        rows[package.name] = on_pypi + on_torch + on_jax + on_conda
 
     listed = sorted((package for package in packages if rows.get(package.name)), key=lambda package: package.name)
     last_date = re.search(r"^date: (.*)", before, re.MULTILINE)

@@ -1,14 +1,17 @@
-"""Rows from the matrices in stated.toml: PyTorch's own index where it was not read, and conda-forge's torch."""
+"""Rows from the matrices in stated.toml: PyTorch's own index where it was not read, JAX's, and conda-forge's torch."""
 
 import re
 from dataclasses import replace
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from table import NONE, NOT_READ, PLATFORMS, Contents, Row
 
 MARKS = "binary matrix"
+# The CUDA that each of jaxlib's labels for CUDA 11 was built with.
+CUDA_11 = {"cuda11.cudnn805": "11.1", "cuda11.cudnn82": "11.4", "cuda11.cudnn86": "11.8"}
 
 
 def torch_rows(matrix: list[dict[str, Any]], on_pypi: list[Row]) -> list[Row]:
@@ -22,12 +25,26 @@ def torch_rows(matrix: list[dict[str, Any]], on_pypi: list[Row]) -> list[Row]:
     return found
 
 
+def with_ptx(targets: list[int]) -> str:
+    return " ".join([*(f"sm_{sm}" for sm in targets), f"compute_{targets[-1]}"])
+
+
+def jaxlib_rows(matrix: list[dict[str, Any]], jax: list[Row]) -> list[Row]:
+    """One for each version with a label that an extra of jax asks for."""
+    found = []
+    for pin in {it for row in jax for it in re.findall(r"jaxlib==([\d.]+\+[\w.]+)", row.contents.requirements)}:
+        version = Version(pin)
+        entry = [it for it in matrix if Version(it["since"]) <= version][-1]
+        contents = Contents(CUDA_11.get(str(version.local)) or entry["cuda12"], with_ptx(entry["sm"]), NONE, "numpy & scipy")
+        found.append(Row(pin, "jax", PLATFORMS[0], entry["pythons"], "2.17", MARKS, contents))
+    return found
+
+
 def forge_rows(matrix: list[dict[str, Any]], on_pypi: list[Row], on_conda: list[Row]) -> list[Row]:
     """The channel's rows, with those of the matrix in place of any for the same release and CUDA."""
     stated = []
     for entry in matrix:
-        code = " ".join([*(f"sm_{sm}" for sm in entry["sm"]), f"compute_{entry['sm'][-1]}"])
-        contents = Contents(entry["cuda"], code, NONE, "numpy")
+        contents = Contents(entry["cuda"], with_ptx(entry["sm"]), NONE, "numpy")
         own = (row for row in on_pypi if row.platform == PLATFORMS[0] and row.version in entry["torch"].split())
         stated += [Row(it.version, "conda-forge", it.platform, it.pythons, "2.17", MARKS, contents) for it in own]
     taken = {(row.version, row.platform, row.contents.cuda) for row in stated}

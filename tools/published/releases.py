@@ -73,7 +73,8 @@ class Reader:
                     row = source_row(package, platform, sources[0])
                     if needs is not None:
                         extras, requirements = wheel.declared(needs, platform, self.matters, package.extras)
-                        row = replace(row, contents=replace(row.contents, extras=extras, requirements=requirements))
+                        contents = replace(row.contents, extras=extras, requirements=requirements)
+                        row = replace(row, marks=f"{row.marks} pure", contents=contents)
                     found.append(row)
             return found
 
@@ -89,7 +90,9 @@ class Reader:
             return None
         if not archive.is_pure or archive.requirements is None:
             return None
-        return "".join(f"Requires-Dist: {line}\n" for line in archive.requirements)
+        extras = {extra for line in archive.requirements for extra in wheel.extras_in(line)}
+        headers = [f"Provides-Extra: {it}" for it in extras] + [f"Requires-Dist: {it}" for it in archive.requirements]
+        return "".join(f"{line}\n" for line in headers)
 
     def completed(
         self,

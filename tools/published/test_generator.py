@@ -198,6 +198,16 @@ class Generator(unittest.TestCase):
         _, table = self.generate("--survey", str(self.folder / "names"))
         self.assertIn("\nsurveyed: ancient\nsurveyed torch: modern pure\n\n", table)
 
+    def test_a_source_release_of_jax_names_the_builds_on_its_own_index(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        (self.folder / "packages.toml").write_text(f'{PACKAGES}\njax = {{ since = "0" }}\njaxlib = {{ since = "0" }}')
+        needs = "numpy\n[cuda]\njaxlib==0.4.25+cuda12.cudnn89\n"
+        self.server.publish_source("jax", {"it.egg-info/PKG-INFO": "", "it.egg-info/requires.txt": needs})
+        self.server.publish_pure("jaxlib", "1", needs=[])
+        _, table = self.generate()
+        self.assertIn("| source pure | - | - | cuda | jaxlib==0.4.25+cuda12.cudnn89;", table)
+        self.assertIn("\n0.4.25+cuda12.cudnn89 | jax | linux-x86_64 | 3.9-3.12 | 2.17 | binary matrix | 12.3 | sm_50", table)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -2,12 +2,14 @@
 
 use super::{advice, read};
 use crate::checks::view::Judged;
+use crate::checks::view::project::Contents;
 use crate::checks::{
     AsCause, Case, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, RuledOutBy, Severity, Source, not_applicable,
 };
 use crate::facts::project::Form;
 use crate::facts::{Backend, Chosen, Framework};
 use crate::packaging::known::Known;
+use crate::packaging::version::normalised;
 use crate::question::Topic;
 
 pub const CHECK: Check = Check {
@@ -32,7 +34,8 @@ fn run(case: &Case) -> Outcome {
     let finding = |judged: &Judged| {
         let kind =
             if judged.build.backend == Backend::Rocm { "is built for AMD's ROCm" } else { "is built without CUDA" };
-        let recipe = may_get_plug_in(case, judged);
+        let ignored = ignored_extra(case, judged);
+        let recipe = may_get_plug_in(case, judged).filter(|_| ignored.is_none());
         let as_it_stands = severity(case, judged, &builds);
         let severity = if recipe.is_some() { Severity::Warning } else { as_it_stands };
         let is_aside = severity == Severity::Note;
@@ -44,6 +47,7 @@ fn run(case: &Case) -> Outcome {
             .about(judged)
             .unmet_if(case.question.expect_fit.is_some() && !is_aside)
             .evidence_if(judged.build.listing.is_none(), "Found in", &judged.build.path, "")
+            .evidence_of("Ignored", ignored.map(|extra| format!("the extra {extra}, which this release lacks")), "")
             .evidence_of("Unless", recipe.map(|path| format!("{path} adds it; name that file to find out")), "")
             .fix(if is_aside && judged.is(Framework::TensorFlow) {
                 Fix::by_user("Leave it, if it only reads data for JAX. Its CUDA build would take the GPU's memory.")
@@ -63,6 +67,13 @@ fn run(case: &Case) -> Outcome {
         }
     };
     Ok(builds.iter().filter(|judged| judged.build.backend != Backend::Cuda).map(finding).collect())
+}
+
+/// An installer only warns of an extra that a release does not have, and JAX has renamed those for CUDA.
+fn ignored_extra<'a>(case: &'a Case, judged: &Judged) -> Option<&'a str> {
+    let environment = &case.answer_of(judged.target)?.environment;
+    let Contents::Row(build) = environment.get(Known::named(&judged.build.name)?)?.contents else { return None };
+    environment.extras_of(build.name).find(|it| it.contains("cuda") && !build.extras.contains(&normalised(it)))
 }
 
 /// JAX's CUDA is a plug-in, which projects often add in a step after their list. This gives a file that may do so.

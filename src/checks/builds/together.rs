@@ -120,6 +120,8 @@ pub fn numpy(case: &Case) -> Vec<Finding> {
             |entry: &Entry| if entry.known() == Some(Known::Torch) { NumpyUse::WithArrays } else { NumpyUse::AtImport };
         let lead = frameworks(&answer.environment)
             .into_iter()
+            // Such a JAX either has that for its fault, or only came with another package.
+            .filter(|it| it.family != Known::Jax || !it.is_for_cpu())
             .map(|it| it.lead)
             .filter(is_affected)
             .min_by_key(|it| usage(it))?;

@@ -1,40 +1,30 @@
 //! What a project's packages need of each other or of the system, though no installer sees to it.
 
 use super::together::{about, unless_held_back};
+use crate::checks::view::project::plan::is_follower;
 use crate::checks::view::project::{Answer, Contents, Entry, frameworks};
 use crate::checks::{Case, Certainty, Finding, Fix, Severity};
 use crate::facts::project::{Form, Wanted};
-use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::Known;
 use crate::packaging::published::Build;
+use crate::packaging::unstated::{Range, Unstated};
 use crate::packaging::{flaws, version};
 
-/// The packages that do not work with the torch that they are installed with.
-fn wrong_torch(case: &Case, answer: &Answer) -> Vec<Finding> {
-    let Some(torch) = answer.environment.get(Known::Torch).map(Entry::title) else { return Vec::new() };
-    let finding = |(entry, need): (&Entry, Unstated)| {
-        let (fails, message, needed) = match need {
-            Unstated::AtLeast(it) => (
-                "does not use",
-                "Disabling PyTorch because PyTorch >= … is required",
-                format!("{}.{} or newer", it.0, it.1),
-            ),
-            Unstated::Series(it) => ("does not load with", "undefined symbol", format!("{}.{}", it.0, it.1)),
-            Unstated::Before(it) => (
-                "does not compile with",
-                "C++20 or later compatible compiler is required",
-                format!("from before {}.{}", it.0, it.1),
-            ),
+/// The packages that do not work with another that they are installed with.
+fn at_odds(case: &Case, answer: &Answer) -> Vec<Finding> {
+    let finding = |(entry, other, need): (&Entry, &Entry, Unstated)| {
+        let summary = format!("{} {} {}", entry.title(), need.fails, other.title());
+        // An unknown pin is far likelier to be on the newer of the two, if that is no part of a framework.
+        let newer = if matches!(need.range, Range::AtLeast(_)) { entry } else { other };
+        let finding = if newer.known().is_none() && !is_follower(&newer.name) {
+            unless_held_back(answer, newer, summary)
+        } else {
+            Finding::error(summary).certainty(Certainty::Likely)
         };
-        let summary = format!("{} {fails} {torch}", entry.title());
-        let finding = match need {
-            Unstated::AtLeast(_) => unless_held_back(answer, entry, summary),
-            Unstated::Series(_) | Unstated::Before(_) => Finding::error(summary).certainty(Certainty::Likely),
-        };
-        let finding = finding.you_may_see(message).evidence("It needs", format!("torch {needed}"), "");
+        let finding = finding.you_may_see(need.message).evidence("It needs", format!("{} {}", need.on, need.range), "");
         about(case, answer, entry.path(), entry.wanted, finding)
     };
-    answer.environment.with_wrong_torch().into_iter().map(finding).collect()
+    answer.environment.at_odds().into_iter().map(finding).collect()
 }
 
 /// For `requirement-unmet`.
@@ -42,23 +32,27 @@ pub fn findings(case: &Case) -> Vec<Finding> {
     let of_answers = case
         .answers
         .iter()
-        .flat_map(|answer| [bare_tensorflow(answer), old_bitsandbytes(answer), unbounded_mkl(answer)]);
-    case.answers.iter().flat_map(|answer| wrong_torch(case, answer)).chain(of_answers.flatten()).collect()
+        .flat_map(|answer| [without_libraries(answer), old_bitsandbytes(case, answer), unbounded_mkl(answer)]);
+    case.answers.iter().flat_map(|answer| at_odds(case, answer)).chain(of_answers.flatten()).collect()
 }
 
-fn old_bitsandbytes(answer: &Answer) -> Option<Finding> {
+fn old_bitsandbytes(case: &Case, answer: &Answer) -> Option<Finding> {
     let torch = answer.environment.get(Known::Torch)?;
-    let entry = answer.environment.entries.iter().find(|it| it.name == "bitsandbytes" && !it.is_from_conda())?;
+    let entry = answer.environment.entries.iter().find(|it| it.name == flaws::BITSANDBYTES && !it.is_from_conda())?;
     let (major, release) = (torch.cuda()?.major, version::release_of(entry.version.as_ref()?));
     let first = flaws::first_bitsandbytes_for(major).filter(|first| release < *first)?;
+    // One that does not even import has a finding already.
+    if answer.environment.at_odds().iter().any(|(own, ..)| own.name == entry.name) {
+        return None;
+    }
     let finding = Finding::error(format!("{} has no library for the CUDA {major} of {}", entry.title(), torch.title()))
         .certainty(Certainty::Likely)
-        .fix(Fix::by_user(format!("Ask for `bitsandbytes>={first}`, or pin a torch for an earlier CUDA.")));
-    Some(Finding { build: Some(entry.path()), ..finding })
+        .evidence("It came in", format!("{} {first}", entry.name), "");
+    Some(about(case, answer, entry.path(), entry.wanted, finding))
 }
 
-/// TensorFlow's wheel has none of CUDA's libraries, and without them it goes on silently on the CPU.
-fn bare_tensorflow(answer: &Answer) -> Option<Finding> {
+/// The wheels of TensorFlow and JAX have none of CUDA's libraries, and without them they fall back to the CPU.
+fn without_libraries(answer: &Answer) -> Option<Finding> {
     let environment = &answer.environment;
     let [only] = &frameworks(environment)[..] else { return None };
     let (entry, cuda) = (only.lead, only.code.cuda()?);
@@ -69,17 +63,27 @@ fn bare_tensorflow(answer: &Answer) -> Option<Finding> {
         || environment.entries.iter().any(|it| is_of_cuda(&it.name))
         || environment.asked.iter().any(|(line, _)| brings_them(line));
     // Whoever names a release on the command line asks about its code.
-    if only.family != Known::Tensorflow || has_libraries || entry.wanted.form == Form::CommandLine {
+    if has_libraries || entry.wanted.form == Form::CommandLine {
         return None;
     }
-    let has_extra =
-        |build: &Build| build.extras.contains("and-cuda") && !flaws::has_broken_extra(build.name, &build.version);
+    let (extra, message) = match only.family {
+        Known::Tensorflow => ("and-cuda".to_owned(), "Cannot dlopen some GPU libraries"),
+        Known::Jax => (format!("cuda{}", cuda.major), "Unable to initialize backend 'cuda'"),
+        _ => return None,
+    };
+    let has_extra = |build: &Build| {
+        build.extras.contains(&extra)
+            && !flaws::has_broken_extra(build.name, &build.version)
+            && !flaws::is_past_installing(build.name, build.release())
+    };
     let advice = match entry.contents {
-        Contents::Row(build) if has_extra(build) => "Unless it has, ask for `tensorflow[and-cuda]`, which brings them.",
-        _ => "Unless it has, install them with conda or load their modules.",
+        Contents::Row(build) if has_extra(build) => {
+            format!("Unless it has, ask for `{}[{extra}]`, which brings them.", entry.name)
+        }
+        _ => "Unless it has, install them with conda or load their modules.".to_owned(),
     };
     let summary = format!("{} uses the GPU only if the system has CUDA {} and cuDNN", entry.title(), cuda.major);
-    let finding = Finding::new(Severity::Warning, summary).you_may_see("Cannot dlopen some GPU libraries");
+    let finding = Finding::new(Severity::Warning, summary).you_may_see(message);
     Some(Finding { build: Some(entry.path()), ..finding.fix(Fix::by_user(advice)) })
 }
 

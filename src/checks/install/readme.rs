@@ -28,8 +28,13 @@ fn replaceable<'a>(answer: &Answer<'a>, plan: &Plan) -> Vec<&'a Wanted> {
     if is_pinned || !plan.unpinned.is_empty() { Vec::new() } else { by_hand }
 }
 
-pub fn follows_readme(answer: &Answer) -> bool {
+/// Whether some of it is in no file that a plan could be written into.
+fn is_left_to_reader(answer: &Answer) -> bool {
     answer.project.passed_over.is_some() || answer.environment.asked.iter().any(|(line, _)| is_by_hand(line))
+}
+
+pub fn follows_readme(answer: &Answer) -> bool {
+    is_left_to_reader(answer) || answer.environment.by_hand().next().is_some()
 }
 
 /// What leads up to the plan's command. `None` if the project is judged without its README.
@@ -43,7 +48,7 @@ pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
             let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
             Some(format!("In place of {names} at {}, install this:", file_name(&first.place)))
         }
-        None if follows_readme(answer) && !answer.environment.is_refused() => {
+        None if is_left_to_reader(answer) && !answer.environment.is_refused() => {
             Some("Once the rest is installed, run:".to_owned())
         }
         None => None,
@@ -76,7 +81,7 @@ pub fn recipe(
         if kept.iter().all(|line| !dropped.is_empty() && line.name.contains("cuda")) {
             continue;
         }
-        if kept[0].form != Form::Readme {
+        if !lines[0].1.is_from_readme {
             steps.extend(own.map(|arguments| format!("python -m pip install {arguments}")));
             continue;
         }

@@ -5,13 +5,19 @@ use std::cmp::Reverse;
 use super::{Candidate, Order, Problem, Role, Strategy, System, label_of, pin_in};
 use crate::cuda::Release;
 use crate::packaging::known::{Known, is_of_torch};
-use crate::packaging::version::{self, Version};
+use crate::packaging::version::{self, Version, VersionSpecifiers};
 use crate::packaging::{Origin, older, published};
 
 impl Candidate {
     pub fn installs_on(&self, system: System) -> bool {
         let is_glibc_too_old = self.build.glibc.zip(system.glibc).is_some_and(|(needed, own)| own < needed);
         self.build.pythons.contains(system.python) && !is_glibc_too_old
+    }
+
+    /// JAX's index is consulted only for a label, since whether an install names it is judged afterwards.
+    pub(super) fn meets(&self, specifiers: &VersionSpecifiers) -> bool {
+        specifiers.contains(&self.version)
+            && (self.origin != Origin::JaxIndex || pin_in(specifiers).is_some_and(Version::is_local))
     }
 
     /// A source release declares no newest Python, as a rule.
@@ -61,6 +67,9 @@ fn origins(problem: &Problem, name: &str) -> Vec<Origin> {
     if problem.origins == [Origin::CondaForge] {
         return vec![Origin::CondaForge];
     }
+    if name == Known::Jaxlib.name() {
+        return vec![Origin::PyPi, Origin::JaxIndex];
+    }
     // PyTorch's index has PyPI's own files of whatever else it lists.
     if !is_of_torch(name) {
         return vec![Origin::PyPi];
@@ -85,7 +94,7 @@ fn at(name: &str, origin: Origin, system: System) -> Vec<Candidate> {
             }
             Origin::TorchCuda(cuda) => older::is_older_torch_cuda(cuda),
             Origin::TorchCpu => true,
-            Origin::PyPi | Origin::CondaForge => false,
+            Origin::PyPi | Origin::JaxIndex | Origin::CondaForge => false,
         };
         is_offered && build.origin == Origin::PyPi && Some(&build.version) < first_in_matrix
     };

@@ -5,6 +5,7 @@ mod search;
 
 use std::collections::BTreeMap;
 
+use super::known::Known;
 use super::published::{Build, Pythons};
 use super::version::{Operator, Version, VersionSpecifiers};
 use super::{Origin, Platform};
@@ -67,7 +68,7 @@ pub struct Problem<'a> {
     pub order: Order<'a>,
     /// Nothing comes with what is listed.
     pub is_closed: bool,
-    /// What a package needs of torch or NumPy counts even where it does not say so. No installer does this.
+    /// What a package needs of another counts even where it does not say so. No installer does this.
     pub heeds_unstated: bool,
     /// Installed already, and kept wherever they satisfy. The version is `None` if it is not known.
     pub present: &'a BTreeMap<String, Option<Version>>,
@@ -153,6 +154,11 @@ impl Need {
 
     pub fn constraint(name: &str, specifiers: VersionSpecifiers) -> Self {
         Self { specifiers, role: Role::Constraint, ..Self::any(name) }
+    }
+
+    /// Such a pin is what gives an old JAX its CUDA.
+    pub fn is_cuda_jaxlib(&self) -> bool {
+        self.name == Known::Jaxlib.name() && pin_in(&self.specifiers).is_some_and(Version::is_local)
     }
 }
 

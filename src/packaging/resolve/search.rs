@@ -6,11 +6,10 @@ use std::rc::Rc;
 use super::{
     Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Order, Pick, Problem, Role, candidates, pin_in,
 };
-use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Build, Knowledge};
 use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpecifier, VersionSpecifiers};
-use crate::packaging::{Origin, flaws};
+use crate::packaging::{Origin, flaws, unstated};
 
 /// Real projects take a few hundred choices at most.
 const MOST_CHOICES: u32 = 5_000;
@@ -163,7 +162,11 @@ impl Search<'_> {
             return self.expand(index, extra);
         }
         let is_open = |name: &&String| self.is_required(name) && !self.decided.iter().any(|it| it.name == **name);
-        let is_loose = |name: &str| !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some());
+        // jaxlib waits for jax, whose extra may add a label to its pin.
+        let is_loose = |name: &str| {
+            name == Known::Jaxlib.name()
+                || !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some())
+        };
         let is_for_plan = matches!(self.problem.order, Order::Near(_));
         let order = |name: &&String| (is_loose(name), !self.is_installed_companion(name), rank(name, is_for_plan));
         let Some(name) = self.queue.iter().filter(is_open).min_by_key(order).cloned() else {
@@ -291,7 +294,7 @@ impl Search<'_> {
 
     fn obstacle(&mut self, name: &str, specifiers: &VersionSpecifiers) -> Obstacle {
         let (offered, system) = (self.offered(name), self.problem.system);
-        let meeting = || offered.iter().filter(|it| specifiers.contains(&it.version));
+        let meeting = || offered.iter().filter(|it| it.meets(specifiers));
         if meeting().any(|it| it.installs_on(system)) {
             return Obstacle::NotAdmitted;
         }
@@ -347,7 +350,7 @@ impl Search<'_> {
             choices.push(Choice::Present);
         }
         let mut last_resorts = Vec::new();
-        let meeting = Vec::from_iter(offered.iter().filter(|it| specifiers.contains(&it.version)));
+        let meeting = Vec::from_iter(offered.iter().filter(|it| it.meets(&specifiers)));
         for &candidate in &meeting {
             if (candidate.build.is_yanked && pin_in(&specifiers).is_none()) || !(self.problem.admits)(candidate) {
                 continue;
@@ -366,7 +369,9 @@ impl Search<'_> {
         }
         let older = VersionSpecifier::less_than_version(package.since.clone());
         let admits_older = || version::admits_any(&specifiers.iter().cloned().chain([older]).collect());
-        let is_unlisted = if self.may_leave_table || package.is_sparse() {
+        let is_unlisted = if name == Known::Jaxlib.name() && pin_in(&specifiers).is_some() {
+            meeting.is_empty()
+        } else if self.may_leave_table || package.is_sparse() {
             meeting.is_empty() || admits_older()
         } else if rank(name, false) == Rank::PinnedByFrameworks {
             meeting.is_empty()
@@ -440,8 +445,13 @@ impl Search<'_> {
                 });
             }
         }
-        if self.problem.heeds_unstated && extra.is_empty() {
-            needs.extend(Unstated::of(build).map(|it| Need::constraint(Known::Torch.name(), it.specifiers())));
+        // A JAX without CUDA is left as it is.
+        let is_aside =
+            build.name == Known::Jax.name() && extra.is_empty() && !self.problem.needs.iter().any(Need::is_cuda_jaxlib);
+        if self.problem.heeds_unstated && !is_aside {
+            needs.extend(
+                unstated::needs(build, &extras).iter().map(|it| Need::constraint(it.on, it.range.specifiers())),
+            );
             if flaws::is_for_numpy_1(build.name, build.release()) && build.has_code() {
                 needs.push(Need::constraint(Known::Numpy.name(), flaws::numpy_1()));
             }
@@ -460,7 +470,7 @@ impl Search<'_> {
             let is_pinned = |by: &str| picks.iter().any(|pick| pick.name == by && is_firm(pick));
             let firm = joined(self.on(&name).iter().filter(|it| it.by.as_ref().is_none_or(|(by, _)| is_pinned(by))));
             let offered = if published::package(&name).is_some() { self.offered(&name) } else { Rc::default() };
-            let open = offered.iter().filter(|it| firm.contains(&it.version) && it.installs_on(self.problem.system));
+            let open = offered.iter().filter(|it| it.meets(&firm) && it.installs_on(self.problem.system));
             let (root, specifiers) = (self.root_of(&name), joined(self.on(&name)));
             picks.push(Pick { name, choice, root, specifiers, open: open.cloned().collect() });
         }

@@ -34,10 +34,7 @@ pub fn frameworks<'e, 'a>(environment: &'e Environment<'a>) -> Vec<Judgeable<'e,
     for lead in &environment.entries {
         let Some(known) = lead.known().filter(|it| it.is_framework()) else { continue };
         let code = match known {
-            Known::Jax => {
-                let mut parts = [Known::JaxCuda13Plugin, Known::JaxCuda12Plugin, Known::Jaxlib].into_iter();
-                parts.find_map(|part| environment.get(part)).unwrap_or(lead)
-            }
+            Known::Jax => environment.code_of_jax().unwrap_or(lead),
             Known::Onnxruntime if environment.get(Known::OnnxruntimeGpu).is_some() => continue,
             _ => lead,
         };

@@ -15,7 +15,7 @@ use crate::facts::{Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
-use crate::packaging::{Origin, older, version};
+use crate::packaging::{Origin, flaws, older, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
 
@@ -74,7 +74,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     if answer.environment.clash.is_none() {
         doubts.extend(of_frameworks(&answer.environment, &answer.machine));
         doubts.extend(installing::doubts(&answer.environment, answer.project));
-        doubts.extend(of_condas_libraries(&answer.environment, &answer.machine));
+        doubts.extend(of_untried_ptx(&answer.environment, &answer.machine));
     }
 
     let environment = &answer.environment;
@@ -217,14 +217,13 @@ fn of_sources(environment: &mut Environment, machine: &Machine) -> Vec<(String, 
         pins && matches!(&entry.contents, Contents::Unknown(why) if !why.is_empty()) && !entry.is_from_conda()
     };
     let decider = environment.entries.iter().find(pins_torch).map(Entry::title);
-    for entry in &mut environment.entries {
+    let in_doubt = Vec::from_iter(environment.entries.iter().map(|entry| indexes::doubt_of(entry, environment)));
+    for (entry, index) in environment.entries.iter_mut().zip(in_doubt) {
         let is_published = matches!(entry.contents, Contents::Row(_) | Contents::LikeOthers(_));
         if !is_published || !entry.known().is_some_and(|it| it.family().is_framework()) {
             continue;
         }
-        let lines: Vec<&Wanted> =
-            environment.asked.iter().filter(|(_, it)| std::ptr::eq(*it, entry.install)).map(|it| it.0).collect();
-        let why = if let (Some(place), false) = (indexes::doubt_of(entry, &lines), entry.is_from_conda()) {
+        let why = if let Some(place) = index {
             if entry.is_pinned && entry.cuda().is_some() && !has_suitable_build(entry, machine) {
                 let why =
                     format!("no published build of {} suits, so only one of this index's own could", entry.title());
@@ -273,19 +272,20 @@ fn has_suitable_build(entry: &Entry, machine: &Machine) -> bool {
         || same.any(|build| machine.suits(&Candidate { build, origin: build.origin, version: build.version.clone() }))
 }
 
-/// conda-forge's torch reaches a later generation through PTX, and calls libraries of the same age that may not.
-fn of_condas_libraries(environment: &Environment, machine: &Machine) -> Option<(String, String)> {
-    let torch = environment.get(Known::Torch).filter(|it| it.is_from_conda())?;
-    let Contents::Row(build) = torch.contents else { return None };
-    let GpuCode::Read(fatbins) = build.code() else { return None };
-    let newest = fatbins.iter().flat_map(|it| &it.code).map(|code| code.arch().capability.major).max()?;
-    let cuda = build.cuda?;
-    let gpu = machine.gpus.iter().find(|&&gpu| gpu.major > newest && !builds::is_beyond(Known::Torch, cuda, gpu))?;
-    let why = format!(
-        "{} has only PTX for compute capability {gpu}, and whether conda's cuBLAS and cuDNN serve that is not known",
-        torch.title()
-    );
-    Some((torch.path(), why))
+fn of_untried_ptx(environment: &Environment, machine: &Machine) -> Vec<(String, String)> {
+    let doubt = |it: &Judgeable| {
+        let Contents::Row(build) = it.code.contents else { return None };
+        let (GpuCode::Read(fatbins), true) = (build.code(), flaws::has_untried_ptx(build)) else { return None };
+        let newest = fatbins.iter().flat_map(|it| &it.code).map(|code| code.arch().capability.major).max()?;
+        let cuda = build.cuda?;
+        let gpu = machine.gpus.iter().find(|&&gpu| gpu.major > newest && !builds::is_beyond(it.family, cuda, gpu))?;
+        let why = format!(
+            "{} has only PTX for compute capability {gpu}, and whether its cuBLAS and cuDNN serve that is not known",
+            it.lead.title()
+        );
+        Some((it.lead.path(), why))
+    };
+    builds::frameworks(environment).iter().filter_map(doubt).collect()
 }
 
 /// Those whose build or code is not known.

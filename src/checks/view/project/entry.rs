@@ -111,6 +111,7 @@ fn is_old_jax_for_cpu(pick: &Pick, entry: &Entry, lines: &[&Wanted]) -> bool {
     let is_plain = |line: &&Wanted| line.extras.iter().all(|it| it.as_str() == "cpu") && !line.specifier.contains('+');
     is_jax(&entry.name)
         && published::package(&entry.name).is_some_and(|package| package.admits_older(&pick.specifiers))
+        && !resolve::pin_in(&pick.specifiers).is_some_and(Version::is_local)
         && lines.iter().copied().filter(|line| is_jax(&line.name)).all(|line| is_plain(&line))
         && indexes::doubt(entry.install, Known::Jaxlib.name(), lines).is_none()
 }

@@ -8,14 +8,14 @@ use crate::collections::grouped;
 use crate::cuda::{Capability, CudaVersion, PythonVersion, Release};
 use crate::facts::Project;
 use crate::facts::project::{self, Form, Install, Manager, Part, Resolution, Source, Wanted};
-use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Knowledge};
 use crate::packaging::resolve::{
     self, Choice, Conflict, Failure, Need, Obstacle, Order, Pick, Problem, Role, Strategy, System,
 };
+use crate::packaging::unstated::{self, Unstated};
 use crate::packaging::version::{self, MarkerTree, Version, VersionSpecifiers};
-use crate::packaging::{Origin, flaws, older};
+use crate::packaging::{Origin, Platform, flaws, older};
 
 pub struct Environment<'a> {
     pub system: System,
@@ -43,7 +43,7 @@ pub enum ClashKind {
     Refusal,
     /// The installer goes through with it, and the earlier package then fails.
     Replacement,
-    /// An old JAX is asked for with CUDA, or a very old jaxlib, and without the one index that has it.
+    /// An old jaxlib is needed, and the one index that has it is not named.
     OwnIndexMissing,
 }
 
@@ -83,6 +83,15 @@ pub fn need_of(wanted: &Wanted) -> Need {
     }
 }
 
+/// The same, as the indexes of its install answer it.
+pub fn need_in(install: &Install, wanted: &Wanted, platform: Platform) -> Need {
+    let need = need_of(wanted);
+    match indexes::labelled_jaxlib(install, &need, platform) {
+        Some(version) => Need { specifiers: version::VersionSpecifier::equals_version(version).into(), ..need },
+        None => need,
+    }
+}
+
 /// Whether it may keep the installer from the newest release.
 pub fn is_bounded(wanted: &Wanted) -> bool {
     wanted.specifier.parse().is_ok_and(|it| version::has_upper_bound(&it))
@@ -102,7 +111,7 @@ pub fn is_required(wanted: &Wanted) -> bool {
 impl<'a> Environment<'a> {
     /// The README's command behind each line that comes from one.
     pub fn by_hand(&self) -> impl Iterator<Item = &'a Install> {
-        self.asked.iter().filter(|(line, _)| line.form == Form::Readme).map(|(_, install)| *install)
+        self.asked.iter().map(|(_, install)| *install).filter(|install| install.is_from_readme)
     }
 
     /// `strategy` takes the place of each install's own.
@@ -142,8 +151,17 @@ impl<'a> Environment<'a> {
         self.get(Known::Jax).is_some_and(|jax| jax.is_imported || is_named(jax))
     }
 
+    pub(super) fn lines_of(&self, install: &Install) -> Vec<&'a Wanted> {
+        self.asked.iter().filter(|(_, own)| std::ptr::eq(*own, install)).map(|(line, _)| *line).collect()
+    }
+
     pub fn get(&self, package: Known) -> Option<&Entry<'a>> {
         self.entries.iter().find(|entry| entry.name == package.name())
+    }
+
+    /// The part of JAX that holds its GPU code, if it has any.
+    pub(super) fn code_of_jax(&self) -> Option<&Entry<'a>> {
+        [Known::JaxCuda13Plugin, Known::JaxCuda12Plugin, Known::Jaxlib].into_iter().find_map(|part| self.get(part))
     }
 
     /// A lock lists a JAX that only came with another package as it does one that the project asked for, and a list
@@ -168,7 +186,7 @@ impl<'a> Environment<'a> {
     }
 
     fn install(&mut self, install: &'a Install, mut wanted: Vec<&'a Wanted>, strategy: Strategy) {
-        let mut needs: Vec<Need> = wanted.iter().map(|it| need_of(it)).collect();
+        let mut needs: Vec<Need> = wanted.iter().map(|it| need_in(install, it, self.system.platform)).collect();
         let reread = self.add_implied(install, &mut wanted, &mut needs);
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);
         let kept = self.entries.iter().filter(|entry| !is_replaced(entry) && !reread.contains(&entry.name));
@@ -210,7 +228,7 @@ impl<'a> Environment<'a> {
         if install.tool == Manager::Docker {
             self.add_rest_of_base(install);
         }
-        self.clash = self.stranded_companion(install).or_else(|| jax_without_its_index(install, &wanted));
+        self.clash = self.stranded_companion(install).or_else(|| self.jax_without_its_index(install, &wanted));
     }
 
     /// What it would take without its pins of the plain libraries that conflict. The rest can then be judged, so that
@@ -344,6 +362,39 @@ impl<'a> Environment<'a> {
         Some(Clash { conflict, lines: vec![vision.wanted, line], kind: ClashKind::Replacement })
     }
 
+    fn jax_without_its_index(&self, install: &Install, lines: &[&'a Wanted]) -> Option<Clash<'a>> {
+        let line = self.needing_jax_index(install, lines)?;
+        // Only these are meant to name their own indexes.
+        if !matches!(line.form, Form::Requirements | Form::CondaEnvironment | Form::Readme) {
+            return None;
+        }
+        let Need { name, extras, specifiers, role, .. } = need_of(line);
+        let demands = vec![resolve::Demand { specifiers, extras, role, by: None, root: 0 }];
+        let conflict = Conflict { name, demands, obstacle: Obstacle::Versions };
+        Some(Clash { conflict, lines: vec![line], kind: ClashKind::OwnIndexMissing })
+    }
+
+    /// The line that leads to a jaxlib that only JAX's index has, if the install does not name that index.
+    pub(super) fn needing_jax_index(&self, install: &Install, lines: &[&'a Wanted]) -> Option<&'a Wanted> {
+        let own = |package| self.get(package).filter(|it| std::ptr::eq(it.install, install) && !it.is_from_conda());
+        let is_withdrawn = |it: &&Entry| {
+            it.version.as_ref().is_some_and(|version| version::release_of(version) < older::FIRST_JAXLIB_ON_PYPI)
+        };
+        let is_only_there = |it: &&Entry| {
+            it.wanted.source == Source::Indexes
+                && (is_withdrawn(it) || matches!(it.contents, Contents::Row(build) if build.origin == Origin::JaxIndex))
+        };
+        // Of a jax from before the table, it is not known which jaxlib its extra asks for.
+        let brings_one = |it: &&Entry| {
+            matches!(it.contents, Contents::Unknown(_))
+                && is_withdrawn(it)
+                && it.wanted.extras.iter().any(|extra| extra.starts_with("cuda"))
+        };
+        let entry = own(Known::Jaxlib).filter(is_only_there).or(own(Known::Jax).filter(brings_one))?;
+        let is_named = install.is_closed || indexes::doubt(install, Known::Jaxlib.name(), lines).is_some();
+        if is_named { None } else { Some(entry.wanted) }
+    }
+
     /// The add-ons whose kernels need a certain compute capability, with that.
     pub fn floors(&self) -> impl Iterator<Item = (&'a Wanted, Capability)> {
         let lines = self.asked.iter().map(|(wanted, _)| *wanted).filter(|wanted| is_required(wanted));
@@ -352,17 +403,34 @@ impl<'a> Environment<'a> {
         grouped(floors, |(it, _)| &it.name).into_iter().map(|(_, same)| same[0])
     }
 
-    /// The packages from PyPI that need another torch than this one, though they do not say so.
-    pub fn with_wrong_torch(&self) -> Vec<(&Entry<'a>, Unstated)> {
-        let Some(torch) = self.get(Known::Torch).and_then(|it| it.version.as_ref()) else { return Vec::new() };
-        let needs = self.entries.iter().filter_map(|entry| Some((entry, self.unstated_need(entry)?)));
-        needs.filter(|(_, need)| !need.admits(torch)).collect()
+    /// Each package that needs another release of a second one, though it does not say so, with that one and the need.
+    pub fn at_odds(&self) -> Vec<(&Entry<'a>, &Entry<'a>, Unstated)> {
+        let unmet = |(entry, need): (_, Unstated)| {
+            let other = self.entries.iter().find(|it| it.name == need.on)?;
+            if need.range.admits(other.version.as_ref()?) { None } else { Some((entry, other, need)) }
+        };
+        let needs =
+            self.entries.iter().flat_map(|entry| self.unstated_needs(entry).into_iter().map(move |it| (entry, it)));
+        needs.filter_map(unmet).collect()
     }
 
-    pub fn unstated_need(&self, entry: &Entry) -> Option<Unstated> {
+    pub fn unstated_needs(&self, entry: &Entry) -> Vec<Unstated> {
         let is_from_pypi = !entry.is_from_conda() && (!entry.is_direct || entry.wanted.source == Source::Indexes);
+        // A JAX without CUDA either has that for its fault, or only came with another package.
+        if entry.known() == Some(Known::Jax) && self.code_of_jax().and_then(Entry::cuda).is_none() {
+            return Vec::new();
+        }
         let mut builds = published::builds(&entry.name, self.system.platform);
-        Unstated::of(builds.find(|it| is_from_pypi && Some(&it.version) == entry.version.as_ref())?)
+        let build =
+            builds.find(|it| is_from_pypi && it.origin == Origin::PyPi && Some(&it.version) == entry.version.as_ref());
+        let extras = Vec::from_iter(self.extras_of(&entry.name).filter_map(|it| it.parse().ok()));
+        build.map(|build| unstated::needs(build, &extras)).unwrap_or_default()
+    }
+
+    /// Those that the project's own lines ask for.
+    pub fn extras_of(&self, name: &str) -> impl Iterator<Item = &'a str> {
+        let lines = self.asked.iter().map(|(line, _)| *line).filter(move |line| line.name == name);
+        lines.flat_map(|line| &line.extras).map(|extra| extra.as_str())
     }
 
     /// The lines that may keep the installer from the release of NumPy or of another package that the table gives.
@@ -407,29 +475,6 @@ fn could_be_anything(line: &Wanted) -> bool {
 pub fn is_nvidias(name: &str) -> bool {
     let is_cuda = ["nvidia-cu", "nvidia-nv", "nvidia-nccl", "nvidia-npp"].iter().any(|start| name.starts_with(start));
     is_cuda || ["cuda-toolkit", "cuda-bindings", "cuda-pathfinder"].contains(&name)
-}
-
-fn jax_without_its_index<'a>(install: &Install, lines: &[&'a Wanted]) -> Option<Clash<'a>> {
-    let needs_it = |line: &&&Wanted| {
-        let need = need_of(line);
-        let Some(release) = resolve::pin_in(&need.specifiers).map(version::release_of) else { return false };
-        // Only these files are meant to name their own indexes.
-        matches!(line.form, project::Form::Requirements | project::Form::CondaEnvironment)
-            && match Known::named(&need.name) {
-                Some(Known::Jax) => need.extras.iter().any(|extra| older::needs_jax_index(release, extra)),
-                Some(Known::Jaxlib) => line.source == Source::Indexes && release < older::FIRST_JAXLIB_ON_PYPI,
-                _ => false,
-            }
-    };
-    let line = *lines.iter().find(needs_it)?;
-    if install.is_closed || indexes::doubt(install, Known::Jaxlib.name(), lines).is_some() {
-        return None;
-    }
-    let need = need_of(line);
-    let demands =
-        vec![resolve::Demand { specifiers: need.specifiers, extras: need.extras, role: need.role, by: None, root: 0 }];
-    let conflict = Conflict { name: need.name, demands, obstacle: Obstacle::Versions };
-    Some(Clash { conflict, lines: vec![line], kind: ClashKind::OwnIndexMissing })
 }
 
 fn is_lock(lines: &[&Wanted]) -> bool {

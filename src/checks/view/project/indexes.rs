@@ -1,11 +1,12 @@
 //! Where an install would take each package from, and whether that place may have builds that the table does not know.
 
 use super::entry::Entry;
-use super::environment::name_of;
+use super::environment::{Environment, name_of};
 use crate::facts::project::{Index, IndexRole, IndexStrategy, Install, Serves, Source, TorchFolder, Wanted};
 use crate::packaging::known::{Known, is_of_torch};
-use crate::packaging::resolve::{Conflict, Obstacle, Strategy};
-use crate::packaging::{Origin, older, version};
+use crate::packaging::resolve::{Conflict, Need, Obstacle, Strategy, pin_in};
+use crate::packaging::version::{self, Version};
+use crate::packaging::{Origin, Platform, older, published};
 
 fn origin_of(serves: &Serves) -> Option<Origin> {
     match serves {
@@ -94,6 +95,17 @@ pub fn needed_and_unnamed(entry: &Entry) -> Option<String> {
     if is_published && !places.is_empty() && places.iter().all(lacks_it) { origin.index_url() } else { None }
 }
 
+/// Where JAX's page of CUDA builds is consulted, a pin of jaxlib gets the build whose label sorts last.
+pub fn labelled_jaxlib(install: &Install, need: &Need, platform: Platform) -> Option<Version> {
+    let is_it =
+        |it: &Index| matches!(&it.serves, Serves::Only(names) if names.iter().any(|it| it == older::ON_JAX_INDEX));
+    if need.name != Known::Jaxlib.name() || pin_in(&need.specifiers).is_none() || !consulted(install).any(is_it) {
+        return None;
+    }
+    let last = published::builds(&need.name, platform).rfind(|it| need.specifiers.contains(&it.version))?;
+    if last.origin == Origin::JaxIndex { Some(last.version.clone()) } else { None }
+}
+
 pub fn is_rocm(entry: &Entry) -> bool {
     let places = places(entry.install, &entry.name, &[entry.wanted]);
     is_of_torch(&entry.name) && matches!(places[..], [(Serves::Torch(TorchFolder::Rocm), _)])
@@ -113,16 +125,20 @@ pub fn doubt<'a>(install: &'a Install, name: &str, lines: &[&'a Wanted]) -> Opti
     places.into_iter().find(|(serves, _)| may_have_its_own(serves, name)).map(|(_, place)| place)
 }
 
-/// The same, once its release is known.
-pub fn doubt_of<'a>(entry: &Entry<'a>, lines: &[&'a Wanted]) -> Option<&'a str> {
-    let is_past_own_builds = entry.known().map(Known::family) == Some(Known::Jax)
-        && entry.version.as_ref().map(version::release_of) >= Some(older::FIRST_JAX_WITH_ONLY_PLUG_INS)
-        && !entry.install.allows_prereleases;
-    let places = places(entry.install, &entry.name, lines);
-    if is_past_own_builds && !places.is_empty() && places.iter().all(|(serves, _)| **serves != Serves::Unknown) {
+/// The same for a framework, once its release is known.
+pub fn doubt_of<'a>(entry: &Entry<'a>, environment: &Environment<'a>) -> Option<&'a str> {
+    let family = entry.known().map(Known::family).filter(|it| it.is_framework() && !entry.is_from_conda())?;
+    // JAX's index has nothing else for a later release, and an earlier one with CUDA has been told which build to take.
+    let is_settled_jax = family == Known::Jax
+        && !entry.install.allows_prereleases
+        && (entry.version.as_ref().map(version::release_of) >= Some(older::FIRST_JAX_WITH_ONLY_PLUG_INS)
+            || environment.code_of_jax().is_some_and(|it| it.cuda().is_some()));
+    let lines = environment.lines_of(entry.install);
+    let places = places(entry.install, &entry.name, &lines);
+    if is_settled_jax && !places.is_empty() && places.iter().all(|(serves, _)| **serves != Serves::Unknown) {
         return None;
     }
-    doubt(entry.install, &entry.name, lines)
+    doubt(entry.install, &entry.name, &lines)
 }
 
 /// Whether the conflict holds whatever the install's indexes have.

@@ -6,16 +6,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::entry::{Contents, Entry};
-use super::environment::{self, is_nvidias, need_of};
+use super::environment::{self, is_nvidias, need_in, need_of};
 use super::{Answer, PythonChoice, builds, setting};
 use crate::collections::{distinct, grouped};
 use crate::cuda::{Capability, CudaVersion, PythonVersion};
 use crate::facts::project::{PythonOrigin, Source};
-use crate::packaging::add_ons::Unstated;
 use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::published;
 use crate::packaging::resolve::{self, Candidate, Choice, Need, Order, Pick, Problem, Role, Strategy, System};
-use crate::packaging::version::{self, Version, VersionSpecifier, VersionSpecifiers};
+use crate::packaging::unstated::{Range, Unstated};
+use crate::packaging::version::{self, ExtraName, Version, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, add_ons, flaws};
 
 /// A frozen list pins about this many of the table's packages.
@@ -52,7 +52,8 @@ pub enum Impossible {
 struct Search<'s> {
     answer: &'s Answer<'s>,
     near: BTreeMap<String, Version>,
-    with_wrong_torch: BTreeMap<&'s str, Unstated>,
+    /// The packages that do not work with another, with what they need of it.
+    at_odds: BTreeMap<&'s str, Unstated>,
 }
 
 struct Solution {
@@ -78,12 +79,11 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
     let asked = environment.asked.iter().map(|(wanted, _)| need_of(wanted));
     let pins = asked.filter_map(|need| Some((need.name, resolve::pin_in(&need.specifiers)?.clone().without_local())));
     let taken = environment.entries.iter().filter_map(|entry| Some((entry.name.clone(), entry.version.clone()?)));
-    let with_wrong_torch =
-        environment.with_wrong_torch().into_iter().map(|(it, need)| (it.name.as_str(), need)).collect();
+    let at_odds = environment.at_odds().into_iter().map(|(it, _, need)| (it.name.as_str(), need)).collect();
     let mut near = BTreeMap::from_iter(taken);
     // Where a later install replaces a pinned release, the project's code is still written for the pin.
     near.extend(pins);
-    let search = Search { answer, near, with_wrong_torch };
+    let search = Search { answer, near, at_odds };
     let own = environment.system.python;
     let supported = answer.project.pythons.iter().filter(|it| it.origin == PythonOrigin::Supported);
     let mut others: Vec<PythonVersion> = setting::usual_first().filter(|&it| it != own && it.minor >= 8).collect();
@@ -112,7 +112,7 @@ fn without_labels(specifiers: &VersionSpecifiers) -> VersionSpecifiers {
 }
 
 /// Its pin is that of one build of a framework, as `pip freeze` writes it.
-fn is_follower(name: &str) -> bool {
+pub fn is_follower(name: &str) -> bool {
     is_nvidias(name) || name == "triton" || name == Known::Jaxlib.name() || name.starts_with("jax-cuda")
 }
 
@@ -132,10 +132,30 @@ fn is_met(need: &Need, picks: &[Pick]) -> bool {
     pick.is_none_or(|it| it.choice.candidate().is_some_and(|it| need.specifiers.contains(&it.version)))
 }
 
+fn picked<'p>(picks: &'p [Pick], name: &str) -> Option<&'p Candidate> {
+    picks.iter().find(|it| it.name == name)?.choice.candidate()
+}
+
+fn extras_of_jax(needs: &[Need]) -> Vec<ExtraName> {
+    let extras = needs.iter().filter(|it| it.name == Known::Jax.name()).flat_map(|it| &it.extras);
+    extras.filter_map(|extra| extra.parse().ok()).collect()
+}
+
+fn has_cuda_jax(picks: &[Pick]) -> bool {
+    let mut builds = picks.iter().filter_map(|pick| pick.choice.candidate()).map(|it| it.build);
+    builds.any(|it| it.has_code() && Known::named(it.name).map(Known::family) == Some(Known::Jax))
+}
+
+/// What keeps it to a release that has a library for the CUDA of the picked torch.
+fn limit_on_bitsandbytes(picks: &[Pick]) -> Option<Need> {
+    let first = flaws::first_bitsandbytes_for(picked(picks, Known::Torch.name())?.build.cuda?.major)?;
+    let own = picked(picks, flaws::BITSANDBYTES)?.build;
+    if own.release() < first { Some(Need::constraint(own.name, Range::AtLeast(first).specifiers())) } else { None }
+}
+
 /// What keeps it to a release that the picked torch can load, where its metadata does not.
 fn limit_on_torchaudio(picks: &[Pick]) -> Option<Need> {
-    let release =
-        |known: Known| Some(picks.iter().find(|it| it.name == known.name())?.choice.candidate()?.build.release());
+    let release = |known: Known| Some(picked(picks, known.name())?.build.release());
     let torch = release(Known::Torch)?;
     if !add_ons::is_torchaudio_ahead(release(Known::Torchaudio)?, torch) {
         return None;
@@ -151,7 +171,8 @@ impl Search<'_> {
         let mut needs: Vec<Need> = Vec::new();
         for install in installs {
             let lines = environment::applying(install, &self.answer.parts, system);
-            let own: Vec<Need> = lines.into_iter().filter(|it| it.source != Source::Folder).map(need_of).collect();
+            let lines = lines.into_iter().filter(|it| it.source != Source::Folder);
+            let own = Vec::from_iter(lines.map(|it| need_in(install, it, system.platform)));
             // A later install leaves what satisfies it, and otherwise has the last word.
             let overrules = |later: &Need, earlier: &Need| {
                 let is_reinstalled = install.upgrades && !later.specifiers.is_empty();
@@ -169,7 +190,7 @@ impl Search<'_> {
         let mut needs = Vec::from_iter(self.asked(system).into_iter().filter(is_of_table));
         let frameworks = builds::frameworks(&self.answer.environment);
         // These may have come through a package that the table does not list.
-        for name in frameworks.iter().map(|it| it.lead.name.as_str()).chain(self.with_wrong_torch.keys().copied()) {
+        for name in frameworks.iter().map(|it| it.lead.name.as_str()).chain(self.at_odds.keys().copied()) {
             if !needs.iter().any(|need| need.name == name && need.role == Role::Requirement) {
                 needs.push(Need::any(name));
             }
@@ -184,7 +205,10 @@ impl Search<'_> {
         };
         needs.retain(|need| need.name != Known::Tensorflow.name() || !is_aside(Known::Tensorflow));
         for need in &mut needs {
-            (need.origin, need.specifiers) = (None, without_labels(&need.specifiers));
+            need.origin = None;
+            if major.is_some() || !need.is_cuda_jaxlib() {
+                need.specifiers = without_labels(&need.specifiers);
+            }
             match (Known::named(&need.name), major) {
                 (Some(Known::Onnxruntime), _) if frameworks.len() == 1 => {
                     need.name = Known::OnnxruntimeGpu.name().to_owned()
@@ -208,13 +232,18 @@ impl Search<'_> {
     }
 
     fn admits(&self, candidate: &Candidate) -> bool {
-        let machine = &self.answer.machine;
-        match Known::named(candidate.build.name) {
+        let (machine, build) = (&self.answer.machine, candidate.build);
+        match Known::named(build.name) {
+            // A plan adds no index for it, and moves to no release that needs limits by hand.
+            Some(Known::Jaxlib) if build.origin == Origin::JaxIndex => {
+                self.is_unchanged(candidate) && self.answer.environment.clash.is_none() && machine.suits(candidate)
+            }
+            Some(Known::Jax) if flaws::is_past_installing(build.name, build.release()) => self.is_unchanged(candidate),
             Some(Known::Jax | Known::Jaxlib | Known::Onnxruntime) => true,
             Some(known) if known.family().is_framework() => machine.suits(candidate),
             // Its releases from before it had compiled code suit any torch, and are another program.
-            _ if matches!(self.with_wrong_torch.get(candidate.build.name), Some(Unstated::Series(_))) => {
-                Unstated::of(candidate.build).is_some()
+            _ if matches!(self.at_odds.get(build.name), Some(Unstated { range: Range::Series(_), .. })) => {
+                add_ons::series_for(build).is_some()
             }
             _ => true,
         }
@@ -227,6 +256,11 @@ impl Search<'_> {
     }
 
     fn solve(&self, system: System, needs: &[Need], relaxed: &[usize], origin: Origin) -> Option<Vec<Pick>> {
+        let extras = extras_of_jax(needs);
+        let wants_cuda_jax = !extras.is_empty() || needs.iter().any(Need::is_cuda_jaxlib);
+        let lacks_extra = |it: &Candidate| {
+            it.build.name == Known::Jax.name() && !extras.iter().all(|extra| it.build.extras.contains(extra.as_ref()))
+        };
         let mut needs = needs.to_vec();
         for &index in relaxed {
             needs[index].specifiers = VersionSpecifiers::empty();
@@ -238,7 +272,7 @@ impl Search<'_> {
         let is_too_new = |it: &Candidate| {
             it.build.name == Known::CudnnCuda12.name() && limit.as_ref().is_some_and(|limit| it.version >= *limit)
         };
-        let admits = |it: &Candidate| self.admits(it) && !is_too_new(it);
+        let admits = |it: &Candidate| self.admits(it) && !is_too_new(it) && !lacks_extra(it);
         let resolved = |needs: &[Need]| {
             let problem = Problem {
                 system,
@@ -255,13 +289,12 @@ impl Search<'_> {
             resolve::resolve_within_table(problem).ok()
         };
         let mut picks = resolved(&needs)?;
-        if let Some(limit) = limit_on_torchaudio(&picks) {
-            needs.push(limit);
+        let limits = Vec::from_iter(limit_on_torchaudio(&picks).into_iter().chain(limit_on_bitsandbytes(&picks)));
+        if !limits.is_empty() {
+            needs.extend(limits);
             picks = resolved(&needs)?;
         }
-        let has = |name: &str| picks.iter().any(|pick| pick.name.starts_with(name));
-        let lacks_plugin =
-            needs.iter().any(|it| it.name == Known::Jax.name() && !it.extras.is_empty()) && !has("jax-cuda");
+        let lacks_plugin = wants_cuda_jax && !has_cuda_jax(&picks);
         // An old NumPy does not compile on a Python that came after it.
         let lacks_numpy =
             picks.iter().any(|it| it.name == Known::Numpy.name() && matches!(it.choice, Choice::Compiled(_)));
@@ -318,7 +351,7 @@ impl Search<'_> {
     fn least_change(&self, system: System, needs: &[Need], origin: Origin, may_relax: bool) -> Option<Solution> {
         let pinned = || (0..needs.len()).filter(|&index| !needs[index].specifiers.is_empty());
         let (mut relaxed, mut pins): (Vec<usize>, Vec<usize>) =
-            pinned().partition(|&index| is_follower(&needs[index].name));
+            pinned().partition(|&index| is_follower(&needs[index].name) && !needs[index].is_cuda_jaxlib());
         if !may_relax {
             pins.clear();
         }
@@ -351,8 +384,7 @@ impl Search<'_> {
     }
 
     fn cost(&self, solution: &Solution) -> impl Ord + use<> {
-        let torch =
-            solution.picks.iter().find(|pick| pick.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
+        let torch = picked(&solution.picks, Known::Torch.name());
         let distance = torch.map(|torch| match self.near.get(torch.build.name) {
             Some(near) => resolve::distance(&torch.build.version, near),
             None => resolve::distance(&torch.build.version, &Version::new([u64::from(u16::MAX)])),

@@ -7,17 +7,22 @@ use std::collections::HashSet;
 use super::super::entry::{Contents, Entry};
 use super::super::environment::{Environment, is_required, need_of};
 use super::super::{conda, indexes};
+use crate::collections::grouped;
 use crate::facts::Project;
 use crate::facts::project::{Form, Index, Install, Manager, Serves, Source, Wanted};
-use crate::packaging::known::{Known, is_of_torch};
+use crate::packaging::known::Known;
 use crate::packaging::version::{self, Version};
-use crate::packaging::{Platform, flaws, published, resolve};
+use crate::packaging::{Platform, flaws, older, published, resolve};
 use crate::text::english;
 
 /// Each is a place and a reason.
 pub fn doubts(environment: &Environment, project: &Project) -> Vec<(String, String)> {
-    let of_entries =
-        [of_unnamed_source(environment, project), of_lost_dependency(environment), of_invalid_metadata(environment)];
+    let of_entries = [
+        of_unnamed_source(environment, project),
+        of_unnamed_jax_index(environment, project),
+        of_lost_dependency(environment),
+        of_invalid_metadata(environment),
+    ];
     of_entries
         .into_iter()
         .flatten()
@@ -52,7 +57,8 @@ fn of_placeholders(environment: &Environment) -> Vec<(String, String)> {
         let why = format!("{} on PyPI is a placeholder that refuses to install; ask for {}", line.name, meant(line)?);
         Some((line.place.to_string(), why))
     };
-    fetched(environment, |line| meant(line).is_some()).filter_map(doubt).collect()
+    let lines = fetched(environment, |line| meant(line).is_some());
+    grouped(lines, |(line, _)| &line.name).into_iter().filter_map(|(_, same)| doubt(same[0])).collect()
 }
 
 /// `pip freeze` lists what came from elsewhere as if PyPI had it.
@@ -60,7 +66,7 @@ fn of_absent(environment: &Environment, project: &Project) -> Option<(String, St
     let is_absent = |line: &Wanted| {
         // PyPI takes no version with a label, but the user's command may name the index that has it.
         let has_label = resolve::pin_in(&need_of(line).specifiers).is_some_and(Version::is_local);
-        (has_label && !is_of_torch(&line.name) && has_all_indexes(line, project))
+        (has_label && !Known::named(&line.name).is_some_and(Known::is_of_framework) && has_all_indexes(line, project))
             || (environment.system.platform == Platform::LinuxX86_64 && published::is_stated("absent", &line.name))
     };
     let has_other_source = |line: &Wanted, install: &Install| {
@@ -99,6 +105,13 @@ fn of_unnamed_source(environment: &Environment, project: &Project) -> Option<(St
     let why =
         format!("this build of {} is only on {place}, so the install fails unless you add {option}", torch.title());
     Some((torch.path(), why))
+}
+
+fn of_unnamed_jax_index(environment: &Environment, project: &Project) -> Option<(String, String)> {
+    let install = environment.get(Known::Jaxlib)?.install;
+    let line = environment.needing_jax_index(install, &environment.lines_of(install))?;
+    let why = format!("its jaxlib is not on PyPI, so the install fails unless you add `-f {}`", older::JAX_INDEX);
+    if has_all_indexes(line, project) { Some((line.place.to_string(), why)) } else { None }
 }
 
 fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::super::environment;
-use super::{Plan, Search, Solution, is_follower, is_of_table};
+use super::{Plan, Search, Solution, extras_of_jax, has_cuda_jax, is_follower, is_of_table, picked};
 use crate::collections::distinct;
 use crate::facts::project::{Form, Install, Role, Wanted};
 use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::published::Build;
 use crate::packaging::resolve::{self, Need, Pick};
+use crate::packaging::unstated::{self, Range, Unstated};
 use crate::packaging::version::{self, Version, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, flaws};
 
@@ -30,14 +31,12 @@ impl Search<'_> {
                 solution.picks.iter().filter(|pick| Known::named(&pick.name).is_some_and(|it| it.family() == family));
             own.any(|pick| pick.choice.candidate().is_some_and(|it| !self.is_unchanged(it)))
         };
-        let torch =
-            solution.picks.iter().find(|it| it.name == Known::Torch.name()).and_then(|it| it.choice.candidate());
-        let refuses_torch = |name: &str| {
-            let need =
-                environment.entries.iter().find(|it| it.name == name).and_then(|it| environment.unstated_need(it));
-            torch.is_some_and(|torch| {
-                need.is_some_and(|need| !need.admits(&torch.version)) || self.would_replace(name, &torch.version)
-            })
+        let picked = |name: &str| picked(&solution.picks, name);
+        let refuses_the_rest = |name: &str| {
+            let entry = environment.entries.iter().find(|it| it.name == name);
+            let mut needs = entry.into_iter().flat_map(|it| environment.unstated_needs(it));
+            needs.any(|need| picked(need.on).is_some_and(|it| !need.range.admits(&it.version)))
+                || picked(Known::Torch.name()).is_some_and(|torch| self.would_replace(name, &torch.version))
         };
         let is_asked = |name: &str| environment.asked.iter().any(|(wanted, _)| environment::name_of(wanted) == name);
         let mut plan = Plan::default();
@@ -57,7 +56,7 @@ impl Search<'_> {
                     moves(Known::Torch) || (is_asked(&pick.name) && !self.is_unchanged(candidate))
                 }
                 Some(known) if known.is_framework() => moves(known.family()),
-                _ => refuses_torch(&pick.name),
+                _ => refuses_the_rest(&pick.name),
             };
             if !is_changed && !is_relaxed {
                 continue;
@@ -121,12 +120,30 @@ impl Search<'_> {
         distinct(self.asked(solution.system).into_iter().filter(|need| !is_of_table(need)).filter_map(refused))
     }
 
-    /// Without these an installer would take a cuDNN or a NumPy that does not run.
+    /// What an old JAX with CUDA needs of the packages that nothing pins.
+    fn limits_for_jax(&self, solution: &Solution) -> Vec<String> {
+        let picks = &solution.picks;
+        let Some(jax) = picked(picks, Known::Jax.name()).filter(|_| has_cuda_jax(picks)) else { return Vec::new() };
+        let is_open = |name: &str| {
+            picks.iter().any(|pick| pick.name == name && resolve::pin_in(&pick.specifiers).is_none())
+                && !solution.relaxed.iter().any(|&index| solution.needs[index].name == name && !is_follower(name))
+        };
+        let is_met = |need: &Unstated| {
+            let now = self.answer.environment.entries.iter().find(|it| it.name == need.on);
+            now.and_then(|it| it.version.as_ref()).is_some_and(|it| need.range.admits(it))
+        };
+        let needs = unstated::needs(jax.build, &extras_of_jax(&solution.needs));
+        let unmet = needs.iter().filter(|it| matches!(it.range, Range::Before(_)) && is_open(it.on) && !is_met(it));
+        unmet.map(|it| format!("{}{}", it.on, it.range.specifiers())).collect()
+    }
+
+    /// Without these an installer would take a cuDNN, a SciPy or a NumPy that does not run.
     fn limits(&self, solution: &Solution) -> Vec<String> {
-        let mut limits = Vec::new();
+        let mut limits = self.limits_for_jax(solution);
         let cudnn = solution.picks.iter().find(|pick| pick.name == Known::CudnnCuda12.name());
         if let Some((cudnn, limit)) = cudnn.zip(self.cudnn_limit())
             && resolve::pin_in(&cudnn.specifiers).is_none()
+            && cudnn.specifiers.contains(&limit)
         {
             limits.push(format!("{}<{limit}", cudnn.name));
         }

@@ -2,6 +2,7 @@
 
 use crate::cuda::CudaVersion;
 use crate::facts::project::{Channel, Serves, TorchFolder};
+use crate::packaging::older::ON_JAX_INDEX;
 
 /// Indexes that have builds of their own, each by a part of its address, and what they are for.
 #[rustfmt::skip]
@@ -9,6 +10,7 @@ const SPECIAL: &[(&str, &[&str])] = &[
     ("/onnxruntime-cuda-", &["onnxruntime"]),
     ("/ort-nightly", &["onnxruntime", "ort-nightly"]),
     ("/llama-cpp-python", &["llama-cpp-python"]),
+    ("/jax_cuda_releases", &["jax", "jaxlib", ON_JAX_INDEX]),
     ("/jax-releases", &["jax", "jaxlib", "libtpu"]),
     ("/libtpu-", &["libtpu", "torch-xla"]),
     ("data.pyg.org", PYG),

@@ -132,6 +132,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         None => Project { path: folder.into(), form: Form::Import, ..Project::default() },
     };
     readme.choose_parts(&mut project);
+    readme.add_rest_of_recipe(files, folder, &mut project);
     if !imports::are_needless(&project) {
         project.imports = imports.clone();
     }

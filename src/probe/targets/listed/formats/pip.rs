@@ -168,6 +168,21 @@ impl<'a> Run<'a> {
         }
     }
 
+    pub fn add_command(
+        &mut self,
+        mut arguments: Vec<Argument>,
+        place_of: impl Fn(&Argument) -> FilePath,
+    ) -> Result<(), NotRead> {
+        // A file's own index options come after those of the command.
+        arguments
+            .sort_by_key(|it| matches!(it, Argument::Requirements(_) | Argument::Plain(_) | Argument::Editable(_)));
+        for argument in arguments {
+            let place = place_of(&argument);
+            self.add_argument(argument, &place)?;
+        }
+        Ok(())
+    }
+
     pub fn add_argument(&mut self, argument: Argument, place: &FilePath) -> Result<(), NotRead> {
         let index = |serves, role| Index { serves, role, place: Some(place.clone()) };
         let install = self.project.install();
@@ -251,7 +266,7 @@ impl<'a> Run<'a> {
             }
         };
         for wanted in conditions::separated(wanted) {
-            if wanted.source == Source::Folder {
+            if wanted.source == Source::Folder && !self.project.install().is_closed {
                 local::follow(self.files, &mut self.project, &wanted, &(self.locate)(requirement::path_in(&address)));
             }
             if !wanted.name.is_empty() {

@@ -2,6 +2,8 @@
 
 mod command;
 mod prose;
+mod recipe;
+mod sections;
 mod steps;
 
 use std::collections::{BTreeSet, HashSet};
@@ -139,7 +141,12 @@ impl Readme {
     /// Marks the extras and groups of its first command for the project.
     pub fn choose_parts(&self, project: &mut Project) {
         let is_own = |it: &&Command| (it.installs_own_files() || self.installs_the_package(it)) && !it.is_for_others();
-        let Some(command) = self.commands.iter().find(is_own).filter(|it| !it.is_optional()) else { return };
+        let Some(first) = self.commands.iter().find(is_own).filter(|it| !it.is_optional()) else { return };
+        // A list may be installed just before the project.
+        let is_list = first.files().next().is_some();
+        let is_beside =
+            |it: &&Command| is_list && it.installs_the_folder() && it.shares_block_with(first) && !it.is_optional();
+        let command = self.commands.iter().filter(is_own).find(is_beside).unwrap_or(first);
         // Among several for GPUs, or any others that exclude each other, the GPU decides.
         let for_gpus = project.parts.iter().filter(|it| it.part.is_for_gpu()).count();
         let is_free = |part: &Part| {
@@ -164,9 +171,12 @@ impl Readme {
         let (Some(file), Some(first), Manager::Pip | Manager::Conda) = (&self.file, own.first(), project.tool) else {
             return;
         };
-        let is_given = |path: &Path| Path::new(&*project.path).ends_with(path.strip_prefix(".").unwrap_or(path));
-        if own.iter().find(|it| it.files().any(is_given)).is_some_and(|it| it.mentions("--no-deps")) {
-            project.installs.iter_mut().filter(|it| it.is_of_requirements_file()).for_each(|it| it.is_closed = true);
+        if own.iter().find(|it| it.is_given(&project.path)).is_some_and(|it| it.mentions("--no-deps")) {
+            project
+                .installs
+                .iter_mut()
+                .filter(|it| it.is_of_requirements_file() && !it.is_from_readme)
+                .for_each(|it| it.is_closed = true);
         }
         // A variable or a setting can name an index too.
         let may_set_one = ["INDEX_URL", "FIND_LINKS", "config "].iter().any(|it| file.text.contains(it));

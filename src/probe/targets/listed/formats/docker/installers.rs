@@ -113,18 +113,11 @@ impl Shell<'_> {
         };
         let locate = |path: &str| self.stage.locate(self.file, path);
         let mut run = pip::Run::new(self.files, Some(tool), self.place_of("install"), &locate);
-        // A file's own index options come after those of the command.
-        let (packages, settings): (Vec<_>, Vec<_>) = arguments
-            .into_iter()
-            .partition(|it| matches!(it, Argument::Requirements(_) | Argument::Plain(_) | Argument::Editable(_)));
-        let outcome = settings.into_iter().chain(packages).try_for_each(|argument| {
-            let place = match &argument {
-                Argument::Plain(word) | Argument::Index(word) | Argument::ExtraIndex(word) | Argument::Links(word) => {
-                    self.place_of(word)
-                }
-                _ => self.place_of("install"),
-            };
-            run.add_argument(argument, &place)
+        let outcome = run.add_command(arguments, |argument| match argument {
+            Argument::Plain(word) | Argument::Index(word) | Argument::ExtraIndex(word) | Argument::Links(word) => {
+                self.place_of(word)
+            }
+            _ => self.place_of("install"),
         });
         let outcome = outcome.map(|()| run.finish());
         self.add(outcome);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::sections::Sections;
 use crate::facts::project::Part;
 use crate::packaging::version::name_in;
 
@@ -19,7 +20,7 @@ const NEAR: usize = 12;
 const OTHER_SYSTEMS: [&str; 5] = ["mac", "macos", "osx", "windows", "jetson"];
 const OUR_SYSTEM: [&str; 4] = ["linux", "ubuntu", "wsl", "wsl2"];
 /// The same for another processor.
-const OTHER_DEVICES: [&str; 5] = ["cpu", "cpuonly", "amd", "tpu", "intel"];
+const OTHER_DEVICES: [&str; 8] = ["cpu", "cpuonly", "amd", "rocm", "tpu", "intel", "npu", "ascend"];
 const OUR_DEVICE: [&str; 5] = ["linux", "ubuntu", "cuda", "gpu", "nvidia"];
 /// Within a command, these choose a build that is not for CUDA.
 const OTHER_BUILDS: [&str; 8] = ["/cpu", "+cpu", "[cpu]", "cpuonly", "rocm", "xpu", "[tpu]", "directml"];
@@ -36,6 +37,12 @@ pub struct Command {
     fences: usize,
     /// The sentence or comment before it, and its own line, in lower case.
     context: String,
+    /// The titles of the sections that it lies in, in lower case.
+    sections: Vec<String>,
+}
+
+fn has_any(text: &str, words: &[&str]) -> bool {
+    text.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it))
 }
 
 impl Command {
@@ -43,7 +50,7 @@ impl Command {
         self.words.first().is_some_and(|program| program.starts_with("pip"))
     }
 
-    fn is_sync(&self) -> bool {
+    pub fn is_sync(&self) -> bool {
         self.words.get(1).is_some_and(|word| word == "sync")
     }
 
@@ -54,6 +61,11 @@ impl Command {
     /// What it gives to pip or conda to read.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.values_of(if self.is_pips() { &["-r", "--requirement"] } else { &["-f", "--file"] }).map(Path::new)
+    }
+
+    /// Whether `path` is among its `files`.
+    pub fn is_given(&self, path: &str) -> bool {
+        self.files().any(|own| Path::new(path).ends_with(own.strip_prefix(".").unwrap_or(own)))
     }
 
     pub fn installs_the_folder(&self) -> bool {
@@ -108,8 +120,10 @@ impl Command {
         self.words.iter().any(|word| word.contains(text))
     }
 
-    fn stands_beside(&self, words: &[&str]) -> bool {
-        self.context.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it))
+    /// The nearest text that names one of either list decides.
+    fn is_for(&self, theirs: &[&str], ours: &[&str]) -> bool {
+        let mut texts = [&self.context].into_iter().chain(self.sections.iter().rev());
+        texts.find(|it| has_any(it, theirs) || has_any(it, ours)).is_some_and(|it| !has_any(it, ours))
     }
 
     pub fn is_for_others(&self) -> bool {
@@ -117,16 +131,25 @@ impl Command {
     }
 
     pub fn is_for_another_system(&self) -> bool {
-        self.stands_beside(&OTHER_SYSTEMS) && !self.stands_beside(&OUR_SYSTEM)
+        self.is_for(&OTHER_SYSTEMS, &OUR_SYSTEM)
     }
 
     pub fn is_for_another_device(&self) -> bool {
         OTHER_BUILDS.iter().any(|it| self.mentions(it))
-            || (self.stands_beside(&OTHER_DEVICES) && !self.stands_beside(&OUR_DEVICE) && !self.mentions("cu1"))
+            || (self.is_for(&OTHER_DEVICES, &OUR_DEVICE) && !self.mentions("cu1"))
     }
 
     pub fn is_optional(&self) -> bool {
         OPTIONAL.iter().any(|words| self.context.contains(words))
+    }
+
+    pub fn is_alternative(&self) -> bool {
+        has_any(&self.context, &["or", "alternatively", "instead"])
+    }
+
+    /// It repeats a step of the recipe, for those who have followed that.
+    pub fn is_for_upgrading(&self) -> bool {
+        self.sections.iter().any(|title| has_any(title, &["upgrade", "upgrading", "update", "updating"]))
     }
 
     /// As in "You will also need", but not "To run the demo you need" or "You may need".
@@ -134,7 +157,7 @@ impl Command {
         let Some((before, _)) = self.context.split_once(" need ") else { return false };
         let mut lead = before.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
         lead.all(|word| ["you", "will", "ll", "also", "then", "next", "finally"].contains(&word))
-            && !self.stands_beside(&["for", "only", "if"])
+            && !has_any(&self.context, &["for", "only", "if"])
     }
 }
 
@@ -163,9 +186,13 @@ fn assignment(line: &str) -> Option<String> {
 pub fn all_in(text: &str) -> Vec<Command> {
     let (mut commands, mut offset, mut fences, mut lead) = (Vec::<Command>::new(), 0, 0, "");
     let (mut is_hidden, mut has_installed, mut assignments) = (false, false, Vec::new());
+    let mut sections = Sections::default();
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         let is_commented_out = is_hidden || line.trim_start().starts_with('#') || line.trim_start().starts_with("<!--");
         is_hidden = if is_hidden { !line.contains("-->") } else { line.rfind("<!--") > line.rfind("-->") };
+        if fences % 2 == 0 {
+            sections.follow(line);
+        }
         let mut column = 0;
         while let Some(found) = STARTS.iter().filter_map(|start| line.get(column..)?.find(start)).min() {
             let start = offset + column + found;
@@ -184,6 +211,7 @@ pub fn all_in(text: &str) -> Vec<Command> {
                 span,
                 fences,
                 context: format!("{lead} {line}").to_lowercase(),
+                sections: sections.titles(),
             };
             if commands.len() == MOST_COMMANDS || (command.makes_environment() && has_installed) {
                 return commands;

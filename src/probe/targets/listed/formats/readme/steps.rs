@@ -54,7 +54,8 @@ impl Readme {
             Step { command, read: docker::read_command(&files.afresh(), file, command.span.clone(), &text) }
         };
         // Where every recipe mentions another system, that is no choice between systems.
-        let recipes = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
+        let recipes =
+            Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files() && !it.is_for_upgrading()));
         let is_in_only_recipe = |command: &Command| {
             recipes.iter().all(|it| it.is_for_another_system())
                 && recipes.iter().any(|it| it.shares_block_with(command))
@@ -67,6 +68,7 @@ impl Readme {
             !step.command.installs_the_folder() && step.read.wanted().all(|it| it.source != Source::Folder)
         });
         for install in steps.iter_mut().flat_map(|step| &mut step.read.installs) {
+            install.is_from_readme = true;
             install.wanted.iter_mut().for_each(|wanted| wanted.form = Form::Readme);
         }
         steps

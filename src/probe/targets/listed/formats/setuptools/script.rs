@@ -17,6 +17,8 @@ struct Script<'a> {
     names: HashMap<&'a str, Value>,
     /// Each function's body.
     functions: HashMap<&'a str, Vec<&'a [Placed]>>,
+    /// Each function's `def` line, which has the defaults of its arguments.
+    signatures: HashMap<&'a str, &'a [Placed]>,
     spent: Cell<usize>,
 }
 
@@ -28,6 +30,9 @@ pub fn arguments_of_setup(text: &str) -> Result<Vec<(String, Value)>, (usize, &'
     for statement in &statements {
         blocks.retain(|block| block.indent < statement.indent);
         let tokens = &statement.tokens[..];
+        if blocks.iter().any(|block| is_for_own_option(&block.tokens)) && call_of_setup(tokens).is_none() {
+            continue;
+        }
         let function =
             blocks.iter().find(|block| block.tokens[0].word() == Some("def")).and_then(|it| it.tokens.get(1)?.word());
         if let Some(name) = function {
@@ -61,6 +66,13 @@ pub fn arguments_of_setup(text: &str) -> Result<Vec<(String, Value)>, (usize, &'
 fn is_condition(tokens: &[Placed]) -> bool {
     let is_main = tokens.get(1).and_then(Placed::word) == Some("__name__");
     matches!(tokens[0].word(), Some("if" | "elif" | "else" | "for" | "while" | "except" | "case")) && !is_main
+}
+
+/// `if "--cpu" in sys.argv:`, which no installer makes true.
+fn is_for_own_option(tokens: &[Placed]) -> bool {
+    let [first, Placed { token: Token::Text(option), .. }, rest @ ..] = tokens else { return false };
+    let is_in_arguments = rest.len() == 5 && rest.iter().filter_map(Placed::word).eq(["in", "sys", "argv"]);
+    first.word() == Some("if") && option.starts_with("--") && is_in_arguments
 }
 
 fn call_of_setup(tokens: &[Placed]) -> Option<&[Placed]> {
@@ -100,6 +112,9 @@ impl<'a> Script<'a> {
                 (name, source)
             }
             [for_, name, _, source @ .., _] if for_.word() == Some("for") => (name, source),
+            [def, name, ..] if def.word() == Some("def") => {
+                return self.signatures.extend(name.word().map(|name| (name, tokens)));
+            }
             _ => return,
         };
         let value = self.file_in(source).unwrap_or(Value::Unknown(name.line));
@@ -249,7 +264,7 @@ impl<'a> Script<'a> {
             [Token::Word(name), Token::Group('(', inner)] => match name.as_str() {
                 "dict" => Some(self.table(inner, '=')),
                 "list" | "sorted" | "set" | "tuple" => Some(self.value(inner)),
-                _ => self.looked_up(name, inner),
+                _ => self.returned(name).or_else(|| self.looked_up(name, inner)),
             },
             _ => None,
         };
@@ -274,6 +289,15 @@ impl<'a> Script<'a> {
             }
         }
         Value::Table(entries)
+    }
+
+    /// The list of strings that a function returns before it does anything else.
+    fn returned(&self, function: &str) -> Option<Value> {
+        let is_docstring = |tokens: &&[Placed]| matches!(tokens, [Placed { token: Token::Text(_), .. }]);
+        let first = self.functions.get(function)?.iter().copied().find(|it| !is_docstring(it))?;
+        let [keyword, Placed { token: Token::Group('[', items), .. }] = first else { return None };
+        let is_literal = items.iter().all(|it| it.is(',') || matches!(it.token, Token::Text(_)));
+        if keyword.word() == Some("return") && is_literal { Some(self.term(&first[1..])) } else { None }
     }
 
     /// Hugging Face's projects index a list by name: `{b: a for a, b in (re.findall(…, x)[0] for x in _deps)}`.
@@ -337,6 +361,14 @@ impl<'a> Script<'a> {
         let mut files = self.files_among(&own, true, line);
         if files.is_empty() {
             files = self.files_among(&called, false, line);
+        }
+        if files.is_empty()
+            && let [name, Placed { token: Token::Group('(', arguments), .. }] = tokens
+            && arguments.is_empty()
+        {
+            let mut defaults = Vec::new();
+            flattened(self.signatures.get(name.word()?)?, &mut defaults);
+            files = self.files_among(&defaults, false, line);
         }
         files.dedup();
         if files.len() == 1 { files.pop() } else { None }

@@ -1,0 +1,77 @@
+//! A JAX from before its plug-ins: its CUDA is in a jaxlib from its own index, and it bounds too little.
+
+use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed};
+
+const INDEX: &str = "-f https://storage.googleapis.com/jax-releases/jax_cuda_releases.html";
+const HELD: &str = "scipy<1.13\nnvidia-cudnn-cu12<9";
+
+fn with_index(lines: &str) -> String {
+    format!("{INDEX}\n{lines}")
+}
+
+#[test]
+fn its_build_is_that_of_its_extra_or_its_label() {
+    let held = |lines: &str| with_index(&format!("{lines}\n{HELD}"));
+    check(&[
+        (&listed(&held("jax[cuda12_pip]==0.4.20")), H100, "ok: jax 0.4.20 12.2 []"),
+        (&listed(&held("jax[cuda12_pip]<0.4.26")), V100, "ok: jax 0.4.25 12.3 []"),
+        (&listed(&held("jax[cuda12_pip]\njaxlib==0.4.20")), V100, "ok: jax 0.4.20 12.2 []"),
+        (&listed(&held("jax==0.4.13\njaxlib==0.4.13+cuda12.cudnn89")), H100, "ok: jax 0.4.13 12.0 []"),
+        (&listed(&held("jax==0.4.28\njaxlib==0.4.28")), H100, "ok: jax 0.4.28 12.3 []"),
+        (&listed(&format!("jax[cuda12]==0.4.25\n{HELD}")), H100, "ok: jax 0.4.25 12.3 []"),
+        (&listed(&held("jax[cuda12_pip]==0.4.20")), RTX5090, "incomplete: jax 0.4.20 12.2 [release-unknown]"),
+        (&listed(&held("jax[cuda12_pip]==0.4.28")), RTX5090, "error: jax 0.4.28 12.3 [release-broken]"),
+        (&listed(&with_index("jax[cuda]==0.3.25\nscipy<1.13")), V100, "warning: jax 0.3.25 11.4 [requirement-unmet]"),
+    ]);
+}
+
+#[test]
+fn its_jaxlib_needs_the_index() {
+    let needs_it = |line: &str| compat(&listed(line), H100).stdout.contains("jax_cuda_releases.html");
+    for line in
+        ["jax[cuda12_pip]==0.4.28", "jax[cuda12_pip]<0.4.26", "jaxlib==0.4.25+cuda12.cudnn89", "jax[cuda]==0.2.20"]
+    {
+        assert!(needs_it(line) && !needs_it(&with_index(line)), "{line}");
+    }
+    let manifest = ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['jax[cuda12_pip]==0.4.28']");
+    check(&[
+        (&[manifest, ("README.md", "pip install .")], H100, "incomplete: jax 0.4.28 12.3 [release-unknown]"),
+        (&[manifest, ("README.md", &format!("pip install . {INDEX}"))], H100, "ok: jax 0.4.28 12.3 []"),
+    ]);
+}
+
+#[test]
+fn what_it_fails_to_bound_is_an_error_that_its_fix_cures() {
+    for (lines, fix) in [
+        ("jax[cuda12_pip]==0.4.20\nnumpy<2", "scipy<1.13\nnvidia-cudnn-cu12<9"),
+        ("jax[cuda11_pip]==0.4.25\nnumpy<2", "nvidia-cudnn-cu11<9"),
+        ("jax==0.4.20\njaxlib==0.4.20+cuda12.cudnn89\nnumpy<2\nnvidia-cudnn-cu12<9", "scipy<1.13"),
+    ] {
+        let broken = compat(&listed(&with_index(lines)), H100);
+        assert_eq!((broken.status, broken.commands("requirement-unmet").as_str()), (1, fix), "{lines}");
+        assert_eq!(compat(&listed(&with_index(&format!("{lines}\n{fix}"))), H100).report()["verdict"], "ok", "{lines}");
+    }
+}
+
+#[test]
+fn its_jaxlib_is_neither_newer_nor_much_older() {
+    let pair = |jax: &str| with_index(&format!("{jax}\njaxlib==0.4.20+cuda12.cudnn89\n{HELD}"));
+    check(&[
+        (&listed(&pair("jax==0.4.19")), H100, "error: jax 0.4.19 12.2 [requirement-unmet]"),
+        (&listed(&pair("jax==0.4.25")), H100, "ok: jax 0.4.25 12.2 []"),
+        (&listed(&pair("jax")), H100, "error: jax 0.4.29 12.2 [requirement-unmet]"),
+        // Without CUDA it only came along.
+        (
+            &listed("torch==2.6.0\njax==0.4.9\njaxlib==0.4.13"),
+            H100,
+            "warning: torch 2.6.0 12.4, jax 0.4.9 - [cpu-only-build]",
+        ),
+    ]);
+}
+
+#[test]
+fn an_extra_that_the_release_lacks_is_named_as_the_cause() {
+    let outcome = compat(&[("requirements.txt", "jax[cuda12_pip]"), ("Dockerfile", "FROM python:3.12")], H100);
+    assert_eq!(outcome.status, 1);
+    assert!(outcome.stdout.contains("the extra cuda12-pip, which this release lacks"), "{}", outcome.stdout);
+}
