@@ -129,6 +129,8 @@ pub struct Install {
     pub torch_backend: Option<Serves>,
     /// Releases after some date are left out, as by uv's `exclude-newer`, so the newest known may not be taken.
     pub has_cutoff: bool,
+    /// `--no-build-isolation`.
+    pub builds_in_place: bool,
     /// A README gives it beside the command that installs the project's file.
     pub is_from_readme: bool,
 }

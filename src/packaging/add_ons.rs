@@ -16,6 +16,11 @@ pub fn is_source_only(name: &str) -> bool {
     is_stated("source-only", name)
 }
 
+/// Its build imports torch, which an isolated one does not have.
+pub fn is_built_on_torch(name: &str) -> bool {
+    is_stated("built-on-torch", name)
+}
+
 /// PyTorch's own index has it for each CUDA that it has torch for.
 pub fn is_on_torch_index(name: &str) -> bool {
     is_stated("on-torch-index", name)

@@ -152,3 +152,34 @@ fn a_setup_script_is_followed_into_its_plain_functions_and_past_its_own_options(
         (&files(&option("'--gpu' not in sys.argv")), H100, "incomplete:  [release-unknown]"),
     ]);
 }
+
+#[test]
+fn what_is_compiled_against_torch_is_installed_after_it() {
+    let commands = |files, gpu| {
+        let report = project(files).json(&format!("recommend app {gpu}")).report();
+        let steps =
+            report["commands"].as_array().unwrap().iter().filter_map(|it| it.as_str()?.split_once("pip install "));
+        Vec::from_iter(
+            steps.map(|(_, arguments)| arguments.replace(" setuptools wheel ninja packaging psutil", " TOOLS")),
+        )
+    };
+    let (named, from_git) = (
+        listed("torch==2.6.0\nflash-attn==2.7.4.post1"),
+        listed("torch==2.6.0\ndetectron2 @ git+https://example.org/d"),
+    );
+    let (built, own) = ("--no-build-isolation --no-deps flash-attn==2.7.4.post1", "-r requirements.txt");
+    assert_eq!(commands(&named, H100), ["torch==2.6.0 TOOLS", built, own]);
+    assert_eq!(
+        commands(&named, RTX5090)[0],
+        "torch==2.7.1+cu128 TOOLS --extra-index-url https://download.pytorch.org/whl/cu128"
+    );
+    assert_eq!(commands(&from_git, H100), ["torch==2.6.0 TOOLS", "--no-build-isolation -r requirements.txt"]);
+
+    let says_so = |files| project(files).run(&format!("compat app {H100}")).stdout.contains("To build");
+    let with_wheels = listed("-f https://data.pyg.org/whl/torch-2.6.0+cu124.html\ntorch==2.6.0\ntorch-scatter");
+    let in_order = [
+        ("README.md", "pip install torch==2.6.0\npip install --no-build-isolation -r requirements.txt"),
+        ("requirements.txt", "flash-attn"),
+    ];
+    assert!(says_so(&named) && !says_so(&with_wheels) && !says_so(&in_order));
+}

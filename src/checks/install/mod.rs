@@ -1,6 +1,7 @@
 //! The only writer of install commands: a plan, and its words for each installer and each kind of file.
 
 mod commands;
+mod compiled;
 mod files;
 mod locked;
 pub mod project;

@@ -1,6 +1,6 @@
 //! A project's plan in the words of its own tool: what to edit, and the commands that then make its environment.
 
-use super::{Install, readme};
+use super::{Install, compiled, readme};
 use crate::checks::view::project::Answer;
 use crate::checks::view::project::environment::is_bounded;
 use crate::checks::view::project::plan::Plan;
@@ -244,15 +244,19 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
     };
     let by_plan = plan.filter(|it| !it.requirements.is_empty()).map(|it| (it, pip_line(&install_of(it))));
     let in_venv = |arguments: String| {
+        let own = compiled::with_own(answer, plan, &arguments);
         if readme::follows_readme(answer) {
-            return readme::recipe(answer, python, by_plan.clone(), Some(&arguments));
+            return readme::recipe(answer, python, by_plan.clone(), &own);
         }
-        vec![format!("python{python} -m venv .venv"), format!(".venv/bin/python -m pip install {arguments}")]
+        [format!("python{python} -m venv .venv")]
+            .into_iter()
+            .chain(own.iter().map(|it| format!(".venv/bin/{it}")))
+            .collect()
     };
     let steps = match (project.tool, project.form) {
         (_, Form::CommandLine) => return Vec::new(),
         (_, Form::Readme | Form::Import | Form::CondaEnvironment) if readme::follows_readme(answer) => {
-            readme::recipe(answer, python, by_plan.clone(), None)
+            readme::recipe(answer, python, by_plan.clone(), &[])
         }
         (_, Form::Dockerfile) | (Manager::Docker, _) => {
             return vec![format!("docker build -f {} .", quoted(&project.path))];

@@ -61,7 +61,7 @@ pub fn recipe(
     answer: &Answer,
     python: PythonVersion,
     mut plan: Option<(&Plan, String)>,
-    own: Option<&str>,
+    own: &[String],
 ) -> Vec<String> {
     let replaced = plan.as_ref().map(|(plan, _)| replaceable(answer, plan)).unwrap_or_default();
     let is_kept = |line: &Wanted| !replaced.iter().any(|it| std::ptr::eq(*it, line));
@@ -82,7 +82,7 @@ pub fn recipe(
             continue;
         }
         if !lines[0].1.is_from_readme {
-            steps.extend(own.map(|arguments| format!("python -m pip install {arguments}")));
+            steps.extend_from_slice(own);
             continue;
         }
         needs_conda |= lines[0].1.tool == Manager::Conda;

@@ -90,6 +90,17 @@ impl<'a> Entry<'a> {
         }
     }
 
+    /// Its version as pip sees it once it is installed.
+    pub fn labelled(&self) -> Option<Version> {
+        let version = self.version.clone()?;
+        match self.contents {
+            Contents::Row(build) if let Some(folder) = build.origin.torch_folder() => {
+                format!("{version}+{folder}").parse().ok()
+            }
+            _ => Some(version),
+        }
+    }
+
     /// `torch 2.7.1`, or as it was asked for where its release is not known.
     pub fn title(&self) -> String {
         match &self.version {

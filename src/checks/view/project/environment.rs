@@ -14,8 +14,8 @@ use crate::packaging::resolve::{
     self, Choice, Conflict, Failure, Need, Obstacle, Order, Pick, Problem, Role, Strategy, System,
 };
 use crate::packaging::unstated::{self, Unstated};
-use crate::packaging::version::{self, MarkerTree, Version, VersionSpecifiers};
-use crate::packaging::{Origin, Platform, flaws, older};
+use crate::packaging::version::{self, MarkerTree, VersionSpecifiers};
+use crate::packaging::{Origin, Platform, add_ons, flaws, older};
 
 pub struct Environment<'a> {
     pub system: System,
@@ -190,7 +190,7 @@ impl<'a> Environment<'a> {
         let reread = self.add_implied(install, &mut wanted, &mut needs);
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);
         let kept = self.entries.iter().filter(|entry| !is_replaced(entry) && !reread.contains(&entry.name));
-        let present: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), labelled(entry))).collect();
+        let present: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), entry.labelled())).collect();
         let problem = Problem {
             system: self.system,
             needs: &needs,
@@ -403,6 +403,18 @@ impl<'a> Environment<'a> {
         grouped(floors, |(it, _)| &it.name).into_iter().map(|(_, same)| same[0])
     }
 
+    /// The packages that pip would compile, and whose build imports torch.
+    pub fn compiled_on_torch(&self) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
+        let is_compiled = |(line, install): &(&Wanted, &Install)| match line.source {
+            _ if install.tool != Manager::Pip || !is_required(line) || !add_ons::is_built_on_torch(&line.name) => false,
+            Source::Indexes => indexes::doubt(install, &line.name, &[line]).is_none(),
+            _ => line.source == Source::Repository,
+        };
+        grouped(self.asked.iter().copied().filter(is_compiled), |(line, _)| &line.name)
+            .into_iter()
+            .map(|(_, same)| same[0])
+    }
+
     /// Each package that needs another release of a second one, though it does not say so, with that one and the need.
     pub fn at_odds(&self) -> Vec<(&Entry<'a>, &Entry<'a>, Unstated)> {
         let unmet = |(entry, need): (_, Unstated)| {
@@ -479,15 +491,4 @@ pub fn is_nvidias(name: &str) -> bool {
 
 fn is_lock(lines: &[&Wanted]) -> bool {
     lines.iter().any(|line| line.role == project::Role::Locked)
-}
-
-/// As pip sees it once it is installed.
-fn labelled(entry: &Entry) -> Option<Version> {
-    let version = entry.version.clone()?;
-    match entry.contents {
-        Contents::Row(build) if let Some(folder) = build.origin.torch_folder() => {
-            format!("{version}+{folder}").parse().ok()
-        }
-        _ => Some(version),
-    }
 }

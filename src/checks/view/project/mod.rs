@@ -114,6 +114,7 @@ pub fn answers<'a>(facts: &'a Facts, question: &Question, hardware: &Hardware) -
             plan: OnceCell::new(),
         };
         answer.remarks = setting::by_hand(&answer);
+        answer.remarks.extend(setting::order_of_builds(&answer));
         if resolved.is_none() {
             answer.remarks.extend(setting::alternatives(&answer));
         }

@@ -280,3 +280,18 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     }
     remarks
 }
+
+/// An image has a pip of its own, and an old one builds in place unasked.
+pub(super) fn order_of_builds(answer: &Answer) -> Option<(&'static str, String)> {
+    let has_no_torch_yet =
+        |install: &Install| answer.environment.get(Known::Torch).is_some_and(|it| std::ptr::eq(it.install, install));
+    let fails =
+        |install: &Install| has_no_torch_yet(install) || (!install.builds_in_place && answer.project.base.is_none());
+    let compiled = answer.environment.compiled_on_torch().filter(|(_, install)| fails(install));
+    let names = Vec::from_iter(compiled.map(|(line, _)| line.name.as_str()));
+    if names.is_empty() {
+        return None;
+    }
+    let names = english::list(names);
+    Some(("To build", format!("pip can compile {names} only once torch is installed, and with --no-build-isolation")))
+}

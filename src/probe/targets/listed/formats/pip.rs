@@ -204,6 +204,7 @@ impl<'a> Run<'a> {
             Argument::NoIndex => self.has_no_index = true,
             Argument::Pre => install.allows_prereleases = true,
             Argument::NoDependencies => install.is_closed = true,
+            Argument::BuildsInPlace => install.builds_in_place = true,
             Argument::Upgrade => install.upgrades = true,
             Argument::Cutoff => install.has_cutoff = true,
             Argument::Strategy(name) => install.strategy = strategy(&name),

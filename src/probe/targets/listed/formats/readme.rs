@@ -178,6 +178,9 @@ impl Readme {
                 .filter(|it| it.is_of_requirements_file() && !it.is_from_readme)
                 .for_each(|it| it.is_closed = true);
         }
+        if own.iter().any(|it| it.mentions("--no-build-isolation")) {
+            project.installs.iter_mut().filter(|it| !it.is_from_readme).for_each(|it| it.builds_in_place = true);
+        }
         // A variable or a setting can name an index too.
         let may_set_one = ["INDEX_URL", "FIND_LINKS", "config "].iter().any(|it| file.text.contains(it));
         project.has_all_indexes |= !may_set_one && own.iter().all(|it| it.sources().next().is_none());

@@ -21,6 +21,7 @@ pub enum Argument {
     Cutoff,
     Hash,
     NoDependencies,
+    BuildsInPlace,
     NoIndex,
     Pre,
     Upgrade,
@@ -62,9 +63,10 @@ const IN_FILES: &Table = &[
 
 const IN_COMMANDS: &Table = &[
     ("-U --upgrade --force-reinstall -I --ignore-installed --reinstall", Nothing(Argument::Upgrade)),
+    ("--no-build-isolation", Nothing(Argument::BuildsInPlace)),
     ("--no-deps --no-dependencies", Nothing(Argument::NoDependencies)),
     (
-        "-q --quiet -v --verbose --no-cache-dir --user --no-user --no-build-isolation --break-system-packages --compile \
+        "-q --quiet -v --verbose --no-cache-dir --user --no-user --break-system-packages --compile \
          --no-compile --no-warn-script-location --no-warn-conflicts --disable-pip-version-check --no-input --no-color \
          --isolated --use-pep517 --no-use-pep517 --no-clean --ignore-requires-python --require-virtualenv",
         HARMLESS,
