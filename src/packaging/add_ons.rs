@@ -17,8 +17,8 @@ pub fn is_source_only(name: &str) -> bool {
 }
 
 /// Its build imports torch, which an isolated one does not have.
-pub fn is_built_on_torch(name: &str) -> bool {
-    is_stated("built-on-torch", name)
+pub fn is_built_on_torch(name: &str, is_from_git: bool) -> bool {
+    is_stated("built-on-torch", name) || (is_from_git && is_stated("built-from-git", name))
 }
 
 /// PyTorch's own index has it for each CUDA that it has torch for.

@@ -100,9 +100,9 @@ impl Wish {
         // A pin such as `2.7.1+cu118` names a folder of PyTorch's index.
         let labelled =
             build.origin.torch_folder().and_then(|folder| format!("{}+{folder}", build.version).parse().ok());
-        let is_withdrawn = build.is_yanked || flaws::is_past_installing(build.name, build.release());
+        let is_withdrawn = build.is_yanked || flaws::is_outdated(build.name, build.release());
         // No pin makes up for the limits that such a JAX lacks.
-        let is_old_jax = self.package == Known::Jax && flaws::is_past_installing(build.name, build.release());
+        let is_old_jax = self.package == Known::Jax && flaws::is_outdated(build.name, build.release());
         build.origin != Origin::CondaForge
             && !is_old_jax
             && (build.origin == Origin::PyPi || !self.is_for_pypi_alone)

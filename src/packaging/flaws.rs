@@ -124,8 +124,10 @@ const FIRST_VLLM_WITHOUT_PYAIRPORTS: Release = Release(0, 6, 5);
 /// It is also the first for NumPy 2.
 pub const FIRST_JAX_THAT_BOUNDS_CUDNN: Release = Release(0, 4, 26);
 
+pub const FIRST_JAXLIB_FOR_CUDNN_9: Release = Release(0, 4, 29);
+
 /// It is never advised, since what it requires is gone (`lost_dependency`) or must be held back by hand.
-pub fn is_past_installing(name: &str, release: Release) -> bool {
+pub fn is_outdated(name: &str, release: Release) -> bool {
     match Known::named(name).map(Known::family) {
         Some(Known::Vllm) => release < FIRST_VLLM_WITHOUT_PYAIRPORTS,
         Some(Known::Jax) => release < FIRST_JAX_THAT_BOUNDS_CUDNN,
@@ -137,7 +139,7 @@ pub fn is_past_installing(name: &str, release: Release) -> bool {
 pub fn has_untried_ptx(build: &Build) -> bool {
     match Known::named(build.name).map(Known::family) {
         Some(Known::Torch) => build.origin == Origin::CondaForge,
-        Some(Known::Jax) => is_past_installing(build.name, build.release()),
+        Some(Known::Jax) => is_outdated(build.name, build.release()),
         _ => false,
     }
 }

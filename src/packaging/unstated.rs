@@ -5,7 +5,7 @@ use std::fmt;
 use super::known::Known;
 use super::published::{self, Build};
 use super::version::{self, ExtraName, Version, VersionSpecifiers};
-use super::{add_ons, flaws};
+use super::{add_ons, flaws, older};
 use crate::cuda::Release;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,12 +70,17 @@ fn of_jax(build: &Build, extras: &[ExtraName]) -> Vec<Unstated> {
         let message = "module 'scipy.linalg' has no attribute 'tril'";
         needs.push(on_import("scipy", Range::Before(Release(1, 13, 0)), message));
     }
+    // jax-ml/jax#17693.
+    if (Release(0, 4, 9)..Release(0, 4, 12)).contains(&release) {
+        let message = "module 'ml_dtypes' has no attribute 'float8_e4m3b11'";
+        needs.push(on_import("ml-dtypes", Range::Before(Release(0, 3, 0)), message));
+    }
     // Before it required jaxlib, it checked that one's version in jax/_src/lib/__init__.py.
     let jaxlib = Known::Jaxlib.name();
     let for_tests = build.requirement_lines().find(|line| line.contains("minimum-jaxlib"));
     let oldest =
         for_tests.and_then(published::requirement).and_then(|it| version::lower_bound(&version::specifiers_of(it)));
-    if let Some(oldest) = oldest.filter(|_| release < super::older::FIRST_JAX_WITH_ONLY_PLUG_INS) {
+    if let Some(oldest) = oldest.filter(|_| release < older::FIRST_JAX_WITH_ONLY_PLUG_INS) {
         needs.push(on_import(jaxlib, Range::AtLeast(oldest), "but this version of jax requires version >="));
         needs.push(on_import(jaxlib, Range::AtMost(release), "is newer than and incompatible with jax version"));
     }

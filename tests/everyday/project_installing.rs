@@ -144,9 +144,13 @@ fn a_setup_script_is_followed_into_its_plain_functions_and_past_its_own_options(
     let option = |condition: &str| {
         format!("import sys\nneeds = ['torch==2.6.0']\nif {condition}:\n    needs.pop()\nsetup(install_requires=needs)")
     };
+    let twice = script("if x:\n    def needs():\n        return ['torch']\nelse:\n    def needs():\n        return []");
+    let in_folder = script("def needs(name='pins.txt'):\n    return open('deps/' + name).readlines()");
     let files = |script| [("setup.py", script), ("pins.txt", "torch==2.6.0")];
     check(&[
         (&files(&by_default), H100, OK),
+        (&files(&twice), H100, "incomplete:  [release-unknown]"),
+        (&files(&in_folder), H100, "incomplete:  [release-unknown]"),
         (&files(&returned), H100, "ok: torch 2.5.1 12.4 []"),
         (&files(&option("'--cpu' in sys.argv")), H100, OK),
         (&files(&option("'--gpu' not in sys.argv")), H100, "incomplete:  [release-unknown]"),
@@ -169,6 +173,11 @@ fn what_is_compiled_against_torch_is_installed_after_it() {
     );
     let (built, own) = ("--no-build-isolation --no-deps flash-attn==2.7.4.post1", "-r requirements.txt");
     assert_eq!(commands(&named, H100), ["torch==2.6.0 TOOLS", built, own]);
+    let constrained =
+        [("requirements.txt", "-c c.txt\ntorch==2.6.0\nflash-attn"), ("c.txt", "flash-attn==2.7.4.post1")];
+    assert_eq!(commands(&constrained, H100)[1], built);
+    let not_source = listed("torch==2.6.0\napex\ntorch-scatter==2.1.2+pt26cu124");
+    assert_eq!(commands(&not_source, H100), [own]);
     assert_eq!(
         commands(&named, RTX5090)[0],
         "torch==2.7.1+cu128 TOOLS --extra-index-url https://download.pytorch.org/whl/cu128"

@@ -1,6 +1,6 @@
 //! A JAX from before its plug-ins: its CUDA is in a jaxlib from its own index, and it bounds too little.
 
-use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed};
+use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed, project};
 
 const INDEX: &str = "-f https://storage.googleapis.com/jax-releases/jax_cuda_releases.html";
 const HELD: &str = "scipy<1.13\nnvidia-cudnn-cu12<9";
@@ -45,11 +45,12 @@ fn what_it_fails_to_bound_is_an_error_that_its_fix_cures() {
     for (lines, fix) in [
         ("jax[cuda12_pip]==0.4.20\nnumpy<2", "scipy<1.13\nnvidia-cudnn-cu12<9"),
         ("jax[cuda11_pip]==0.4.25\nnumpy<2", "nvidia-cudnn-cu11<9"),
+        ("jax[cuda11_pip]==0.4.10\nscipy<1.13\nnvidia-cudnn-cu11<9", "ml-dtypes<0.3"),
         ("jax==0.4.20\njaxlib==0.4.20+cuda12.cudnn89\nnumpy<2\nnvidia-cudnn-cu12<9", "scipy<1.13"),
     ] {
-        let broken = compat(&listed(&with_index(lines)), H100);
+        let broken = compat(&listed(&with_index(lines)), V100);
         assert_eq!((broken.status, broken.commands("requirement-unmet").as_str()), (1, fix), "{lines}");
-        assert_eq!(compat(&listed(&with_index(&format!("{lines}\n{fix}"))), H100).report()["verdict"], "ok", "{lines}");
+        assert_eq!(compat(&listed(&with_index(&format!("{lines}\n{fix}"))), V100).report()["verdict"], "ok", "{lines}");
     }
 }
 
@@ -74,4 +75,23 @@ fn an_extra_that_the_release_lacks_is_named_as_the_cause() {
     let outcome = compat(&[("requirements.txt", "jax[cuda12_pip]"), ("Dockerfile", "FROM python:3.12")], H100);
     assert_eq!(outcome.status, 1);
     assert!(outcome.stdout.contains("the extra cuda12-pip, which this release lacks"), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_cudnn_of_another_cuda_or_series_is_of_no_use_to_it() {
+    let beside = |line: &str| with_index(&format!("jax==0.4.25\njaxlib==0.4.25+cuda12.cudnn89\nnumpy<2\n{line}"));
+    for line in ["nvidia-cudnn-cu11<9", "nvidia-cudnn-cu12==9.1.0.70", "torch==2.5.1"] {
+        assert!(compat(&listed(&beside(line)), H100).stdout.contains("the system has CUDA 12 and cuDNN 8"), "{line}");
+    }
+    check(&[(&listed(&beside("torch==2.3.1")), H100, "ok: jax 0.4.25 12.3, torch 2.3.1 12.1 []")]);
+}
+
+#[test]
+fn its_fix_leaves_an_old_torch_alone_and_its_commands_name_its_index() {
+    let list = with_index(
+        "--extra-index-url WHL/cu113\ntorch==1.11.0+cu113\njax[cuda11_pip]==0.4.13\nnumpy<2\nnvidia-cudnn-cu11<9",
+    );
+    assert_eq!(compat(&listed(&list), V100).commands("requirement-unmet"), "scipy<1.13");
+    let manifest = [("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['jax[cuda12_pip]==0.4.28']")];
+    assert!(project(&manifest).run(&format!("recommend app {H100}")).stdout.contains(&format!("-e . {INDEX}")));
 }

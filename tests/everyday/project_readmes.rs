@@ -276,6 +276,8 @@ fn a_section_for_another_system_is_left_out() {
         (&files(&readme("## Setup\n### Windows", "### The rest")), RTX5090, NEWEST),
         (&files(&readme("## On AMD\n### PyTorch", "## Then")), RTX5090, NEWEST),
         (&files(&readme("<details><summary>For Windows users</summary>\n\n## PyTorch", "</details>")), RTX5090, NEWEST),
+        (&files(&readme("## Intel GPU (Linux)", "## Then")), RTX5090, NEWEST),
+        (&files(&readme("## Installation (tested on Windows 11)", "")), RTX5090, is_heeded),
         (&files(&readme("## Windows and Linux", "## Then")), RTX5090, is_heeded),
         (&files(&readme("## Windows\n## Setup", "")), RTX5090, is_heeded),
         (&files(&readme("```\n## Windows\n```", "")), RTX5090, is_heeded),
@@ -294,6 +296,11 @@ fn a_recipe_with_a_list_and_the_project_is_judged_by_both() {
     let files = |list, setup, readme| [("requirements.txt", list), ("setup.py", setup), ("README.md", readme)];
     check(&[
         (&files("torch", &pinned, BOTH), RTX5090, PINNED),
+        (
+            &files("torch", &pinned, "With conda or venv:\n```\npip install -r requirements.txt -e .\n```"),
+            RTX5090,
+            PINNED,
+        ),
         (
             &files("sympy==1.13.1", &open, "```\npip install -r requirements.txt\npython setup.py develop\n```"),
             RTX5090,
@@ -330,4 +337,11 @@ fn a_recipe_with_a_list_and_the_project_is_judged_by_both() {
         advice.contains("pip install -r requirements.txt\n") && advice.contains("# the command at README.md:3"),
         "{advice}"
     );
+}
+
+#[test]
+fn the_jax_of_a_readme_counts_beside_the_tensorflow_that_feeds_it() {
+    let readme = "```\npip install 'jax[cuda13]==0.10.2'\n```\nThen:\n```\npip install -r requirements.txt\n```";
+    let outcome = compat(&[("requirements.txt", "tensorflow-cpu==2.20.0"), ("README.md", readme)], V100);
+    assert!(outcome.finding("arch-unsupported")["summary"].as_str().unwrap().starts_with("jax 0.10.2"));
 }

@@ -52,30 +52,31 @@ fn of_clash(answer: &Answer, clash: &Clash) -> Finding {
     let (name, system) = (&clash.conflict.name, answer.environment.system);
     let demands = || clash.conflict.demands.iter().filter(|demand| !demand.specifiers.is_empty());
     let asked = demands().next().map_or_else(|| name.clone(), |demand| format!("{name}{}", demand.specifiers));
-    let finding =
-        match clash.conflict.obstacle {
-            _ if clash.kind == ClashKind::OwnIndexMissing => {
-                let lack =
-                    if name == Known::Jaxlib.name() { "is not on PyPI" } else { "needs a jaxlib that is not on PyPI" };
-                Finding::error(format!("{asked} {lack}"))
-                    .you_may_see("No matching distribution found for jaxlib")
-                    .evidence("Unless", format!("a line of its own, or the command, has `-f {}`", older::JAX_INDEX), "")
-            }
-            _ if clash.kind == ClashKind::Replacement => {
-                Finding::error(format!("a later install replaces the {name} that torchvision is built on"))
-                    .you_may_see("operator torchvision::nms does not exist")
-            }
-            Obstacle::Python(pythons) => Finding::error(format!("{asked} has no wheel for Python {}", system.python))
-                .you_may_see("No matching distribution found")
-                .evidence("Wheels for", format!("Python {pythons}"), ""),
-            Obstacle::Glibc(needed) => Finding::error(format!("{asked} has no wheel for this system's glibc"))
-                .you_may_see("No matching distribution found")
-                .evidence("It needs", format!("glibc {}.{} or newer", needed.0, needed.1), ""),
-            Obstacle::Versions | Obstacle::NotAdmitted => {
-                Finding::error(format!("the requirements cannot be installed together, since they disagree on {name}"))
-                    .you_may_see("ResolutionImpossible")
-            }
-        };
+    let finding = match clash.conflict.obstacle {
+        _ if clash.kind == ClashKind::OwnIndexMissing => {
+            let lack =
+                if name == Known::Jaxlib.name() { "is not on PyPI" } else { "needs a jaxlib that is not on PyPI" };
+            let extras = clash.conflict.demands.iter().flat_map(|it| &it.extras);
+            let with = extras.map(|extra| format!(" with the extra {extra}")).next().unwrap_or_default();
+            Finding::error(format!("{asked}{with} {lack}"))
+                .you_may_see("No matching distribution found for jaxlib")
+                .evidence("Unless", format!("a line of its own, or the command, has `-f {}`", older::JAX_INDEX), "")
+        }
+        _ if clash.kind == ClashKind::Replacement => {
+            Finding::error(format!("a later install replaces the {name} that torchvision is built on"))
+                .you_may_see("operator torchvision::nms does not exist")
+        }
+        Obstacle::Python(pythons) => Finding::error(format!("{asked} has no wheel for Python {}", system.python))
+            .you_may_see("No matching distribution found")
+            .evidence("Wheels for", format!("Python {pythons}"), ""),
+        Obstacle::Glibc(needed) => Finding::error(format!("{asked} has no wheel for this system's glibc"))
+            .you_may_see("No matching distribution found")
+            .evidence("It needs", format!("glibc {}.{} or newer", needed.0, needed.1), ""),
+        Obstacle::Versions | Obstacle::NotAdmitted => {
+            Finding::error(format!("the requirements cannot be installed together, since they disagree on {name}"))
+                .you_may_see("ResolutionImpossible")
+        }
+    };
     let add = |finding: Finding, demand: &Demand| {
         let line = clash.lines.get(demand.root).filter(|line| line.form != Form::CommandLine);
         let place = line.map_or("", |line| crate::text::file_name(&line.place));

@@ -4,7 +4,7 @@ use super::together::{about, unless_held_back};
 use crate::checks::view::project::plan::is_follower;
 use crate::checks::view::project::{Answer, Contents, Entry, frameworks};
 use crate::checks::{Case, Certainty, Finding, Fix, Severity};
-use crate::facts::project::{Form, Wanted};
+use crate::facts::project::{Form, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::Build;
 use crate::packaging::unstated::{Range, Unstated};
@@ -54,19 +54,30 @@ fn old_bitsandbytes(case: &Case, answer: &Answer) -> Option<Finding> {
 /// The wheels of TensorFlow and JAX have none of CUDA's libraries, and without them they fall back to the CPU.
 fn without_libraries(answer: &Answer) -> Option<Finding> {
     let environment = &answer.environment;
-    let [only] = &frameworks(environment)[..] else { return None };
-    let (entry, cuda) = (only.lead, only.code.cuda()?);
-    let is_of_cuda = |name: &str| name.starts_with("cuda") || name.contains("cudnn");
-    let brings_them = |line: &Wanted| is_of_cuda(&line.name) || line.extras.iter().any(|it| it == "and-cuda");
+    let all = frameworks(environment);
+    // Beside another framework, TensorFlow is seldom the one for the GPU.
+    let it =
+        all.iter().find(|it| it.family == Known::Jax && !it.is_for_cpu()).or(all.first().filter(|_| all.len() == 1))?;
+    let (entry, cuda) = (it.lead, it.code.cuda()?);
+    let needs_cudnn_8 = it.family == Known::Jax
+        && it.code.version.as_ref().is_some_and(|own| version::release_of(own) < flaws::FIRST_JAXLIB_FOR_CUDNN_9);
+    let is_its_cudnn = |wheel: &Entry| {
+        wheel.name == format!("nvidia-cudnn-cu{}", cuda.major)
+            && (!needs_cudnn_8 || wheel.version.as_ref().is_none_or(|own| version::release_of(own).0 == 8))
+    };
+    let brings_them = |line: &Wanted| match line.source {
+        Source::Conda { .. } => line.name.starts_with("cuda") || line.name.contains("cudnn"),
+        _ => line.extras.iter().any(|it| it == "and-cuda"),
+    };
     let has_libraries = answer.project.base.is_some()
         || entry.is_from_conda()
-        || environment.entries.iter().any(|it| is_of_cuda(&it.name))
+        || environment.entries.iter().any(is_its_cudnn)
         || environment.asked.iter().any(|(line, _)| brings_them(line));
     // Whoever names a release on the command line asks about its code.
-    if has_libraries || entry.wanted.form == Form::CommandLine {
+    if has_libraries || environment.is_at_odds_with_cudnn() || entry.wanted.form == Form::CommandLine {
         return None;
     }
-    let (extra, message) = match only.family {
+    let (extra, message) = match it.family {
         Known::Tensorflow => ("and-cuda".to_owned(), "Cannot dlopen some GPU libraries"),
         Known::Jax => (format!("cuda{}", cuda.major), "Unable to initialize backend 'cuda'"),
         _ => return None,
@@ -74,7 +85,7 @@ fn without_libraries(answer: &Answer) -> Option<Finding> {
     let has_extra = |build: &Build| {
         build.extras.contains(&extra)
             && !flaws::has_broken_extra(build.name, &build.version)
-            && !flaws::is_past_installing(build.name, build.release())
+            && !flaws::is_outdated(build.name, build.release())
     };
     let advice = match entry.contents {
         Contents::Row(build) if has_extra(build) => {
@@ -82,7 +93,8 @@ fn without_libraries(answer: &Answer) -> Option<Finding> {
         }
         _ => "Unless it has, install them with conda or load their modules.".to_owned(),
     };
-    let summary = format!("{} uses the GPU only if the system has CUDA {} and cuDNN", entry.title(), cuda.major);
+    let cudnn = if needs_cudnn_8 { "cuDNN 8" } else { "cuDNN" };
+    let summary = format!("{} uses the GPU only if the system has CUDA {} and {cudnn}", entry.title(), cuda.major);
     let finding = Finding::new(Severity::Warning, summary).you_may_see(message);
     Some(Finding { build: Some(entry.path()), ..finding.fix(Fix::by_user(advice)) })
 }

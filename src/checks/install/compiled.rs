@@ -4,6 +4,7 @@ use super::Install;
 use super::project::pip_line;
 use crate::checks::view::project::plan::Plan;
 use crate::checks::view::project::{Answer, Contents};
+use crate::collections::distinct;
 use crate::facts::project::Source;
 use crate::packaging::Origin;
 use crate::packaging::known::Known;
@@ -39,8 +40,12 @@ pub fn with_own(answer: &Answer, plan: Option<&Plan>, arguments: &str) -> Vec<St
     if compiled.iter().any(|(line, _)| line.source == Source::Repository) {
         return vec![pip_line(&first), format!("python -m pip install --no-build-isolation {arguments}")];
     }
-    let asked =
-        compiled.iter().map(|(line, _)| planned(&line.name).unwrap_or(format!("{}{}", line.name, line.specifier)));
+    let with_every_pin = |name: &str| {
+        let lines =
+            environment.asked.iter().map(|(line, _)| line).filter(|it| it.name == name && !it.specifier.is_empty());
+        format!("{name}{}", distinct(lines.map(|it| it.specifier.as_str())).join(","))
+    };
+    let asked = compiled.iter().map(|(line, _)| planned(&line.name).unwrap_or_else(|| with_every_pin(&line.name)));
     vec![
         pip_line(&first),
         format!("python -m pip install --no-build-isolation --no-deps {}", joined(&Vec::from_iter(asked))),

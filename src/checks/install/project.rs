@@ -7,9 +7,9 @@ use crate::checks::view::project::plan::Plan;
 use crate::checks::{Fix, Syntax};
 use crate::collections::distinct;
 use crate::facts::project::{self, Form, Manager, Part, Source, Wanted};
-use crate::packaging::Origin;
 use crate::packaging::known::Known;
 use crate::packaging::version::name_in;
+use crate::packaging::{Origin, older};
 use crate::text::shell::{joined, quoted};
 use crate::text::{english, file_name, folder};
 
@@ -35,6 +35,9 @@ fn with_place(answer: &Answer, name: &str, first: Option<&Wanted>) -> String {
     };
     let lines = answer.environment.asked.iter().map(|(line, _)| *line);
     match lines.filter(|line| line.name == name && is_bounded(line)).find(is_apart) {
+        Some(line) if first.is_some_and(|first| first.name == name) => {
+            format!("{name} (also at {})", file_name(&line.place))
+        }
         Some(line) => format!("{name} (at {})", file_name(&line.place)),
         None => name.to_owned(),
     }
@@ -244,7 +247,8 @@ pub fn commands(answer: &Answer, plan: Option<&Plan>) -> Vec<String> {
     };
     let by_plan = plan.filter(|it| !it.requirements.is_empty()).map(|it| (it, pip_line(&install_of(it))));
     let in_venv = |arguments: String| {
-        let own = compiled::with_own(answer, plan, &arguments);
+        let links = answer.environment.needing_jax_index().map(|_| format!(" -f {}", older::JAX_INDEX));
+        let own = compiled::with_own(answer, plan, &(arguments + &links.unwrap_or_default()));
         if readme::follows_readme(answer) {
             return readme::recipe(answer, python, by_plan.clone(), &own);
         }

@@ -90,7 +90,9 @@ pub fn recipe(
         let without = if dropped.is_empty() { String::new() } else { format!(", without {names}") };
         steps.push(format!("# the command at {}{without}", file_name(place)));
     }
-    steps.extend(plan.map(|(_, command)| command));
+    // A plan that was written into the files comes first, since the README's command lacks its index.
+    let position = if is_left_to_reader(answer) { steps.len() } else { 0 };
+    steps.splice(position..position, plan.map(|(_, command)| command));
     [opening(answer, python, needs_conda), steps].concat()
 }
 

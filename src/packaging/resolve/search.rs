@@ -101,7 +101,7 @@ fn rank(name: &str, is_for_plan: bool) -> Rank {
         Some(Known::Torchvision | Known::Torchaudio) => Rank::Companion,
         Some(Known::Torch | Known::Jaxlib) => Rank::Framework,
         Some(known) if known == Known::Numpy || known.is_cudnn() => Rank::PinnedByFrameworks,
-        None if name == "triton" => Rank::PinnedByFrameworks,
+        None if ["triton", "ml-dtypes"].contains(&name) => Rank::PinnedByFrameworks,
         _ => Rank::AddOn,
     }
 }

@@ -228,7 +228,7 @@ impl<'a> Environment<'a> {
         if install.tool == Manager::Docker {
             self.add_rest_of_base(install);
         }
-        self.clash = self.stranded_companion(install).or_else(|| self.jax_without_its_index(install, &wanted));
+        self.clash = self.stranded_companion(install).or_else(|| self.jax_without_its_index());
     }
 
     /// What it would take without its pins of the plain libraries that conflict. The rest can then be judged, so that
@@ -362,8 +362,8 @@ impl<'a> Environment<'a> {
         Some(Clash { conflict, lines: vec![vision.wanted, line], kind: ClashKind::Replacement })
     }
 
-    fn jax_without_its_index(&self, install: &Install, lines: &[&'a Wanted]) -> Option<Clash<'a>> {
-        let line = self.needing_jax_index(install, lines)?;
+    fn jax_without_its_index(&self) -> Option<Clash<'a>> {
+        let line = self.needing_jax_index()?;
         // Only these are meant to name their own indexes.
         if !matches!(line.form, Form::Requirements | Form::CondaEnvironment | Form::Readme) {
             return None;
@@ -374,9 +374,9 @@ impl<'a> Environment<'a> {
         Some(Clash { conflict, lines: vec![line], kind: ClashKind::OwnIndexMissing })
     }
 
-    /// The line that leads to a jaxlib that only JAX's index has, if the install does not name that index.
-    pub(super) fn needing_jax_index(&self, install: &Install, lines: &[&'a Wanted]) -> Option<&'a Wanted> {
-        let own = |package| self.get(package).filter(|it| std::ptr::eq(it.install, install) && !it.is_from_conda());
+    /// The line that leads to a jaxlib that only JAX's index has, if its install does not name that index.
+    pub fn needing_jax_index(&self) -> Option<&'a Wanted> {
+        let own = |package| self.get(package).filter(|it| !it.is_from_conda());
         let is_withdrawn = |it: &&Entry| {
             it.version.as_ref().is_some_and(|version| version::release_of(version) < older::FIRST_JAXLIB_ON_PYPI)
         };
@@ -391,7 +391,8 @@ impl<'a> Environment<'a> {
                 && it.wanted.extras.iter().any(|extra| extra.starts_with("cuda"))
         };
         let entry = own(Known::Jaxlib).filter(is_only_there).or(own(Known::Jax).filter(brings_one))?;
-        let is_named = install.is_closed || indexes::doubt(install, Known::Jaxlib.name(), lines).is_some();
+        let lines = self.lines_of(entry.install);
+        let is_named = entry.install.is_closed || indexes::doubt(entry.install, Known::Jaxlib.name(), &lines).is_some();
         if is_named { None } else { Some(entry.wanted) }
     }
 
@@ -405,10 +406,18 @@ impl<'a> Environment<'a> {
 
     /// The packages that pip would compile, and whose build imports torch.
     pub fn compiled_on_torch(&self) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
-        let is_compiled = |(line, install): &(&Wanted, &Install)| match line.source {
-            _ if install.tool != Manager::Pip || !is_required(line) || !add_ons::is_built_on_torch(&line.name) => false,
-            Source::Indexes => indexes::doubt(install, &line.name, &[line]).is_none(),
-            _ => line.source == Source::Repository,
+        let is_compiled = |(line, install): &(&Wanted, &Install)| {
+            let is_from_git = line.source == Source::Repository;
+            // A version with a label is a wheel from elsewhere.
+            let is_from_pypi = || {
+                line.source == Source::Indexes
+                    && !line.specifier.contains('+')
+                    && indexes::doubt(install, &line.name, &[line]).is_none()
+            };
+            install.tool == Manager::Pip
+                && is_required(line)
+                && add_ons::is_built_on_torch(&line.name, is_from_git)
+                && (is_from_git || is_from_pypi())
         };
         grouped(self.asked.iter().copied().filter(is_compiled), |(line, _)| &line.name)
             .into_iter()
@@ -424,6 +433,10 @@ impl<'a> Environment<'a> {
         let needs =
             self.entries.iter().flat_map(|entry| self.unstated_needs(entry).into_iter().map(move |it| (entry, it)));
         needs.filter_map(unmet).collect()
+    }
+
+    pub fn is_at_odds_with_cudnn(&self) -> bool {
+        self.at_odds().iter().any(|(_, other, _)| other.known().is_some_and(Known::is_cudnn))
     }
 
     pub fn unstated_needs(&self, entry: &Entry) -> Vec<Unstated> {

@@ -238,7 +238,7 @@ impl Search<'_> {
             Some(Known::Jaxlib) if build.origin == Origin::JaxIndex => {
                 self.is_unchanged(candidate) && self.answer.environment.clash.is_none() && machine.suits(candidate)
             }
-            Some(Known::Jax) if flaws::is_past_installing(build.name, build.release()) => self.is_unchanged(candidate),
+            Some(Known::Jax) if flaws::is_outdated(build.name, build.release()) => self.is_unchanged(candidate),
             Some(Known::Jax | Known::Jaxlib | Known::Onnxruntime) => true,
             Some(known) if known.family().is_framework() => machine.suits(candidate),
             // Its releases from before it had compiled code suit any torch, and are another program.
@@ -372,12 +372,15 @@ impl Search<'_> {
         Some(Solution { system, needs: needs.to_vec(), relaxed, picks, origin })
     }
 
-    /// Whether the project gets this build as it stands, or a build of conda's that does as well.
+    /// Whether the project gets this build as it stands, or one beyond the table that does as well.
     fn is_unchanged(&self, candidate: &Candidate) -> bool {
         let (environment, build) = (&self.answer.environment, candidate.build);
         let Some(now) = environment.entries.iter().find(|entry| entry.name == build.name) else { return false };
-        let are_condas = environment.entries.iter().filter(|it| is_of_torch(&it.name)).all(Entry::is_from_conda);
-        if are_condas && is_of_torch(build.name) && builds::all_suit(environment, &self.answer.machine) {
+        let of_torch = || environment.entries.iter().filter(|it| is_of_torch(&it.name));
+        let are_condas = of_torch().all(Entry::is_from_conda);
+        let is_inferred = of_torch().all(|it| matches!(it.contents, Contents::LikeOthers(_)));
+        if (are_condas || is_inferred) && is_of_torch(build.name) && builds::all_suit(environment, &self.answer.machine)
+        {
             return now.version.as_ref().is_none_or(|version| *version == build.version);
         }
         matches!(now.contents, Contents::Row(it) if (&it.version, it.cuda) == (&build.version, build.cuda))

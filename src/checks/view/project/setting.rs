@@ -281,12 +281,13 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     remarks
 }
 
-/// An image has a pip of its own, and an old one builds in place unasked.
+/// A remark on the packages that pip would fail to compile, as the project has them installed.
 pub(super) fn order_of_builds(answer: &Answer) -> Option<(&'static str, String)> {
-    let has_no_torch_yet =
+    let brings_torch =
         |install: &Install| answer.environment.get(Known::Torch).is_some_and(|it| std::ptr::eq(it.install, install));
+    // An image has a pip of its own, and an old one builds in place unasked.
     let fails =
-        |install: &Install| has_no_torch_yet(install) || (!install.builds_in_place && answer.project.base.is_none());
+        |install: &Install| brings_torch(install) || (!install.builds_in_place && answer.project.base.is_none());
     let compiled = answer.environment.compiled_on_torch().filter(|(_, install)| fails(install));
     let names = Vec::from_iter(compiled.map(|(line, _)| line.name.as_str()));
     if names.is_empty() {

@@ -108,8 +108,7 @@ fn of_unnamed_source(environment: &Environment, project: &Project) -> Option<(St
 }
 
 fn of_unnamed_jax_index(environment: &Environment, project: &Project) -> Option<(String, String)> {
-    let install = environment.get(Known::Jaxlib)?.install;
-    let line = environment.needing_jax_index(install, &environment.lines_of(install))?;
+    let line = environment.needing_jax_index()?;
     let why = format!("its jaxlib is not on PyPI, so the install fails unless you add `-f {}`", older::JAX_INDEX);
     if has_all_indexes(line, project) { Some((line.place.to_string(), why)) } else { None }
 }

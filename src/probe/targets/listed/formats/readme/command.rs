@@ -20,8 +20,10 @@ const NEAR: usize = 12;
 const OTHER_SYSTEMS: [&str; 5] = ["mac", "macos", "osx", "windows", "jetson"];
 const OUR_SYSTEM: [&str; 4] = ["linux", "ubuntu", "wsl", "wsl2"];
 /// The same for another processor.
-const OTHER_DEVICES: [&str; 8] = ["cpu", "cpuonly", "amd", "rocm", "tpu", "intel", "npu", "ascend"];
+const OTHER_DEVICES: [&str; 5] = ["cpu", "cpuonly", "amd", "tpu", "intel"];
 const OUR_DEVICE: [&str; 5] = ["linux", "ubuntu", "cuda", "gpu", "nvidia"];
+/// A section whose title has one of these is for that maker, whatever it says of Linux or GPUs, unless it names NVIDIA too.
+const OTHER_MAKERS: [&str; 5] = ["amd", "rocm", "intel", "npu", "ascend"];
 /// Within a command, these choose a build that is not for CUDA.
 const OTHER_BUILDS: [&str; 8] = ["/cpu", "+cpu", "[cpu]", "cpuonly", "rocm", "xpu", "[tpu]", "directml"];
 const OPTIONAL: [&str; 6] = ["optional", "if you", "for training", "to train", "speed", "faster"];
@@ -41,7 +43,7 @@ pub struct Command {
     sections: Vec<String>,
 }
 
-fn has_any(text: &str, words: &[&str]) -> bool {
+pub fn has_any(text: &str, words: &[&str]) -> bool {
     text.split(|c: char| !c.is_alphanumeric()).any(|it| words.contains(&it))
 }
 
@@ -135,7 +137,9 @@ impl Command {
     }
 
     pub fn is_for_another_device(&self) -> bool {
+        let is_of_maker = |title: &String| has_any(title, &OTHER_MAKERS) && !has_any(title, &["nvidia", "cuda"]);
         OTHER_BUILDS.iter().any(|it| self.mentions(it))
+            || self.sections.iter().any(is_of_maker)
             || (self.is_for(&OTHER_DEVICES, &OUR_DEVICE) && !self.mentions("cu1"))
     }
 
@@ -143,12 +147,8 @@ impl Command {
         OPTIONAL.iter().any(|words| self.context.contains(words))
     }
 
-    pub fn is_alternative(&self) -> bool {
-        has_any(&self.context, &["or", "alternatively", "instead"])
-    }
-
     /// It repeats a step of the recipe, for those who have followed that.
-    pub fn is_for_upgrading(&self) -> bool {
+    fn is_for_upgrading(&self) -> bool {
         self.sections.iter().any(|title| has_any(title, &["upgrade", "upgrading", "update", "updating"]))
     }
 
@@ -182,8 +182,24 @@ fn assignment(line: &str) -> Option<String> {
     Some(format!("{name}={}", if value.contains([' ', '(', '`', ';']) { "$" } else { value }))
 }
 
-/// Those of its first recipe that are not commented out. One that makes another environment begins another.
+/// Those of its first recipe that are not commented out.
 pub fn all_in(text: &str) -> Vec<Command> {
+    let mut commands = first_recipe(text);
+    // A section that holds every way to install the project is no choice between systems, whatever its title.
+    let mut ways = Vec::from_iter(commands.iter().filter(|it| it.installs_own_files() && !it.is_for_upgrading()));
+    if ways.is_empty() {
+        ways.extend(&commands);
+    }
+    let mut shared = ways.first().map(|it| it.sections.clone()).unwrap_or_default();
+    shared.retain(|title| ways.iter().all(|it| it.sections.contains(title)));
+    for command in &mut commands {
+        command.sections.retain(|title| !shared.contains(title));
+    }
+    commands
+}
+
+/// A command that makes another environment begins another recipe.
+fn first_recipe(text: &str) -> Vec<Command> {
     let (mut commands, mut offset, mut fences, mut lead) = (Vec::<Command>::new(), 0, 0, "");
     let (mut is_hidden, mut has_installed, mut assignments) = (false, false, Vec::new());
     let mut sections = Sections::default();

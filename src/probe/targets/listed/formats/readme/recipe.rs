@@ -6,6 +6,7 @@ use std::path::Path;
 use super::super::files::not_read;
 use super::super::pip::{self, options};
 use super::super::{File, Files, Filling};
+use super::command::has_any;
 use super::{Command, MANIFESTS, Readme};
 use crate::facts::Project;
 use crate::facts::project::{Form, Manager, NotRead};
@@ -53,17 +54,15 @@ impl Readme {
         let text = &self.file.as_ref()?.text;
         let is_its_other_half = |other: &&Command| {
             let between = own.span.start.min(other.span.start)..own.span.start.max(other.span.start);
-            let is_of_other_kind = if is_list {
-                other.installs_the_folder() && other.files().next().is_none()
-            } else {
-                other.is_pips() && other.files().next().is_some() && !other.installs_the_folder()
+            let is_of_other_kind = match (other.installs_the_folder(), other.files().next().is_some()) {
+                (true, true) => std::ptr::eq(*other, own),
+                (true, false) => is_list,
+                (false, has_list) => has_list && other.is_pips() && !is_list,
             };
             is_of_other_kind
                 && other.shares_block_with(own)
                 && !other.is_optional()
-                && !other.is_alternative()
-                && !own.is_alternative()
-                && !text[between].contains("cd ")
+                && !has_any(&text[between].to_lowercase(), &["cd", "or", "alternatively", "instead"])
         };
         Some((own, commands.find(is_its_other_half)?))
     }

@@ -54,8 +54,7 @@ impl Readme {
             Step { command, read: docker::read_command(&files.afresh(), file, command.span.clone(), &text) }
         };
         // Where every recipe mentions another system, that is no choice between systems.
-        let recipes =
-            Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files() && !it.is_for_upgrading()));
+        let recipes = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
         let is_in_only_recipe = |command: &Command| {
             recipes.iter().all(|it| it.is_for_another_system())
                 && recipes.iter().any(|it| it.shares_block_with(command))
@@ -99,7 +98,8 @@ impl Readme {
         steps.retain(|step| is_before_file(step.command) || anchors.iter().any(|it| it.is_near(step.command)));
 
         let named = Vec::from_iter(project.wanted().filter_map(|it| known(&it.name)).filter(is_main_framework));
-        let is_its_framework = |it: &Known| is_main_framework(it) && (named.is_empty() || named.contains(it));
+        let is_its_framework =
+            |it: &Known| is_main_framework(it) && (named.contains(it) || named.iter().all(|own| own.only_feeds(*it)));
         let framework = steps.iter().flat_map(Step::names).find(is_its_framework);
         let (mut ways, mut others): (Vec<Step>, Vec<Step>) =
             steps.into_iter().partition(|step| step.names().any(|it| Some(it) == framework));

@@ -17,8 +17,8 @@ struct Script<'a> {
     names: HashMap<&'a str, Value>,
     /// Each function's body.
     functions: HashMap<&'a str, Vec<&'a [Placed]>>,
-    /// Each function's `def` line, which has the defaults of its arguments.
-    signatures: HashMap<&'a str, &'a [Placed]>,
+    /// Each function's `def` lines, which have the defaults of its arguments.
+    signatures: HashMap<&'a str, Vec<&'a [Placed]>>,
     spent: Cell<usize>,
 }
 
@@ -112,8 +112,8 @@ impl<'a> Script<'a> {
                 (name, source)
             }
             [for_, name, _, source @ .., _] if for_.word() == Some("for") => (name, source),
-            [def, name, ..] if def.word() == Some("def") => {
-                return self.signatures.extend(name.word().map(|name| (name, tokens)));
+            [def, name, ..] if let (Some("def"), Some(name)) = (def.word(), name.word()) => {
+                return self.signatures.entry(name).or_default().push(tokens);
             }
             _ => return,
         };
@@ -291,8 +291,14 @@ impl<'a> Script<'a> {
         Value::Table(entries)
     }
 
+    /// `None` for a function that is defined more than once.
+    fn signature(&self, function: &str) -> Option<&'a [Placed]> {
+        if let [only] = self.signatures.get(function)?[..] { Some(only) } else { None }
+    }
+
     /// The list of strings that a function returns before it does anything else.
     fn returned(&self, function: &str) -> Option<Value> {
+        self.signature(function)?;
         let is_docstring = |tokens: &&[Placed]| matches!(tokens, [Placed { token: Token::Text(_), .. }]);
         let first = self.functions.get(function)?.iter().copied().find(|it| !is_docstring(it))?;
         let [keyword, Placed { token: Token::Group('[', items), .. }] = first else { return None };
@@ -362,12 +368,17 @@ impl<'a> Script<'a> {
         if files.is_empty() {
             files = self.files_among(&called, false, line);
         }
+        let may_add_folder = |token: &&Token| match token {
+            Token::Text(text) => text.contains('/') || text.starts_with("req"),
+            token => matches!(token, Token::Template(_)),
+        };
         if files.is_empty()
+            && !called.iter().any(may_add_folder)
             && let [name, Placed { token: Token::Group('(', arguments), .. }] = tokens
             && arguments.is_empty()
         {
             let mut defaults = Vec::new();
-            flattened(self.signatures.get(name.word()?)?, &mut defaults);
+            flattened(self.signature(name.word()?)?, &mut defaults);
             files = self.files_among(&defaults, false, line);
         }
         files.dedup();
