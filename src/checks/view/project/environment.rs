@@ -1,21 +1,21 @@
 //! A project's installs, one after another, and the packages that they leave.
 
+mod jax;
+mod unstated;
+
 use std::collections::{BTreeMap, HashMap};
 
 use super::entry::{Contents, Entry, contents};
 use super::{Machine, conda, indexes};
-use crate::collections::grouped;
-use crate::cuda::{Capability, CudaVersion, PythonVersion, Release};
-use crate::facts::Project;
-use crate::facts::project::{self, Form, Install, Manager, Part, Resolution, Source, Wanted};
+use crate::cuda::{CudaVersion, PythonVersion, Release};
+use crate::facts::project::{self, Install, Manager, Part, Resolution, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Knowledge};
 use crate::packaging::resolve::{
     self, Choice, Conflict, Failure, Need, Obstacle, Order, Pick, Problem, Role, Strategy, System,
 };
-use crate::packaging::unstated::{self, Unstated};
 use crate::packaging::version::{self, MarkerTree, VersionSpecifiers};
-use crate::packaging::{Origin, Platform, add_ons, flaws, older};
+use crate::packaging::{Origin, Platform, flaws, older};
 
 pub struct Environment<'a> {
     pub system: System,
@@ -141,41 +141,12 @@ impl<'a> Environment<'a> {
         environment
     }
 
-    /// It imports JAX, or names it and not merely because its TensorFlow requires that, as 2.12 does.
-    pub fn is_for_jax(&self) -> bool {
-        let brings_it = |entry: &Entry| match entry.contents {
-            Contents::Row(build) => !build.requirements_on(Known::Jax.name()).is_empty(),
-            _ => false,
-        };
-        let is_named = |jax: &Entry| jax.is_direct && !self.get(Known::Tensorflow).is_some_and(brings_it);
-        self.get(Known::Jax).is_some_and(|jax| jax.is_imported || is_named(jax))
-    }
-
     pub(super) fn lines_of(&self, install: &Install) -> Vec<&'a Wanted> {
         self.asked.iter().filter(|(_, own)| std::ptr::eq(*own, install)).map(|(line, _)| *line).collect()
     }
 
     pub fn get(&self, package: Known) -> Option<&Entry<'a>> {
         self.entries.iter().find(|entry| entry.name == package.name())
-    }
-
-    /// The part of JAX that holds its GPU code, if it has any.
-    pub(super) fn code_of_jax(&self) -> Option<&Entry<'a>> {
-        [Known::JaxCuda13Plugin, Known::JaxCuda12Plugin, Known::Jaxlib].into_iter().find_map(|part| self.get(part))
-    }
-
-    /// A lock lists a JAX that only came with another package as it does one that the project asked for, and a list
-    /// may leave it to another package to bring the JAX that the project is written in.
-    pub(super) fn tell_whose_jax(&mut self, project: &Project) {
-        let is_imported =
-            project.imports.iter().any(|it| it.name == Known::Jax.name()) && self.get(Known::Torch).is_none();
-        let has_other = super::builds::has_cuda_framework(self);
-        for entry in self.entries.iter_mut().filter(|it| it.known() == Some(Known::Jax)) {
-            if let Some(manifest) = &project.manifest {
-                entry.is_direct &= manifest.wanted.iter().any(|it| name_of(it) == entry.name) || !has_other;
-            }
-            entry.is_imported = is_imported;
-        }
     }
 
     pub(super) fn put(&mut self, entry: Entry<'a>) {
@@ -360,96 +331,6 @@ impl<'a> Environment<'a> {
         let demands = vec![demand(needed, Some((vision.name.clone(), vision.version.clone())), 0), later];
         let conflict = Conflict { name: torch.name.clone(), demands, obstacle: Obstacle::Versions };
         Some(Clash { conflict, lines: vec![vision.wanted, line], kind: ClashKind::Replacement })
-    }
-
-    fn jax_without_its_index(&self) -> Option<Clash<'a>> {
-        let line = self.needing_jax_index()?;
-        // Only these are meant to name their own indexes.
-        if !matches!(line.form, Form::Requirements | Form::CondaEnvironment | Form::Readme) {
-            return None;
-        }
-        let Need { name, extras, specifiers, role, .. } = need_of(line);
-        let demands = vec![resolve::Demand { specifiers, extras, role, by: None, root: 0 }];
-        let conflict = Conflict { name, demands, obstacle: Obstacle::Versions };
-        Some(Clash { conflict, lines: vec![line], kind: ClashKind::OwnIndexMissing })
-    }
-
-    /// The line that leads to a jaxlib that only JAX's index has, if its install does not name that index.
-    pub fn needing_jax_index(&self) -> Option<&'a Wanted> {
-        let own = |package| self.get(package).filter(|it| !it.is_from_conda());
-        let is_withdrawn = |it: &&Entry| {
-            it.version.as_ref().is_some_and(|version| version::release_of(version) < older::FIRST_JAXLIB_ON_PYPI)
-        };
-        let is_only_there = |it: &&Entry| {
-            it.wanted.source == Source::Indexes
-                && (is_withdrawn(it) || matches!(it.contents, Contents::Row(build) if build.origin == Origin::JaxIndex))
-        };
-        // Of a jax from before the table, it is not known which jaxlib its extra asks for.
-        let brings_one = |it: &&Entry| {
-            matches!(it.contents, Contents::Unknown(_))
-                && is_withdrawn(it)
-                && it.wanted.extras.iter().any(|extra| extra.starts_with("cuda"))
-        };
-        let entry = own(Known::Jaxlib).filter(is_only_there).or(own(Known::Jax).filter(brings_one))?;
-        let lines = self.lines_of(entry.install);
-        let is_named = entry.install.is_closed || indexes::doubt(entry.install, Known::Jaxlib.name(), &lines).is_some();
-        if is_named { None } else { Some(entry.wanted) }
-    }
-
-    /// The add-ons whose kernels need a certain compute capability, with that.
-    pub fn floors(&self) -> impl Iterator<Item = (&'a Wanted, Capability)> {
-        let lines = self.asked.iter().map(|(wanted, _)| *wanted).filter(|wanted| is_required(wanted));
-        let floors =
-            lines.filter_map(|it| Some((it, flaws::oldest_gpu(Known::named(&it.name)?, &it.specifier.parse().ok()?)?)));
-        grouped(floors, |(it, _)| &it.name).into_iter().map(|(_, same)| same[0])
-    }
-
-    /// The packages that pip would compile, and whose build imports torch.
-    pub fn compiled_on_torch(&self) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
-        let is_compiled = |(line, install): &(&Wanted, &Install)| {
-            let is_from_git = line.source == Source::Repository;
-            // A version with a label is a wheel from elsewhere.
-            let is_from_pypi = || {
-                line.source == Source::Indexes
-                    && !line.specifier.contains('+')
-                    && indexes::doubt(install, &line.name, &[line]).is_none()
-            };
-            install.tool == Manager::Pip
-                && is_required(line)
-                && add_ons::is_built_on_torch(&line.name, is_from_git)
-                && (is_from_git || is_from_pypi())
-        };
-        grouped(self.asked.iter().copied().filter(is_compiled), |(line, _)| &line.name)
-            .into_iter()
-            .map(|(_, same)| same[0])
-    }
-
-    /// Each package that needs another release of a second one, though it does not say so, with that one and the need.
-    pub fn at_odds(&self) -> Vec<(&Entry<'a>, &Entry<'a>, Unstated)> {
-        let unmet = |(entry, need): (_, Unstated)| {
-            let other = self.entries.iter().find(|it| it.name == need.on)?;
-            if need.range.admits(other.version.as_ref()?) { None } else { Some((entry, other, need)) }
-        };
-        let needs =
-            self.entries.iter().flat_map(|entry| self.unstated_needs(entry).into_iter().map(move |it| (entry, it)));
-        needs.filter_map(unmet).collect()
-    }
-
-    pub fn is_at_odds_with_cudnn(&self) -> bool {
-        self.at_odds().iter().any(|(_, other, _)| other.known().is_some_and(Known::is_cudnn))
-    }
-
-    pub fn unstated_needs(&self, entry: &Entry) -> Vec<Unstated> {
-        let is_from_pypi = !entry.is_from_conda() && (!entry.is_direct || entry.wanted.source == Source::Indexes);
-        // A JAX without CUDA either has that for its fault, or only came with another package.
-        if entry.known() == Some(Known::Jax) && self.code_of_jax().and_then(Entry::cuda).is_none() {
-            return Vec::new();
-        }
-        let mut builds = published::builds(&entry.name, self.system.platform);
-        let build =
-            builds.find(|it| is_from_pypi && it.origin == Origin::PyPi && Some(&it.version) == entry.version.as_ref());
-        let extras = Vec::from_iter(self.extras_of(&entry.name).filter_map(|it| it.parse().ok()));
-        build.map(|build| unstated::needs(build, &extras)).unwrap_or_default()
     }
 
     /// Those that the project's own lines ask for.

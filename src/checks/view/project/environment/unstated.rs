@@ -1,0 +1,68 @@
+//! What an environment's packages need of the GPU or of each other, and no installer sees to.
+
+use super::super::indexes;
+use super::{Entry, Environment, is_required};
+use crate::collections::grouped;
+use crate::cuda::Capability;
+use crate::facts::project::{Install, Manager, Source, Wanted};
+use crate::packaging::known::Known;
+use crate::packaging::unstated::{self, Unstated};
+use crate::packaging::{Origin, add_ons, flaws, published};
+
+impl<'a> Environment<'a> {
+    /// The add-ons whose kernels need a certain compute capability, with that.
+    pub fn floors(&self) -> impl Iterator<Item = (&'a Wanted, Capability)> {
+        let lines = self.asked.iter().map(|(wanted, _)| *wanted).filter(|wanted| is_required(wanted));
+        let floors =
+            lines.filter_map(|it| Some((it, flaws::oldest_gpu(Known::named(&it.name)?, &it.specifier.parse().ok()?)?)));
+        grouped(floors, |(it, _)| &it.name).into_iter().map(|(_, same)| same[0])
+    }
+
+    /// The packages that pip would compile, and whose build imports torch.
+    pub fn compiled_on_torch(&self) -> impl Iterator<Item = (&'a Wanted, &'a Install)> {
+        let is_compiled = |(line, install): &(&Wanted, &Install)| {
+            let is_from_git = line.source == Source::Repository;
+            // A version with a label is a wheel from elsewhere.
+            let is_from_pypi = || {
+                line.source == Source::Indexes
+                    && !line.specifier.contains('+')
+                    && indexes::doubt(install, &line.name, &[line]).is_none()
+            };
+            install.tool == Manager::Pip
+                && is_required(line)
+                && add_ons::is_built_on_torch(&line.name, is_from_git)
+                && (is_from_git || is_from_pypi())
+        };
+        grouped(self.asked.iter().copied().filter(is_compiled), |(line, _)| &line.name)
+            .into_iter()
+            .map(|(_, same)| same[0])
+    }
+
+    /// Each package that needs another release of a second one, though it does not say so, with that one and the need.
+    pub fn at_odds(&self) -> Vec<(&Entry<'a>, &Entry<'a>, Unstated)> {
+        let unmet = |(entry, need): (_, Unstated)| {
+            let other = self.entries.iter().find(|it| it.name == need.on)?;
+            if need.range.admits(other.version.as_ref()?) { None } else { Some((entry, other, need)) }
+        };
+        let needs =
+            self.entries.iter().flat_map(|entry| self.unstated_needs(entry).into_iter().map(move |it| (entry, it)));
+        needs.filter_map(unmet).collect()
+    }
+
+    pub fn is_at_odds_with_cudnn(&self) -> bool {
+        self.at_odds().iter().any(|(_, other, _)| other.known().is_some_and(Known::is_cudnn))
+    }
+
+    pub fn unstated_needs(&self, entry: &Entry) -> Vec<Unstated> {
+        let is_from_pypi = !entry.is_from_conda() && (!entry.is_direct || entry.wanted.source == Source::Indexes);
+        // A JAX without CUDA either has that for its fault, or only came with another package.
+        if entry.known() == Some(Known::Jax) && self.code_of_jax().and_then(Entry::cuda).is_none() {
+            return Vec::new();
+        }
+        let mut builds = published::builds(&entry.name, self.system.platform);
+        let build =
+            builds.find(|it| is_from_pypi && it.origin == Origin::PyPi && Some(&it.version) == entry.version.as_ref());
+        let extras = Vec::from_iter(self.extras_of(&entry.name).filter_map(|it| it.parse().ok()));
+        build.map(|build| unstated::needs(build, &extras)).unwrap_or_default()
+    }
+}
