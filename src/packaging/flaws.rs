@@ -144,10 +144,19 @@ pub fn has_untried_ptx(build: &Build) -> bool {
     }
 }
 
-/// What it needs through `outlines`, and whose releases were taken off PyPI (vllm-project/vllm#23983).
-pub fn lost_dependency(name: &str, release: Release) -> Option<&'static str> {
+/// A requirement whose releases were taken off PyPI, and an empty one left in their place.
+#[derive(Clone, Copy)]
+pub struct Lost {
+    pub name: &'static str,
+    /// The one feature that imports it. `None` if the package itself does.
+    pub only_for: Option<&'static str>,
+}
+
+/// vLLM needs it through `outlines` (vllm-project/vllm#23983), which from 0.6.0 on it imports only when that is used.
+pub fn lost_dependency(name: &str, release: Release) -> Option<Lost> {
     let is_hit = name == Known::Vllm.name() && (Release(0, 5, 0)..FIRST_VLLM_WITHOUT_PYAIRPORTS).contains(&release);
-    if is_hit { Some("pyairports") } else { None }
+    let only_for = if release >= Release(0, 6, 0) { Some("guided decoding") } else { None };
+    if is_hit { Some(Lost { name: "pyairports", only_for }) } else { None }
 }
 
 /// Whether an installer would take `first` or a later release.

@@ -796,6 +796,8 @@ fn a_conda_torch_for_cuda_10_fails_from_ampere_on_whichever_channel_it_comes_fro
 fn a_vllm_whose_dependency_has_left_pypi_is_not_passed_unless_that_comes_from_elsewhere() {
     let verdict = |list| compat(&listed(&format!("{list}\ntransformers==4.45.2")), H100).report()["verdict"].clone();
     assert_eq!(verdict("vllm==0.5.4"), "incomplete");
+    assert_eq!(verdict("vllm==0.6.4.post1"), "ok");
+    assert!(compat(&listed("vllm==0.6.4.post1"), H100).stdout.contains("needs pyairports for guided decoding"));
     assert_eq!(verdict("vllm==0.5.4\npyairports @ git+https://example.org/pyairports"), "ok");
     assert_eq!(verdict("vllm==0.6.5"), "ok");
 }

@@ -10,6 +10,7 @@ use super::super::{conda, indexes};
 use crate::collections::grouped;
 use crate::facts::Project;
 use crate::facts::project::{Form, Index, Install, Manager, Serves, Source, Wanted};
+use crate::packaging::flaws::Lost;
 use crate::packaging::known::Known;
 use crate::packaging::version::{self, Version};
 use crate::packaging::{Platform, flaws, older, published, resolve};
@@ -113,17 +114,27 @@ fn of_unnamed_jax_index(environment: &Environment, project: &Project) -> Option<
     if has_all_indexes(line, project) { Some((line.place.to_string(), why)) } else { None }
 }
 
-fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
+/// A package that requires another which has left PyPI, and what to say of that.
+pub fn lost_dependency<'e>(environment: &'e Environment) -> Option<(&'e Entry<'e>, Lost, String)> {
     let (entry, lost) = environment.entries.iter().filter(|it| !it.is_from_conda()).find_map(|entry| {
         Some((entry, flaws::lost_dependency(&entry.name, version::release_of(entry.version.as_ref()?))?))
     })?;
     let is_from_index = |line: &Wanted| matches!(line.source, Source::Indexes | Source::Index(_));
-    if environment.asked.iter().any(|(line, _)| line.name == lost && !is_from_index(line)) {
+    if environment.asked.iter().any(|(line, _)| line.name == lost.name && !is_from_index(line)) {
         return None;
     }
-    let why =
-        format!("{} needs {lost}, whose releases of that time have left PyPI; get it from its source", entry.title());
-    Some((entry.path(), why))
+    let purpose = lost.only_for.map(|it| format!(" for {it}")).unwrap_or_default();
+    let (title, name) = (entry.title(), lost.name);
+    Some((
+        entry,
+        lost,
+        format!("{title} needs {name}{purpose}, and its releases of that time have left PyPI; get it from its source"),
+    ))
+}
+
+fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
+    let (entry, lost, why) = lost_dependency(environment)?;
+    if lost.only_for.is_none() { Some((entry.path(), why)) } else { None }
 }
 
 /// Which pip will run is not known unless the project pins it (https://pip.pypa.io/en/stable/news/#v24-1).
