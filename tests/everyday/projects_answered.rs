@@ -709,6 +709,8 @@ fn the_installers_answer_does_not_clear_a_pin_in_the_readme() {
 #[test]
 fn what_the_installer_could_not_be_asked_about_stays_in_doubt() {
     let resolved = |list| brief(&with_uv(list, "echo torch==2.8.0").json(&format!("compat app {RTX5090} --resolve")));
+    let for_cpu = with_uv("jax[cuda12_pip]", "echo jax==0.12.2").json(&format!("compat app {H100} --resolve"));
+    assert!(for_cpu.stdout.contains("the extra cuda12-pip, which this release lacks"), "{}", for_cpu.stdout);
     assert_eq!(resolved("torch\nour-own-tools"), "ok: torch 2.8.0 12.8 []");
     assert_eq!(resolved("torch\ngit+https://example.org/other.git"), "incomplete: torch 2.8.0 12.8 [release-unknown]");
     assert_eq!(resolved("torch==2.8.0\ngit+https://example.org/other.git"), "ok: torch 2.8.0 12.8 []");

@@ -159,6 +159,7 @@ fn as_lock(
             specifier: format!("=={}", package.version).into(),
             place: line.map_or_else(|| format!("{} ({})", install.place, package.name).into(), |it| it.place.clone()),
             form: line.map_or(form, |it| it.form),
+            extras: line.map(|it| it.extras.clone()).unwrap_or_default(),
             has_hashes: line.is_some_and(|it| it.has_hashes),
             role: Role::Locked,
             source: if answer.is_conda {
