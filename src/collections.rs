@@ -22,6 +22,11 @@ pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     kept
 }
 
+/// The first item for each key.
+pub fn distinct_by<T, K: PartialEq>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    grouped(items, key).into_iter().filter_map(|(_, same)| same.into_iter().next()).collect()
+}
+
 /// As `distinct`, for names of which there may be thousands.
 pub fn unique(mut names: Vec<String>) -> Vec<String> {
     let mut seen = std::collections::BTreeSet::new();

@@ -97,17 +97,16 @@ impl Wish {
     }
 
     fn admits(&self, build: &Build) -> bool {
-        // A pin such as `2.7.1+cu118` names a folder of PyTorch's index.
-        let labelled =
-            build.origin.torch_folder().and_then(|folder| format!("{}+{folder}", build.version).parse().ok());
-        let is_withdrawn = build.is_yanked || flaws::is_outdated(build.name, build.release());
+        let is_outdated = flaws::is_outdated(build.name, build.release());
         // No pin makes up for the limits that such a JAX lacks.
-        let is_old_jax = self.package == Known::Jax && flaws::is_outdated(build.name, build.release());
-        build.origin != Origin::CondaForge
-            && !is_old_jax
-            && (build.origin == Origin::PyPi || !self.is_for_pypi_alone)
+        if build.origin == Origin::CondaForge || (is_outdated && self.package == Known::Jax) {
+            return false;
+        }
+        let is_withdrawn = build.is_yanked || is_outdated;
+        (build.origin == Origin::PyPi || !self.is_for_pypi_alone)
             && (!is_withdrawn || version::exact(&self.specifiers).is_some())
-            && self.specifiers.contains(labelled.as_ref().unwrap_or(&build.version))
+            // A pin such as `2.7.1+cu118` names a folder of PyTorch's index.
+            && self.specifiers.contains(&build.origin.labelled(&build.version))
     }
 }
 

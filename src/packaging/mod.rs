@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use crate::cuda::CudaVersion;
+use version::Version;
 
 /// A system and processor that wheels are built for.
 #[derive(
@@ -109,6 +110,12 @@ impl Origin {
             Self::TorchCuda(_) | Self::TorchCpu => Some(self.to_string()),
             Self::PyPi | Self::JaxIndex | Self::CondaForge => None,
         }
+    }
+
+    /// A version as it is published here.
+    pub fn labelled(self, version: &Version) -> Version {
+        let labelled = self.torch_folder().and_then(|folder| format!("{version}+{folder}").parse().ok());
+        labelled.unwrap_or_else(|| version.clone())
     }
 
     /// What an installer must be told, where that is not its default.

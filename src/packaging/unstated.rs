@@ -77,10 +77,9 @@ fn of_jax(build: &Build, extras: &[ExtraName]) -> Vec<Unstated> {
     }
     // Before it required jaxlib, it checked that one's version in jax/_src/lib/__init__.py.
     let jaxlib = Known::Jaxlib.name();
-    let for_tests = build.requirement_lines().find(|line| line.contains("minimum-jaxlib"));
-    let oldest =
-        for_tests.and_then(published::requirement).and_then(|it| version::lower_bound(&version::specifiers_of(it)));
-    if let Some(oldest) = oldest.filter(|_| release < older::FIRST_JAX_WITH_ONLY_PLUG_INS) {
+    if release < older::FIRST_JAX_WITH_ONLY_PLUG_INS
+        && let Some(oldest) = oldest_jaxlib(build)
+    {
         needs.push(on_import(jaxlib, Range::AtLeast(oldest), "but this version of jax requires version >="));
         needs.push(on_import(jaxlib, Range::AtMost(release), "is newer than and incompatible with jax version"));
     }
@@ -96,6 +95,12 @@ fn of_jax(build: &Build, extras: &[ExtraName]) -> Vec<Unstated> {
         }));
     }
     needs
+}
+
+/// From the extra with which its own tests install that one.
+fn oldest_jaxlib(jax: &Build) -> Option<Release> {
+    let line = jax.requirement_lines().find(|line| line.contains("minimum-jaxlib"))?;
+    version::lower_bound(&version::specifiers_of(published::requirement(line)?))
 }
 
 /// `2.14` for 2.14.0.

@@ -35,7 +35,7 @@ fn run(case: &Case) -> Outcome {
         let kind =
             if judged.build.backend == Backend::Rocm { "is built for AMD's ROCm" } else { "is built without CUDA" };
         let ignored = ignored_extra(case, judged);
-        let recipe = may_get_plug_in(case, judged).filter(|_| ignored.is_none());
+        let recipe = if ignored.is_some() { None } else { may_get_plug_in(case, judged) };
         let as_it_stands = severity(case, judged, &builds);
         let severity = if recipe.is_some() { Severity::Warning } else { as_it_stands };
         let is_aside = severity == Severity::Note;

@@ -51,8 +51,11 @@ pub fn without_code(case: &Case) -> Vec<Finding> {
 }
 
 fn cudnn(case: &Case, answer: &Answer) -> Option<Finding> {
+    let cudnn = answer.environment.get(Known::CudnnCuda12)?;
     // One that fails on any GPU has a finding already.
-    let cudnn = answer.environment.get(Known::CudnnCuda12).filter(|_| !answer.environment.is_at_odds_with_cudnn())?;
+    if answer.environment.is_at_odds_with_cudnn() {
+        return None;
+    }
     let version = cudnn.version.as_ref()?;
     let uses_it = |it: &Judged| {
         it.is_framework() && it.build.name != Known::Cupy.name() && it.build.cuda.is_some_and(|it| it.major == 12)

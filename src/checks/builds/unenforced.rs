@@ -56,8 +56,10 @@ fn without_libraries(answer: &Answer) -> Option<Finding> {
     let environment = &answer.environment;
     let all = frameworks(environment);
     // Beside another framework, TensorFlow is seldom the one for the GPU.
-    let it =
-        all.iter().find(|it| it.family == Known::Jax && !it.is_for_cpu()).or(all.first().filter(|_| all.len() == 1))?;
+    let it = match &all[..] {
+        [only] => only,
+        several => several.iter().find(|it| it.family == Known::Jax && !it.is_for_cpu())?,
+    };
     let (entry, cuda) = (it.lead, it.code.cuda()?);
     let needs_cudnn_8 = it.family == Known::Jax
         && it.code.version.as_ref().is_some_and(|own| version::release_of(own) < flaws::FIRST_JAXLIB_FOR_CUDNN_9);

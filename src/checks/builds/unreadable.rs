@@ -6,7 +6,7 @@ use crate::checks::{
     AlsoJudges, AsCause, Case, Check, Detector, Finding, Fix, Notes, Outcome, RuledOutBy, Severity, Source,
     not_applicable,
 };
-use crate::collections::grouped;
+use crate::collections::distinct_by;
 use crate::facts::{Chosen, Target, Unread};
 use crate::question::Topic;
 use crate::text::english::agree;
@@ -90,7 +90,7 @@ pub(super) fn not_judged(target: &Target, summary: String) -> Finding {
 }
 
 fn distinct<'a>(unread: impl Iterator<Item = &'a Unread>) -> Vec<&'a Unread> {
-    grouped(unread, |unread| &unread.path).into_iter().map(|(_, same)| same[0]).collect()
+    distinct_by(unread, |unread| &unread.path)
 }
 
 /// A build that cannot be imported at all. The search for libraries may have come upon the same file.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Candidate, Order, Problem, Role, Strategy, System, label_of, pin_in};
+use super::{Candidate, Order, Problem, Role, Strategy, System, label_of, pin_in, pins_a_label};
 use crate::cuda::Release;
 use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::version::{self, Version, VersionSpecifiers};
@@ -16,8 +16,7 @@ impl Candidate {
 
     /// JAX's index is consulted only for a label, since whether an install names it is judged afterwards.
     pub(super) fn meets(&self, specifiers: &VersionSpecifiers) -> bool {
-        specifiers.contains(&self.version)
-            && (self.origin != Origin::JaxIndex || pin_in(specifiers).is_some_and(Version::is_local))
+        specifiers.contains(&self.version) && (self.origin != Origin::JaxIndex || pins_a_label(specifiers))
     }
 
     /// A source release declares no newest Python, as a rule.
@@ -98,11 +97,6 @@ fn at(name: &str, origin: Origin, system: System) -> Vec<Candidate> {
         };
         is_offered && build.origin == Origin::PyPi && Some(&build.version) < first_in_matrix
     };
-    let label = origin.torch_folder();
-    let mut found = Vec::new();
-    for build in builds.clone().filter(|build| build.origin == origin || stands_in(build)) {
-        let labelled = label.as_ref().and_then(|label| format!("{}+{label}", build.version).parse().ok());
-        found.push(Candidate { build, origin, version: labelled.unwrap_or_else(|| build.version.clone()) });
-    }
-    found
+    let offered = builds.clone().filter(|build| build.origin == origin || stands_in(build));
+    offered.map(|build| Candidate { build, origin, version: origin.labelled(&build.version) }).collect()
 }

@@ -158,7 +158,7 @@ impl Need {
 
     /// Such a pin is what gives an old JAX its CUDA.
     pub fn is_cuda_jaxlib(&self) -> bool {
-        self.name == Known::Jaxlib.name() && pin_in(&self.specifiers).is_some_and(Version::is_local)
+        self.name == Known::Jaxlib.name() && pins_a_label(&self.specifiers)
     }
 }
 
@@ -175,6 +175,11 @@ impl Choice {
 pub fn pin_in(specifiers: &VersionSpecifiers) -> Option<&Version> {
     let pins = specifiers.iter().filter(|it| matches!(it.operator(), Operator::Equal | Operator::ExactEqual));
     pins.map(|it| it.version()).max_by_key(|version| version.is_local())
+}
+
+/// Whether they name a version such as `2.7.1+cu126`.
+pub fn pins_a_label(specifiers: &VersionSpecifiers) -> bool {
+    pin_in(specifiers).is_some_and(Version::is_local)
 }
 
 /// `cu126` for `2.7.1+cu126`.

@@ -73,9 +73,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
     if answer.environment.clash.is_none() {
         doubts.extend(of_frameworks(&answer.environment, &answer.machine));
-        doubts.extend(installing::doubts(&answer.environment, answer.project));
-        let lost = installing::lost_dependency(&answer.environment).filter(|(_, lost, _)| lost.only_for.is_some());
-        answer.remarks.extend(lost.map(|(.., why)| ("Lacking", why)));
+        doubts.extend(installing::doubts(&answer.environment, answer.project, &mut answer.remarks));
         doubts.extend(of_untried_ptx(&answer.environment, &answer.machine));
     }
 

@@ -92,12 +92,10 @@ impl<'a> Entry<'a> {
 
     /// Its version as pip sees it once it is installed.
     pub fn labelled(&self) -> Option<Version> {
-        let version = self.version.clone()?;
+        let version = self.version.as_ref()?;
         match self.contents {
-            Contents::Row(build) if let Some(folder) = build.origin.torch_folder() => {
-                format!("{version}+{folder}").parse().ok()
-            }
-            _ => Some(version),
+            Contents::Row(build) => Some(build.origin.labelled(version)),
+            _ => Some(version.clone()),
         }
     }
 
@@ -122,7 +120,7 @@ fn is_old_jax_for_cpu(pick: &Pick, entry: &Entry, lines: &[&Wanted]) -> bool {
     let is_plain = |line: &&Wanted| line.extras.iter().all(|it| it.as_str() == "cpu") && !line.specifier.contains('+');
     is_jax(&entry.name)
         && published::package(&entry.name).is_some_and(|package| package.admits_older(&pick.specifiers))
-        && !resolve::pin_in(&pick.specifiers).is_some_and(Version::is_local)
+        && !resolve::pins_a_label(&pick.specifiers)
         && lines.iter().copied().filter(|line| is_jax(&line.name)).all(|line| is_plain(&line))
         && indexes::doubt(entry.install, Known::Jaxlib.name(), lines).is_none()
 }

@@ -146,7 +146,11 @@ impl<'a> Environment<'a> {
     }
 
     pub fn get(&self, package: Known) -> Option<&Entry<'a>> {
-        self.entries.iter().find(|entry| entry.name == package.name())
+        self.named(package.name())
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Entry<'a>> {
+        self.entries.iter().find(|entry| entry.name == name)
     }
 
     pub(super) fn put(&mut self, entry: Entry<'a>) {
@@ -348,7 +352,7 @@ impl<'a> Environment<'a> {
             match published::lookup(name) {
                 Knowledge::Unknown => could_be_anything(line),
                 Knowledge::Listed => {
-                    let entry = self.entries.iter().find(|entry| entry.name == name);
+                    let entry = self.named(name);
                     let is_unlisted = |it: &Entry| matches!(it.contents, Contents::Unknown(_)) && it.known().is_none();
                     held.known() == Some(Known::Numpy) && entry.is_some_and(is_unlisted) && once_needed_1()
                 }

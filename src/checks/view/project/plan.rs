@@ -375,7 +375,7 @@ impl Search<'_> {
     /// Whether the project gets this build as it stands, or one beyond the table that does as well.
     fn is_unchanged(&self, candidate: &Candidate) -> bool {
         let (environment, build) = (&self.answer.environment, candidate.build);
-        let Some(now) = environment.entries.iter().find(|entry| entry.name == build.name) else { return false };
+        let Some(now) = environment.named(build.name) else { return false };
         let of_torch = || environment.entries.iter().filter(|it| is_of_torch(&it.name));
         let are_condas = of_torch().all(Entry::is_from_conda);
         let is_inferred = of_torch().all(|it| matches!(it.contents, Contents::LikeOthers(_)));

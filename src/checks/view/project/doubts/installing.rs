@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use super::super::entry::{Contents, Entry};
 use super::super::environment::{Environment, is_required, need_of};
 use super::super::{conda, indexes};
-use crate::collections::grouped;
+use crate::collections::distinct_by;
 use crate::facts::Project;
 use crate::facts::project::{Form, Index, Install, Manager, Serves, Source, Wanted};
 use crate::packaging::flaws::Lost;
@@ -16,20 +16,23 @@ use crate::packaging::version::{self, Version};
 use crate::packaging::{Platform, flaws, older, published, resolve};
 use crate::text::english;
 
-/// Each is a place and a reason.
-pub fn doubts(environment: &Environment, project: &Project) -> Vec<(String, String)> {
-    let of_entries = [
-        of_unnamed_source(environment, project),
-        of_unnamed_jax_index(environment, project),
-        of_lost_dependency(environment),
-        of_invalid_metadata(environment),
-    ];
-    of_entries
-        .into_iter()
-        .flatten()
-        .chain(of_placeholders(environment))
-        .chain(of_absent(environment, project))
-        .collect()
+/// Each is a place and a reason. What fails only one feature goes among the `remarks` instead.
+pub fn doubts(
+    environment: &Environment,
+    project: &Project,
+    remarks: &mut Vec<(&'static str, String)>,
+) -> Vec<(String, String)> {
+    let mut doubts = Vec::from_iter(of_unnamed_source(environment, project));
+    doubts.extend(of_unnamed_jax_index(environment, project));
+    match lost_dependency(environment) {
+        Some((_, Lost { only_for: Some(_), .. }, why)) => remarks.push(("Lacking", why)),
+        Some((entry, _, why)) => doubts.push((entry.path(), why)),
+        None => {}
+    }
+    doubts.extend(of_invalid_metadata(environment));
+    doubts.extend(of_placeholders(environment));
+    doubts.extend(of_absent(environment, project));
+    doubts
 }
 
 /// Whether the command that installs a line is known to name no index beyond those that were read.
@@ -59,14 +62,14 @@ fn of_placeholders(environment: &Environment) -> Vec<(String, String)> {
         Some((line.place.to_string(), why))
     };
     let lines = fetched(environment, |line| meant(line).is_some());
-    grouped(lines, |(line, _)| &line.name).into_iter().filter_map(|(_, same)| doubt(same[0])).collect()
+    distinct_by(lines, |(line, _)| &line.name).into_iter().filter_map(doubt).collect()
 }
 
 /// `pip freeze` lists what came from elsewhere as if PyPI had it.
 fn of_absent(environment: &Environment, project: &Project) -> Option<(String, String)> {
     let is_absent = |line: &Wanted| {
         // PyPI takes no version with a label, but the user's command may name the index that has it.
-        let has_label = resolve::pin_in(&need_of(line).specifiers).is_some_and(Version::is_local);
+        let has_label = resolve::pins_a_label(&need_of(line).specifiers);
         (has_label && !Known::named(&line.name).is_some_and(Known::is_of_framework) && has_all_indexes(line, project))
             || (environment.system.platform == Platform::LinuxX86_64 && published::is_stated("absent", &line.name))
     };
@@ -115,7 +118,7 @@ fn of_unnamed_jax_index(environment: &Environment, project: &Project) -> Option<
 }
 
 /// A package that requires another which has left PyPI, and what to say of that.
-pub fn lost_dependency<'e>(environment: &'e Environment) -> Option<(&'e Entry<'e>, Lost, String)> {
+fn lost_dependency<'e>(environment: &'e Environment) -> Option<(&'e Entry<'e>, Lost, String)> {
     let (entry, lost) = environment.entries.iter().filter(|it| !it.is_from_conda()).find_map(|entry| {
         Some((entry, flaws::lost_dependency(&entry.name, version::release_of(entry.version.as_ref()?))?))
     })?;
@@ -130,11 +133,6 @@ pub fn lost_dependency<'e>(environment: &'e Environment) -> Option<(&'e Entry<'e
         lost,
         format!("{title} needs {name}{purpose}, and its releases of that time have left PyPI; get it from its source"),
     ))
-}
-
-fn of_lost_dependency(environment: &Environment) -> Option<(String, String)> {
-    let (entry, lost, why) = lost_dependency(environment)?;
-    if lost.only_for.is_none() { Some((entry.path(), why)) } else { None }
 }
 
 /// Which pip will run is not known unless the project pins it (https://pip.pypa.io/en/stable/news/#v24-1).

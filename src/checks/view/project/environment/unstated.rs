@@ -2,7 +2,7 @@
 
 use super::super::indexes;
 use super::{Entry, Environment, is_required};
-use crate::collections::grouped;
+use crate::collections::distinct_by;
 use crate::cuda::Capability;
 use crate::facts::project::{Install, Manager, Source, Wanted};
 use crate::packaging::known::Known;
@@ -15,7 +15,7 @@ impl<'a> Environment<'a> {
         let lines = self.asked.iter().map(|(wanted, _)| *wanted).filter(|wanted| is_required(wanted));
         let floors =
             lines.filter_map(|it| Some((it, flaws::oldest_gpu(Known::named(&it.name)?, &it.specifier.parse().ok()?)?)));
-        grouped(floors, |(it, _)| &it.name).into_iter().map(|(_, same)| same[0])
+        distinct_by(floors, |(it, _)| &it.name).into_iter()
     }
 
     /// The packages that pip would compile, and whose build imports torch.
@@ -33,15 +33,13 @@ impl<'a> Environment<'a> {
                 && add_ons::is_built_on_torch(&line.name, is_from_git)
                 && (is_from_git || is_from_pypi())
         };
-        grouped(self.asked.iter().copied().filter(is_compiled), |(line, _)| &line.name)
-            .into_iter()
-            .map(|(_, same)| same[0])
+        distinct_by(self.asked.iter().copied().filter(is_compiled), |(line, _)| &line.name).into_iter()
     }
 
     /// Each package that needs another release of a second one, though it does not say so, with that one and the need.
     pub fn at_odds(&self) -> Vec<(&Entry<'a>, &Entry<'a>, Unstated)> {
         let unmet = |(entry, need): (_, Unstated)| {
-            let other = self.entries.iter().find(|it| it.name == need.on)?;
+            let other = self.named(need.on)?;
             if need.range.admits(other.version.as_ref()?) { None } else { Some((entry, other, need)) }
         };
         let needs =
@@ -56,13 +54,15 @@ impl<'a> Environment<'a> {
     pub fn unstated_needs(&self, entry: &Entry) -> Vec<Unstated> {
         let is_from_pypi = !entry.is_from_conda() && (!entry.is_direct || entry.wanted.source == Source::Indexes);
         // A JAX without CUDA either has that for its fault, or only came with another package.
-        if entry.known() == Some(Known::Jax) && self.code_of_jax().and_then(Entry::cuda).is_none() {
+        let is_jax_for_cpu = entry.known() == Some(Known::Jax) && self.code_of_jax().and_then(Entry::cuda).is_none();
+        if !is_from_pypi || is_jax_for_cpu {
             return Vec::new();
         }
         let mut builds = published::builds(&entry.name, self.system.platform);
-        let build =
-            builds.find(|it| is_from_pypi && it.origin == Origin::PyPi && Some(&it.version) == entry.version.as_ref());
-        let extras = Vec::from_iter(self.extras_of(&entry.name).filter_map(|it| it.parse().ok()));
-        build.map(|build| unstated::needs(build, &extras)).unwrap_or_default()
+        let Some(build) = builds.find(|it| it.origin == Origin::PyPi && Some(&it.version) == entry.version.as_ref())
+        else {
+            return Vec::new();
+        };
+        unstated::needs(build, &Vec::from_iter(self.extras_of(&entry.name).filter_map(|it| it.parse().ok())))
     }
 }

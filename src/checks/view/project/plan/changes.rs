@@ -17,7 +17,7 @@ impl Search<'_> {
     /// A later command takes the newest release of a package, and then whichever torch that one requires.
     fn would_replace(&self, name: &str, torch: &Version) -> bool {
         let environment = &self.answer.environment;
-        let Some(entry) = environment.entries.iter().find(|it| it.name == name) else { return false };
+        let Some(entry) = environment.named(name) else { return false };
         let is_torch_apart = |(line, install): &(&Wanted, &Install)| {
             environment::name_of(line) == Known::Torch.name() && !std::ptr::eq(*install, entry.install)
         };
@@ -33,7 +33,7 @@ impl Search<'_> {
         };
         let picked = |name: &str| picked(&solution.picks, name);
         let refuses_the_rest = |name: &str| {
-            let entry = environment.entries.iter().find(|it| it.name == name);
+            let entry = environment.named(name);
             let mut needs = entry.into_iter().flat_map(|it| environment.unstated_needs(it));
             needs.any(|need| picked(need.on).is_some_and(|it| !need.range.admits(&it.version)))
                 || picked(Known::Torch.name()).is_some_and(|torch| self.would_replace(name, &torch.version))
@@ -123,13 +123,16 @@ impl Search<'_> {
     /// What an old JAX with CUDA needs of the packages that nothing pins.
     fn limits_for_jax(&self, solution: &Solution) -> Vec<String> {
         let picks = &solution.picks;
-        let Some(jax) = picked(picks, Known::Jax.name()).filter(|_| has_cuda_jax(picks)) else { return Vec::new() };
+        if !has_cuda_jax(picks) {
+            return Vec::new();
+        }
+        let Some(jax) = picked(picks, Known::Jax.name()) else { return Vec::new() };
         let is_open = |name: &str| {
             picks.iter().any(|pick| pick.name == name && resolve::pin_in(&pick.specifiers).is_none())
                 && !solution.relaxed.iter().any(|&index| solution.needs[index].name == name && !is_follower(name))
         };
         let is_met = |need: &Unstated| {
-            let now = self.answer.environment.entries.iter().find(|it| it.name == need.on);
+            let now = self.answer.environment.named(need.on);
             now.and_then(|it| it.version.as_ref()).is_some_and(|it| need.range.admits(it))
         };
         let needs = unstated::needs(jax.build, &extras_of_jax(&solution.needs));

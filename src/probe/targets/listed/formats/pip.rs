@@ -183,7 +183,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    pub fn add_argument(&mut self, argument: Argument, place: &FilePath) -> Result<(), NotRead> {
+    fn add_argument(&mut self, argument: Argument, place: &FilePath) -> Result<(), NotRead> {
         let index = |serves, role| Index { serves, role, place: Some(place.clone()) };
         let install = self.project.install();
         match argument {
