@@ -284,6 +284,8 @@ fn one_folder_among_several_projects_does_not_pass_for_all() {
         (&with("torch==1.10.1"), H100, DOUBT),
         (&with("torch==2.6.0\ntqdm"), H100, OK),
         (&with("tqdm"), H100, OK),
+        (&with("-r gone.txt"), H100, DOUBT),
+        (&[("one/requirements.txt", "torch==2.6.0"), ("two/pyproject.toml", "[project")], H100, DOUBT),
         (&[&with("torch==1.10.1")[..], &[("README.md", "pip install -r one/requirements.txt")]].concat(), H100, OK),
     ]);
 }

@@ -90,3 +90,10 @@ fn a_variable_of_pips_may_name_the_index() {
         (&script(command), RTX5090, "error: torch 2.7.1 12.8 [requirements-conflict]"),
     ]);
 }
+
+#[test]
+fn uv_in_a_script_keeps_the_jax_that_is_there() {
+    let commands = "uv pip install 'jax[cuda12]==0.4.38'\nuv pip install -r requirements.txt";
+    let files = [&script(commands)[..], &[("requirements.txt", "jax\nflax")]].concat();
+    check(&[(&files, H100, "ok: jax 0.4.38 12.3 []")]);
+}

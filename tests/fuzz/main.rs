@@ -58,7 +58,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match TARGET.as_str() {
     "host-list" => of_host_list(&String::from_utf8_lossy(bytes)),
     "job-script" => of_script(&String::from_utf8_lossy(bytes)),
     "log" => of_log(bytes),
-    "readme" => of_readme(bytes),
+    "readme" => of_guide(bytes, ""),
+    "install-script" => of_guide(b"bash install.sh", &text::input::decode(bytes)),
     "report" => of_report(bytes),
     "report-values" => of_report(&edited_report(bytes)),
     other => match other.strip_prefix("project-") {
@@ -90,11 +91,12 @@ fn of_project(sample: &str, bytes: &[u8]) {
     assert_eq!(serde_json::from_value::<facts::Project>(json!(project)).unwrap(), project);
 }
 
-/// The input is the README beside one of tests/fixtures/projects, whose list it must not hide.
-fn of_readme(bytes: &[u8]) {
+/// A README and an install.sh beside one of tests/fixtures/projects, whose list they must not hide.
+fn of_guide(readme: &[u8], script: &str) {
     let folder = Path::new("tests/fixtures/projects/requirements");
-    let readme = folder.join("README.md");
-    let open = opener(folder, &readme, bytes);
+    let path = folder.join("README.md");
+    let others = opener(folder, &path, readme);
+    let open = |path: &Path| if path.ends_with("install.sh") { Ok(script.to_owned()) } else { others(path) };
     let project = formats::read_folder(&formats::Files::new(&open, &|_| {}), folder).unwrap();
     let target = Target { project: Some(project), complete: true, ..Target::default() };
     render_all(

@@ -178,13 +178,16 @@ fn rival(files: &Files, project: &Project, own: &Found, found: &[Found]) -> Opti
             && it.path.parent() != own.path.parent()
     };
     let ours = frameworks(project);
-    let differs = |it: &&Found| {
-        let theirs = super::read(&files.afresh(), &it.path, it.kind).map(|it| frameworks(&it)).unwrap_or_default();
-        !theirs.is_subset(&ours)
+    let objection = |other: &Found| {
+        let what = match super::read(&files.afresh(), &other.path, other.kind) {
+            Ok(theirs) if !frameworks(&theirs).is_subset(&ours) => "asks for another framework or release",
+            Ok(theirs) if !may_hide_a_framework(&theirs) => return None,
+            _ => "could not be read in full",
+        };
+        let why = format!("it is another project's, and {what}; name the folder that you mean");
+        Some(not_read(&tidied(&other.path).as_path().into(), why))
     };
-    let other = found.iter().filter(is_peer).take(MOST_TRIED).find(differs)?;
-    let why = "it is another project's, and asks for another framework or release; name the folder that you mean";
-    Some(not_read(&tidied(&other.path).as_path().into(), why))
+    found.iter().filter(is_peer).take(MOST_TRIED).find_map(objection)
 }
 
 fn add_by_hand(files: &Files, readme: &Readme, project: &mut Project) {
@@ -225,11 +228,14 @@ fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option
 }
 
 fn may_name_a_framework(project: &Project) -> bool {
+    project.wanted().any(|wanted| requirement::is_framework(&wanted.name)) || may_hide_a_framework(project)
+}
+
+fn may_hide_a_framework(project: &Project) -> bool {
     let may_hide_one =
         |it: &NotRead| it.only_with.is_empty() && it.package.as_deref().is_none_or(requirement::is_framework);
     // Most Dockerfiles have something that is not understood, which is no reason to prefer them.
-    project.wanted().any(|wanted| requirement::is_framework(&wanted.name))
-        || (project.base.is_none() && project.unread.iter().any(may_hide_one))
+    project.base.is_none() && project.unread.iter().any(may_hide_one)
 }
 
 fn brings_a_framework(project: &Project) -> bool {

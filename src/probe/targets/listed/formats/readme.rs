@@ -190,7 +190,7 @@ impl Readme {
         });
         let is_closed = own.iter().find(|it| it.is_given(&project.path)).is_some_and(|it| it.mentions("--no-deps"));
         let builds_in_place = own.iter().any(|it| it.mentions("--no-build-isolation"));
-        let is_uvs = own.iter().all(|it| it.is_run_by_uv());
+        let is_uvs = own.iter().all(|it| it.is_run_by_uv);
         for install in project.installs.iter_mut().filter(|it| !it.is_from_readme) {
             install.is_closed |= is_closed && install.is_of_requirements_file();
             install.builds_in_place |= builds_in_place;

@@ -44,6 +44,8 @@ pub struct Command {
     introduction: String,
     /// The titles of the sections that it lies in, in lower case.
     sections: Vec<String>,
+    /// `uv pip install` asks its indexes in another way than pip.
+    pub is_run_by_uv: bool,
     pub run: Run,
 }
 
@@ -108,11 +110,6 @@ impl Command {
     pub fn sources(&self) -> impl Iterator<Item = &str> {
         const OF_PIP: &[&str] = &["-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--torch-backend"];
         self.values_of(if self.is_pips() { OF_PIP } else { &["-c", "--channel"] })
-    }
-
-    /// `uv pip install` asks its indexes in another way than pip.
-    pub fn is_run_by_uv(&self) -> bool {
-        self.context.contains("uv pip install")
     }
 
     fn makes_environment(&self) -> bool {
@@ -257,6 +254,7 @@ fn first_recipe(text: &str, run_of: impl Fn(usize) -> Run) -> Vec<Command> {
                 context: format!("{lead} {line}").to_lowercase(),
                 introduction: introduction.to_lowercase(),
                 sections: sections.titles(),
+                is_run_by_uv: before.trim_end().ends_with("uv"),
                 run,
             };
             if command.makes_environment() && has_installed {
