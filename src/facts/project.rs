@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{FilePath, Message, Name, Setting, VersionText};
-use crate::cuda::{CudaVersion, Release};
+use crate::cuda::{Code, CudaVersion, Release};
 use crate::packaging::version::normalised;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -135,6 +135,19 @@ pub struct Install {
     pub builds_in_place: bool,
     /// A README gives it beside the command that installs the project's file.
     pub is_from_readme: bool,
+    /// What it compiles for a fixed list of GPUs.
+    pub extensions: Vec<Extension>,
+}
+
+/// The CUDA code of a folder whose `setup.py` names the GPUs to compile for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Extension {
+    /// `FILE:LINE` of the first target.
+    pub place: FilePath,
+    /// Those of all its branches together.
+    pub targets: Vec<Code>,
+    /// It reads the environment, and so may leave the list unused.
+    pub has_switches: bool,
 }
 
 impl Install {
@@ -171,6 +184,8 @@ pub struct Wanted {
     pub not_with: Vec<Part>,
     pub has_hashes: bool,
     pub source: Source,
+    /// It comes from a path on this machine, at which there is nothing.
+    pub is_missing: bool,
 }
 
 impl Wanted {
@@ -230,7 +245,7 @@ pub enum Part {
     Extra(Name),
     /// A dependency group, Pipenv's category, or one of pixi's environments.
     Group(Name),
-    /// One of a README's commands for installing a framework, by its offset in the file.
+    /// One of a README's commands for installing a framework, by its place among them.
     Command(Name),
 }
 
@@ -409,4 +424,6 @@ pub struct NotRead {
     /// It matters only if one of these is chosen. With none, it always does. An extra with an empty name stands for
     /// extras whose names could not be read.
     pub only_with: Vec<Part>,
+    /// It breaks PEP 508, so uv and any pip from 24.1 on stop at it.
+    pub is_invalid: bool,
 }

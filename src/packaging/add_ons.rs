@@ -1,10 +1,10 @@
 //! Which release of a package goes with which torch.
 
 use super::known::Known;
-use super::published::{self, Build, is_stated, statements};
+use super::published::{self, Build, GpuCode, is_stated, statements};
 use super::version::{self, Version, VersionSpecifiers};
-use super::{Origin, Platform};
-use crate::cuda::Release;
+use super::{Origin, Platform, flaws};
+use crate::cuda::{Capability, Code, Release};
 
 /// It is mostly Python and Triton, and goes on without its compiled kernels (torchao/__init__.py).
 pub fn has_optional_kernels(name: &str) -> bool {
@@ -19,6 +19,25 @@ pub fn is_source_only(name: &str) -> bool {
 /// Its build imports torch, which an isolated one does not have.
 pub fn is_built_on_torch(name: &str, is_from_git: bool) -> bool {
     is_stated("built-on-torch", name) || (is_from_git && is_stated("built-from-git", name))
+}
+
+/// Whether an add-on's release has no code for `gpu`, however it is installed.
+pub fn lacks(build: &Build, gpu: Capability) -> bool {
+    if build.name == flaws::XFORMERS {
+        return flaws::xformers_lacks(build.release(), gpu);
+    }
+    let targets = source_targets(build);
+    !targets.is_empty() && !targets.iter().any(|code| code.suits(gpu, None))
+}
+
+/// All that its setup.py compiles for. Empty if it has a wheel, or compiles for the machine's own GPUs.
+pub fn source_targets(build: &Build) -> Vec<Code> {
+    if build.is_source_only
+        && let GpuCode::Read(groups) = build.code()
+    {
+        return groups.into_iter().flat_map(|group| group.code).collect();
+    }
+    Vec::new()
 }
 
 /// PyTorch's own index has it for each CUDA that it has torch for.

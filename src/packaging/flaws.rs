@@ -40,30 +40,11 @@ pub fn oldest_gpu(package: Known, specifiers: &VersionSpecifiers) -> Option<Capa
     if is_first { Some(Capability::new(7, 5)) } else { package.oldest_gpu() }
 }
 
-/// The releases of an add-on that have no code for a GPU, though others have.
-pub struct WithoutGpu {
-    /// What leaves them out.
-    pub others: VersionSpecifiers,
-    /// Which they are, as a clause.
-    pub which: &'static str,
-    pub message: &'static str,
-}
+pub const XFORMERS: &str = "xformers";
 
-pub fn releases_without(name: &str, gpu: Capability) -> Option<WithoutGpu> {
-    let (others, which, message) = match name {
-        // Its setup.py named only sm_80 and sm_90, with no PTX, and flash_api.cpp refused any other GPU.
-        "flash-attn" if gpu.major >= 10 => {
-            (">=2.7.3", "the releases before 2.7.3", "FlashAttention only supports Ampere GPUs or newer")
-        }
-        // After cpp_lib.json in each wheel. Later ones have no kernels of their own.
-        "xformers" if gpu < Capability::new(7, 5) => (
-            "!=0.0.31.*,!=0.0.32.*,!=0.0.33.*,!=0.0.34.*,!=0.0.35.*",
-            "0.0.31 to 0.0.35",
-            "No operator found for `memory_efficient_attention_forward`",
-        ),
-        _ => return None,
-    };
-    Some(WithoutGpu { others: others.parse().ok()?, which, message })
+/// As cpp_lib.json in each wheel has it. Later ones have no kernels of their own.
+pub fn xformers_lacks(release: Release, gpu: Capability) -> bool {
+    (Release(0, 0, 31)..=Release(0, 0, 35)).contains(&release) && gpu < Capability::new(7, 5)
 }
 
 pub const PTXAS_WHEEL: &str = "nvidia-cuda-nvcc-cu12";

@@ -27,6 +27,7 @@ pub enum Range {
     Series(Release),
 }
 
+const LAST_FOR_CXX_17: [(&str, Release); 2] = [("flash-attn", Release(2, 8, 3)), ("mamba-ssm", Release(2, 3, 2))];
 const DOES_NOT_IMPORT: &str = "does not import with";
 
 /// For a build from PyPI that is installed with these extras.
@@ -48,8 +49,8 @@ fn of_add_on(build: &Build) -> Option<Unstated> {
             let oldest = if release.0 >= 5 { stated.max(Release(2, 4, 0)) } else { stated };
             (torch, Range::AtLeast(oldest), "does not use", "Disabling PyTorch because PyTorch >= … is required")
         }
-        // Its setup.py passes -std=c++17, and ATen.h demands C++20 from torch 2.14 on.
-        "flash-attn" if release <= Release(2, 8, 3) => {
+        // Their setup.py passes -std=c++17, and ATen.h demands C++20 from torch 2.14 on.
+        name if LAST_FOR_CXX_17.iter().any(|&(own, last)| own == name && release <= last) => {
             let message = "C++20 or later compatible compiler is required";
             (torch, Range::Before(Release(2, 14, 0)), "does not compile with", message)
         }

@@ -391,3 +391,59 @@ fn a_torch_from_conda_gets_a_python_of_its_time() {
     assert_eq!(python(""), "3.8");
     assert_eq!(python("We used python version 3.7."), "3.7");
 }
+
+#[test]
+fn a_blank_for_the_cuda_in_pytorchs_address_is_filled_with_one_that_suits() {
+    for blank in ["{your-cuda-version}", "cuXXX", "<your cuda>", "${CUDA}", "cu12x"] {
+        let readme = format!("pip install torch --index-url WHL/{blank}\npip install -r requirements.txt");
+        let files = [("README.md", readme.as_str()), ("requirements.txt", "tqdm")];
+        check(&[(&files, RTX5090, "ok: torch 2.16.0 13.2 []"), (&files, V100, "ok: torch 2.14.1 12.6 []")]);
+        assert!(compat(&files, V100).stdout.contains("whl/cu126"));
+    }
+}
+
+#[test]
+fn every_command_of_the_recipe_counts_that_could_change_the_framework() {
+    let judged = |list, more: &str, gpu, expected| {
+        let readme = format!("```\npip install -r requirements.txt\n{more}\n```");
+        check(&[(&[("README.md", readme.as_str()), ("requirements.txt", list)], gpu, expected)]);
+    };
+    let (old, newest) = ("ok: torch 2.4.1 12.1 []", "ok: torch 2.16.0 13.2 []");
+    judged("torch==2.4.1", "pip install xformers==0.0.33", V100, "error: torch 2.9.0 12.8 [arch-unsupported]");
+    judged("torch==2.4.1", "pip install transformers", V100, "error: torch 2.4.1 12.1 [requirement-unmet]");
+    judged("torch==2.4.1", "pip install nobody-published-this", V100, old);
+    judged("torch", "pip install nobody-published-this", RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]");
+    judged("torch", "pip install tqdm", RTX5090, newest);
+    judged("torch", "```\nThe server:\n```\npip install -e '.[serve]'\npip install vllm==0.8.4", RTX5090, newest);
+}
+
+#[test]
+fn a_command_of_uvs_has_uvs_options() {
+    let readme = "uv pip install torch==2.7.1 --torch-backend=cu128\nuv pip install -r requirements.txt";
+    check(&[(&[("README.md", readme), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.7.1 12.8 []")]);
+}
+
+#[test]
+fn a_recipe_may_install_lists_and_packages_further_down() {
+    let judged = |more: &str, expected| {
+        let readme = format!("```\npip install -r requirements.txt\n{more}\n```");
+        let files = [
+            ("README.md", readme.as_str()),
+            ("requirements.txt", "torch"),
+            ("lib/ops/setup.py", "from setuptools import setup\nsetup(install_requires=['torch<2.5'])"),
+            ("lib/odd/setup.py", "from setuptools import setup\nsetup(install_requires=work_it_out())"),
+            ("lib/requirements.txt", "torch<2.5"),
+            ("demo/requirements.txt", "torch<2.5"),
+        ];
+        check(&[(&files, RTX5090, expected)]);
+    };
+    let (old, newest) = ("error: torch 2.4.1 12.1 [arch-unsupported]", "ok: torch 2.16.0 13.2 []");
+    judged("pip install -e lib/ops", old);
+    judged("pip install -r lib/requirements.txt", old);
+    judged("cd lib/ops && pip install .", old);
+    judged("cd lib/odd\ncd ../ops\npython setup.py install", old);
+    judged("pip install ./lib/odd", "incomplete: torch 2.16.0 13.2 [release-unknown]");
+    judged("pip install -r demo/requirements.txt", newest);
+    judged("# or\npip install -r lib/requirements.txt", newest);
+    judged("cd ../lib/ops\npip install .", newest);
+}

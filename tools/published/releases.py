@@ -30,6 +30,7 @@ class Package:
     also: list[str] = field(default_factory=list)
     extras: list[str] | None = None
     requires: list[str] | None = None
+    in_source: bool = False
 
 
 @dataclass
@@ -56,7 +57,7 @@ class Reader:
             metadata: dict[str, str] = {}
             sources = [file for file in releases[version] if file.platform == "source"]
             is_only_source = bool(sources) and sources == releases[version]
-            needs = self.of_source(package, sources[0]) if is_only_source else None
+            archive = self.of_source(package, sources[0]) if is_only_source else None
             found = []
             for platform in PLATFORMS:
                 wheels = [file for file in releases[version] if file.platform in (platform, "any")]
@@ -71,28 +72,33 @@ class Reader:
                     found += wheel_rows(origin, platform, wheels, bool(sources), contents)
                 elif sources:
                     row = source_row(package, platform, sources[0])
-                    if needs is not None:
-                        extras, requirements = wheel.declared(needs, platform, self.matters, package.extras)
-                        contents = replace(row.contents, extras=extras, requirements=requirements)
-                        row = replace(row, marks=f"{row.marks} pure", contents=contents)
-                    found.append(row)
+                    found.append(self.with_archive(package, row, archive) if archive else row)
             return found
 
         return [row for rows in self.pool.map(of_release, releases) for row in rows]
 
-    def of_source(self, package: Package, file: File) -> str | None:
-        """The metadata that its wheel would have. Where anything is compiled, that may depend on the machine."""
+    def of_source(self, package: Package, file: File) -> source.Archive | None:
+        """Where anything is compiled, what it requires may depend on the machine."""
         if package.requires is not None:
             return None
         try:
             archive = source.read(self.index.small_file(file.url))
-        except OSError:
+        except OSError as error:
+            if package.in_source:
+                self.failures.append(f"{package.name} {file.version}: {error}")
             return None
-        if not archive.is_pure or archive.requirements is None:
-            return None
+        return archive if archive.is_pure or package.in_source else None
+
+    def with_archive(self, package: Package, row: Row, archive: source.Archive) -> Row:
+        if archive.requirements is None:
+            return row
         extras = {extra for line in archive.requirements for extra in wheel.extras_in(line)}
         headers = [f"Provides-Extra: {it}" for it in extras] + [f"Requires-Dist: {it}" for it in archive.requirements]
-        return "".join(f"{line}\n" for line in headers)
+        own, requirements = wheel.declared("\n".join(headers) + "\n", row.platform, self.matters, package.extras)
+        contents = replace(row.contents, extras=own, requirements=requirements)
+        if package.in_source:
+            return replace(row, contents=replace(contents, code=" ".join(archive.targets) or NOT_READ))
+        return replace(row, marks=f"{row.marks} pure", contents=contents)
 
     def completed(
         self,

@@ -2,6 +2,7 @@
 
 import configparser
 import io
+import re
 import tarfile
 import zipfile
 from dataclasses import dataclass
@@ -15,14 +16,18 @@ class Archive:
     is_pure: bool
     # As a wheel's metadata has them. `None` if only a build would tell.
     requirements: list[str] | None
+    # Every GPU target that its setup.py may give to nvcc. Empty if it names none, or works some out.
+    targets: list[str]
 
 
 def read(contents: bytes) -> Archive:
     try:
         files = unpacked(contents)
-        return Archive(not any(name.lower().endswith(COMPILED) for name in files), requirements(files))
+        is_pure = not any(name.lower().endswith(COMPILED) for name in files)
+        script = min((it for it in files if it.endswith("/setup.py")), key=len, default="")
+        return Archive(is_pure, requirements(files), targets(files.get(script, "")))
     except (tarfile.TarError, zipfile.BadZipFile, configparser.Error):
-        return Archive(False, None)
+        return Archive(False, None, [])
 
 
 def unpacked(contents: bytes) -> dict[str, str]:
@@ -36,6 +41,12 @@ def unpacked(contents: bytes) -> dict[str, str]:
             members = {it.name: tar.extractfile(it) for it in tar if it.isfile()}
             files = {name: it.read() if it and name.endswith(wanted) else b"" for name, it in members.items()}
     return {name: text.decode(errors="replace") for name, text in files.items()}
+
+
+def targets(script: str) -> list[str]:
+    options = re.findall(r"""^[^#\n]*arch=compute_([^"']*)""", script, re.MULTILINE)
+    found = [re.fullmatch(r"\d+[af]?,code=((?:sm|compute)_\d+[af]?)", it) for it in options]
+    return list(dict.fromkeys(it[1] for it in found if it)) if all(found) else []
 
 
 def requirements(files: dict[str, str]) -> list[str] | None:

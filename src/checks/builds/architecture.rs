@@ -1,6 +1,6 @@
 //! Whether a build holds code for each GPU's architecture.
 
-use super::{advice, cuda_builds, flawed, together};
+use super::{advice, cuda_builds, flawed, without_code};
 use crate::checks::view::{Gpu, Judged};
 use crate::checks::{
     AsCause, Case, Certainty, Check, CheckId, Detector, Finding, Fix, Notes, Outcome, Severity, Skip, Source, beside,
@@ -135,7 +135,7 @@ pub(super) fn misfits<'a>(
 }
 
 fn unsupported(case: &Case) -> Outcome {
-    beside(own_code(case), together::without_code(case))
+    beside(own_code(case), without_code::findings(case))
 }
 
 fn own_code(case: &Case) -> Outcome {

@@ -13,7 +13,7 @@ use crate::question::Topic;
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "What the project asks for cannot be installed together, or on this Python.",
-    found_when: "Error: a project's pins rule each other out, or a release that it needs has no wheel for its Python or glibc, or its indexes lack a package or hold only a placeholder, or a later install replaces the framework that its torchvision or JAX's plug-in is built on",
+    found_when: "Error: a project's pins rule each other out, or a release that it needs has no wheel for its Python or glibc, or a line is invalid or names a file that is not there, or its indexes lack a package or hold only a placeholder, or a later install replaces the framework that its torchvision or JAX's plug-in is built on",
     advice: "Change one of the pins, or the Python. `gpucheck recommend FOLDER` says which.",
     examines: &[Source::Targets],
     restated_by: &[],
@@ -36,10 +36,10 @@ fn run(case: &Case) -> Outcome {
 }
 
 /// It is only likely, since the user's own settings may name another index.
-fn of_unavailable(Unavailable { line, summary, advice }: &Unavailable) -> Finding {
+fn of_unavailable(Unavailable { place, summary, advice }: &Unavailable) -> Finding {
     Finding::error(summary)
         .certainty(Certainty::Likely)
-        .evidence_if(line.form != Form::CommandLine, "Asked for in", &line.place, "")
+        .evidence_of("Asked for in", *place, "")
         .fix(Fix::by_user(advice))
 }
 
@@ -57,7 +57,9 @@ fn of_answer(case: &Case, answer: &Answer) -> Option<Finding> {
         let finding = of_clash(answer, answer.environment.clash.as_ref()?);
         finding.fix(match answer.plan() {
             // Removing that package, as its own finding says, would leave this one.
-            Err(Impossible::GpuTooOld { .. }) => Fix::by_user("Change one of the lines that disagree."),
+            Err(Impossible::GpuTooOld { .. } | Impossible::NoCode { .. }) => {
+                Fix::by_user("Change one of the lines that disagree.")
+            }
             _ => advice::project::fix(case, answer),
         })
     };

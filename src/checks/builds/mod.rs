@@ -15,6 +15,7 @@ pub mod together;
 pub mod unenforced;
 pub mod unknown;
 pub mod unreadable;
+mod without_code;
 
 pub use advice::{project, published, reinstall};
 

@@ -1,8 +1,8 @@
 //! Faults in what a project asks for that no single framework's code shows.
 
 use super::advice;
+use crate::checks::view::Gpu;
 use crate::checks::view::project::{Answer, Contents, Entry, frameworks, some_of};
-use crate::checks::view::{Gpu, Judged};
 use crate::checks::{Case, Certainty, Finding, Fix, Severity};
 use crate::collections::unique;
 use crate::cuda::releases;
@@ -13,11 +13,11 @@ use crate::packaging::known::Known;
 use crate::packaging::{flaws, version};
 use crate::text::english;
 
-fn gpus<'c>(case: &'c Case, is_affected: impl Fn(&Gpu) -> bool) -> Vec<&'c Gpu> {
+pub(super) fn gpus<'c>(case: &'c Case, is_affected: impl Fn(&Gpu) -> bool) -> Vec<&'c Gpu> {
     case.hardware.gpus.iter().filter(|gpu| gpu.is_wanted && is_affected(gpu)).collect()
 }
 
-fn labels(gpus: &[&Gpu]) -> String {
+pub(super) fn labels(gpus: &[&Gpu]) -> String {
     english::list(gpus.iter().map(|gpu| gpu.label()))
 }
 
@@ -27,65 +27,9 @@ pub(super) fn about(case: &Case, answer: &Answer, path: String, line: &Wanted, f
     finding.evidence_of("Asked for in", place, "").fix(advice::project::fix(case, answer))
 }
 
-fn on(case: &Case, gpus: &[&Gpu], finding: Finding) -> Finding {
+pub(super) fn on(case: &Case, gpus: &[&Gpu], finding: Finding) -> Finding {
     let devices = gpus.iter().flat_map(|gpu| gpu.device_ids.clone()).collect();
     Finding { devices, ..finding.unmet_if(case.question.expect_fit.is_some()) }
-}
-
-/// For `arch-unsupported`: add-ons whose kernels need a newer or an older GPU, and a cuDNN that has dropped one.
-pub fn without_code(case: &Case) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    for answer in &case.answers {
-        for (line, floor) in answer.environment.floors() {
-            let gpus = gpus(case, |gpu| gpu.capability < floor);
-            if !gpus.is_empty() {
-                let finding = Finding::error(format!("{} cannot run on {}", line.name, labels(&gpus)))
-                    .you_may_see("FlashAttention only supports Ampere GPUs or newer")
-                    .evidence("It needs", format!("compute capability {floor} or newer, however it is built"), "");
-                findings.push(on(case, &gpus, about(case, answer, line.place.to_string(), line, finding)));
-            }
-        }
-        findings.extend(
-            answer.environment.entries.iter().filter(|it| it.is_direct).filter_map(|entry| add_on(case, answer, entry)),
-        );
-        findings.extend(cudnn(case, answer));
-    }
-    findings
-}
-
-fn add_on(case: &Case, answer: &Answer, entry: &Entry) -> Option<Finding> {
-    let version = entry.version.as_ref()?;
-    let lack =
-        |gpu: &Gpu| flaws::releases_without(&entry.name, gpu.capability).filter(|it| !it.others.contains(version));
-    let gpus = gpus(case, |gpu| lack(gpu).is_some());
-    let lack = lack(gpus.first()?)?;
-    let finding = Finding::error(format!("{} has no code for {}", entry.title(), labels(&gpus)))
-        .you_may_see(lack.message)
-        .evidence("Lacking in", lack.which, "");
-    Some(on(case, &gpus, about(case, answer, entry.path(), entry.wanted, finding)))
-}
-
-fn cudnn(case: &Case, answer: &Answer) -> Option<Finding> {
-    let cudnn = answer.environment.get(Known::CudnnCuda12)?;
-    // One that fails on any GPU has a finding already.
-    if answer.environment.is_at_odds_with_cudnn() {
-        return None;
-    }
-    let version = cudnn.version.as_ref()?;
-    let uses_it = |it: &Judged| {
-        it.is_framework() && it.build.name != Known::Cupy.name() && it.build.cuda.is_some_and(|it| it.major == 12)
-    };
-    let user = answer.target.builds.iter().map(|build| Judged::new(&answer.target, build)).find(uses_it)?;
-    let dropped_in = |gpu: &Gpu| flaws::cudnn_without(&cudnn.name, answer.platform(), gpu.capability);
-    let is_served = |gpu: &Gpu| user.fit_within(gpu.capability, None) <= crate::cuda::fit::Fit::Jit;
-    let gpus = gpus(case, |gpu| is_served(gpu) && dropped_in(gpu).is_some_and(|first| first <= *version));
-    let first = gpus.iter().filter_map(|gpu| dropped_in(gpu)).min()?;
-    let finding =
-        Finding::error(format!("the cuDNN {version} that {} gets has no code for {}", user.name(), labels(&gpus)))
-            .gist(format!("{} cannot run convolutions on {}", user.name(), labels(&gpus)))
-            .you_may_see("CUDNN_STATUS_EXECUTION_FAILED")
-            .evidence("Dropped in", format!("cuDNN {first}"), "");
-    Some(on(case, &gpus, about(case, answer, user.build.path.to_string(), cudnn.wanted, finding)))
 }
 
 /// For `bundled-compiler-too-old`: a pin that holds JAX's ptxas below the first that knows a GPU.

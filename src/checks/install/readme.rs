@@ -3,12 +3,12 @@
 use super::Install;
 use super::project::pip_line;
 use crate::checks::view::project::Answer;
-use crate::checks::view::project::environment::is_bounded;
+use crate::checks::view::project::environment::{is_bounded, name_of};
 use crate::checks::view::project::plan::Plan;
 use crate::collections::{distinct, grouped};
 use crate::cuda::PythonVersion;
 use crate::facts::project::{Form, Manager, Wanted};
-use crate::packaging::Origin;
+use crate::packaging::{Origin, published};
 use crate::text::shell::quoted;
 use crate::text::{english, file_name};
 
@@ -31,7 +31,10 @@ fn replaceable<'a>(answer: &Answer<'a>, plan: &Plan) -> Vec<&'a Wanted> {
 /// Whether some of it is in no file that a plan could be written into.
 fn is_left_to_reader(answer: &Answer) -> bool {
     let mut lines = answer.environment.asked.iter().map(|(line, _)| line);
-    answer.project.passed_over.is_some() || lines.any(|line| is_by_hand(line) && line.name != "pip")
+    let may_be_in_plan = |line: &Wanted| published::package(name_of(line)).is_some();
+    answer.project.passed_over.is_some()
+        || answer.project.form == Form::Readme
+        || lines.any(|line| is_by_hand(line) && may_be_in_plan(line))
 }
 
 pub fn follows_readme(answer: &Answer) -> bool {

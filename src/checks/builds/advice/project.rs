@@ -49,6 +49,10 @@ fn obstacle(case: &Case, answer: &Answer, impossible: &Impossible) -> Fix {
             "No build of {package} runs below compute capability {floor}. Remove it at {} if the program can do without it, or use a newer GPU.",
             file_name(place)
         )),
+        Impossible::NoCode { package, place } => Fix::by_user(format!(
+            "No release of {package} has code for it. Remove it at {} if the program can do without it, or compile it with this GPU added to its setup.py.",
+            file_name(place)
+        )),
         Impossible::NoBuild(families) => {
             let gpus = capabilities(case, true);
             let needs = Needs { platform: answer.platform(), ..published::needs(case, None, &gpus) };

@@ -7,7 +7,7 @@ mod installing;
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, need_of};
-use super::{Answer, Machine, indexes};
+use super::{Answer, Machine, indexes, unavailable};
 use crate::collections::{distinct, unique};
 use crate::cuda::{Capability, releases};
 use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
@@ -43,6 +43,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
             doubts.push((file.to_string(), format!("the installer could not tell what it would install: {why}")));
         }
     }
+    let mut is_refused = answer.environment.clash.is_some() || answer.refusal().is_some();
     let counts = |it: &&NotRead| it.only_with.is_empty() || it.only_with.iter().any(|part| answer.parts.contains(part));
     for unread in answer.project.unread.iter().filter(counts) {
         let known = unread.package.as_deref().map(|name| Known::named(from_conda_name(name)));
@@ -53,7 +54,10 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
                     entry.known().is_some_and(|it| it.family() == known.family())
                 });
             }
-            (_, Some(known)) if let Some(floor) = known.oldest_gpu() => {
+            (_, Some(known))
+                if let Some(floor) = known.oldest_gpu()
+                    && !unread.is_invalid =>
+            {
                 let is_judged = answer.environment.floors().any(|(line, _)| line.name == known.name());
                 if !is_judged && answer.machine.gpus.iter().any(|&gpu| gpu < floor) {
                     let why = format!("{}, and if {known} is needed, so is compute capability {floor}", unread.message);
@@ -61,6 +65,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
                 }
                 continue;
             }
+            (Some(_), _) if unread.is_invalid => {}
             (Some(name), _) => {
                 if !published::is_stated("harmless", name) {
                     strangers.push(name.to_owned());
@@ -68,7 +73,11 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
                 continue;
             }
         }
-        doubts.push((unread.place.to_string(), unread.message.to_string()));
+        if unavailable::is_refused(unread, &answer.environment, answer.project) {
+            is_refused = true;
+        } else {
+            doubts.push((unread.place.to_string(), unread.message.to_string()));
+        }
     }
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
     if answer.environment.clash.is_none() {
@@ -99,7 +108,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
         None => "; `--resolve` asks your installer",
         Some(_) => "; only building would tell",
     };
-    if environment.clash.is_some() || answer.refusal().is_some() {
+    if is_refused {
         // Nothing gets installed, whatever the rest would bring.
     } else if !open.is_empty() {
         let open = english::list(distinct(open));

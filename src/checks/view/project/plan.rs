@@ -12,7 +12,7 @@ use crate::collections::{distinct, grouped};
 use crate::cuda::{Capability, CudaVersion, PythonVersion};
 use crate::facts::project::{PythonOrigin, Source};
 use crate::packaging::known::{Known, is_of_torch};
-use crate::packaging::published;
+use crate::packaging::published::{self, Build};
 use crate::packaging::resolve::{self, Candidate, Choice, Need, Order, Pick, Problem, Role, Strategy, System};
 use crate::packaging::unstated::{Range, Unstated};
 use crate::packaging::version::{self, ExtraName, Version, VersionSpecifier, VersionSpecifiers};
@@ -45,6 +45,8 @@ impl Plan {
 pub enum Impossible {
     /// Its kernels need this capability, however they are built.
     GpuTooOld { package: String, place: String, floor: Capability },
+    /// None of its releases has code for one of the GPUs.
+    NoCode { package: String, place: String },
     /// No releases of these frameworks both suit and install together.
     NoBuild(Vec<Known>),
 }
@@ -74,6 +76,12 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
                 place: wanted.place.to_string(),
                 floor,
             });
+        }
+    }
+    for (entry, _) in environment.add_ons() {
+        let lacks_one = |build| answer.machine.gpus.iter().any(|&gpu| add_ons::lacks(build, gpu));
+        if published::builds(&entry.name, environment.system.platform).all(lacks_one) {
+            return Err(Impossible::NoCode { package: entry.name.clone(), place: entry.wanted.place.to_string() });
         }
     }
     let asked = environment.asked.iter().map(|(wanted, _)| need_of(wanted));
@@ -242,6 +250,7 @@ impl Search<'_> {
             Some(Known::Jax) if flaws::is_outdated(build.name, build.release()) => self.is_unchanged(candidate),
             Some(Known::Jax | Known::Jaxlib | Known::Onnxruntime) => true,
             Some(known) if known.family().is_framework() => machine.suits(candidate),
+            _ if self.is_add_on_without_code(build) => false,
             // Its releases from before it had compiled code suit any torch, and are another program.
             _ if matches!(self.at_odds.get(build.name), Some(Unstated { range: Range::Series(_), .. })) => {
                 add_ons::series_for(build).is_some()
@@ -250,17 +259,16 @@ impl Search<'_> {
         }
     }
 
+    /// One that only comes with another package may never be called.
+    fn is_add_on_without_code(&self, build: &Build) -> bool {
+        self.answer.machine.gpus.iter().any(|&gpu| add_ons::lacks(build, gpu))
+            && self.answer.environment.add_ons().any(|(entry, _)| entry.name == build.name)
+    }
+
     /// No other CUDA has both a cuDNN that serves a GPU and one that has dropped it.
     fn cudnn_limit(&self) -> Option<Version> {
         let (name, machine) = (Known::CudnnCuda12.name(), &self.answer.machine);
         machine.gpus.iter().filter_map(|&gpu| flaws::cudnn_without(name, machine.platform, gpu)).min()
-    }
-
-    fn limits_on_add_ons(&self) -> impl Iterator<Item = Need> {
-        self.answer.environment.entries.iter().filter(|it| it.is_direct).flat_map(|entry| {
-            let lacks = self.answer.machine.gpus.iter().filter_map(|&gpu| flaws::releases_without(&entry.name, gpu));
-            lacks.map(|it| Need::constraint(&entry.name, it.others))
-        })
     }
 
     fn solve(&self, system: System, needs: &[Need], relaxed: &[usize], origin: Origin) -> Option<Vec<Pick>> {
@@ -276,7 +284,6 @@ impl Search<'_> {
                 needs[index].role = Role::Constraint;
             }
         }
-        needs.extend(self.limits_on_add_ons());
         let limit = self.cudnn_limit();
         let is_too_new = |it: &Candidate| {
             it.build.name == Known::CudnnCuda12.name() && limit.as_ref().is_some_and(|limit| it.version >= *limit)

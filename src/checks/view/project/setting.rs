@@ -208,6 +208,14 @@ fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -
     found
 }
 
+/// The address that was chosen for a README's command which leaves its CUDA blank, and so has an install for each.
+fn filled_in(answer: &Answer) -> Option<String> {
+    let torch = answer.environment.get(Known::Torch).filter(|it| it.install.is_from_readme)?;
+    let is_twin = |it: &&Install| it.place == torch.install.place && it.indexes != torch.install.indexes;
+    answer.project.installs.iter().find(is_twin)?;
+    indexes::origins(torch.install).iter().find_map(|origin| origin.index_url())
+}
+
 /// The installs that are judged though they are not the file's.
 pub(super) fn by_hand(answer: &Answer) -> Vec<(&'static str, String)> {
     let (project, mut remarks) = (answer.project, Vec::new());
@@ -218,6 +226,7 @@ pub(super) fn by_hand(answer: &Answer) -> Vec<(&'static str, String)> {
         let usual = project.parts.iter().find(|it| it.is_default && is_passed_over(&it.part));
         let mut lines = project.installs.iter().flat_map(|install| &install.wanted);
         let why = match usual.and_then(|usual| lines.find(|it| it.only_with.contains(&usual.part))) {
+            _ if let Some(index) = filled_in(answer) => format!(", given the index {index}"),
             Some(line) => format!(", since the one at {} does not suit", file_name(&line.place)),
             None => String::new(),
         };

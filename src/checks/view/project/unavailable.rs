@@ -1,24 +1,31 @@
-//! What a project asks for and its indexes do not have, so that the install stops.
+//! What a project asks for and its installer cannot read or find, so that the install stops.
 
 use std::collections::HashSet;
 
-use super::environment::{Environment, is_required, need_of};
+use super::environment::{Environment, is_bounded, is_required, need_of};
 use super::{conda, indexes, some_of};
-use crate::collections::distinct_by;
+use crate::collections::{distinct_by, unique};
 use crate::facts::Project;
-use crate::facts::project::{Form, Index, Install, Serves, Source, Wanted};
+use crate::facts::project::{Form, Index, Install, NotRead, Serves, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::{Platform, flaws, published, resolve};
 use crate::text::{english, file_name};
 
 pub struct Unavailable<'a> {
-    pub line: &'a Wanted,
+    /// `None` for a requirement on the command line.
+    pub place: Option<&'a str>,
     pub summary: String,
     pub advice: String,
 }
 
-pub fn all<'a>(environment: &Environment<'a>, project: &Project) -> Vec<Unavailable<'a>> {
-    let mut found = Vec::from_iter(unnamed_source(environment, project));
+fn place_of(line: &Wanted) -> Option<&str> {
+    if line.form == Form::CommandLine { None } else { Some(&line.place) }
+}
+
+pub fn all<'a>(environment: &Environment<'a>, project: &'a Project) -> Vec<Unavailable<'a>> {
+    let mut found = Vec::from_iter(invalid(environment, project));
+    found.extend(missing(environment, project));
+    found.extend(unnamed_source(environment, project));
     found.extend(placeholders(environment));
     found.extend(absent(environment, project));
     found
@@ -44,11 +51,51 @@ pub(super) fn fetched<'a>(
     environment.asked.iter().copied().filter(move |(line, _)| is_required(line) && !others.contains(line.name.as_str()))
 }
 
+/// An older pip takes some such lines. It is all that Python 3.7 has, and an image has its own.
+pub(super) fn is_refused(fault: &NotRead, environment: &Environment, project: &Project) -> bool {
+    let holds_pip_back = environment.asked.iter().any(|(line, _)| line.name == "pip" && is_bounded(line));
+    let may_be_lenient = environment.system.python.minor < 8 || project.base.is_some() || holds_pip_back;
+    fault.is_invalid && fault.only_with.is_empty() && !may_be_lenient
+}
+
+fn invalid<'a>(environment: &Environment, project: &'a Project) -> Option<Unavailable<'a>> {
+    let faults = Vec::from_iter(project.unread.iter().filter(|it| is_refused(it, environment, project)));
+    let places = unique(faults.iter().map(|it| file_name(&it.place).to_owned()).collect());
+    let first = faults.first()?;
+    Some(Unavailable {
+        place: Some(&first.place),
+        summary: format!("the installer refuses {}", some_of(&places)),
+        advice: format!(
+            "Correct or remove {}. At {}, {}.",
+            english::agree(&places, "it", "them"),
+            places[0],
+            first.message
+        ),
+    })
+}
+
+/// In a conda environment, `pip freeze` writes the folder in which each of conda's packages was built.
+fn missing<'a>(environment: &Environment<'a>, project: &Project) -> Option<Unavailable<'a>> {
+    // An image's paths are its own.
+    let is_missing = |line: &&Wanted| line.is_missing && is_required(line) && project.base.is_none();
+    let lines = Vec::from_iter(environment.asked.iter().map(|(line, _)| *line).filter(is_missing));
+    let names = unique(lines.iter().map(|line| line.name.to_string()).collect());
+    let (these, it) = (some_of(&names), english::agree(&names, "it", "each"));
+    Some(Unavailable {
+        place: place_of(lines.first()?),
+        summary: format!(
+            "{these} {} not on this machine",
+            english::agree(&names, "comes from a path that is", "come from paths that are")
+        ),
+        advice: format!("Ask for {it} by its name alone, or put the file where its line says."),
+    })
+}
+
 fn placeholders<'a>(environment: &Environment<'a>) -> Vec<Unavailable<'a>> {
     let meant = |line: &Wanted| flaws::meant_by_placeholder(&line.name, &need_of(line).specifiers);
     let of_line = |(line, _): (&'a Wanted, _)| {
         Some(Unavailable {
-            line,
+            place: place_of(line),
             summary: format!("{} on PyPI is a placeholder that refuses to install", line.name),
             advice: format!("In place of {}, ask for {}.", line.name, meant(line)?),
         })
@@ -80,7 +127,7 @@ fn absent<'a>(environment: &Environment<'a>, project: &Project) -> Option<Unavai
     let names = Vec::from_iter(lines.iter().map(|line| format!("{}{}", line.name, line.specifier)));
     let (these, it) = (some_of(&names), english::agree(&names, "it", "them"));
     Some(Unavailable {
-        line: lines.first()?,
+        place: place_of(lines.first()?),
         summary: format!("PyPI has no {these} for this system"),
         advice: format!("Remove {these}. If the program needs {it}, get {it} from elsewhere."),
     })
@@ -100,7 +147,7 @@ fn unnamed_source<'a>(environment: &Environment<'a>, project: &Project) -> Optio
         ("PyTorch's own index", format!("`--extra-index-url {}`", indexes::needed_and_unnamed(torch)?))
     };
     Some(Unavailable {
-        line: torch.wanted,
+        place: place_of(torch.wanted),
         summary: format!("this build of {} is only on {source}", torch.title()),
         advice: format!("Add {addition} to the install at {}.", file_name(&torch.install.place)),
     })

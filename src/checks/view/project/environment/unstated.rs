@@ -6,6 +6,7 @@ use crate::collections::distinct_by;
 use crate::cuda::Capability;
 use crate::facts::project::{Install, Manager, Source, Wanted};
 use crate::packaging::known::Known;
+use crate::packaging::published::Build;
 use crate::packaging::unstated::{self, Unstated};
 use crate::packaging::{add_ons, flaws};
 
@@ -16,6 +17,13 @@ impl<'a> Environment<'a> {
         let floors =
             lines.filter_map(|it| Some((it, flaws::oldest_gpu(Known::named(&it.name)?, &it.specifier.parse().ok()?)?)));
         distinct_by(floors, |(it, _)| &it.name).into_iter()
+    }
+
+    /// The packages that the project names and takes from an index, each with its release on PyPI.
+    pub fn add_ons(&self) -> impl Iterator<Item = (&Entry<'a>, &'static Build)> {
+        let is_published =
+            |it: &&Entry| it.is_direct && !matches!(it.wanted.source, Source::Repository | Source::Folder);
+        self.entries.iter().filter(is_published).filter_map(|it| Some((it, it.build_on_pypi(self.system)?)))
     }
 
     /// The packages that pip would compile, and whose build imports torch.

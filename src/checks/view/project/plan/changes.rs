@@ -37,11 +37,8 @@ impl Search<'_> {
         let refuses_the_rest = |name: &str| {
             let Some(entry) = environment.named(name) else { return false };
             let is_unmet = |need: &Unstated| picked(need.on).is_some_and(|it| !need.range.admits(&it.version));
-            let lacks_gpu = |limit: Need| {
-                limit.name == name && entry.version.as_ref().is_some_and(|it| !limit.specifiers.contains(it))
-            };
             environment.unstated_needs(entry).iter().any(is_unmet)
-                || self.limits_on_add_ons().any(lacks_gpu)
+                || entry.build_on_pypi(environment.system).is_some_and(|it| self.is_add_on_without_code(it))
                 || [Known::Torch, Known::Jax].into_iter().any(|it| self.would_replace(entry, it, &solution.picks))
         };
         let is_asked = |name: &str| environment.asked.iter().any(|(wanted, _)| environment::name_of(wanted) == name);

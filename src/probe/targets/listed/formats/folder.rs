@@ -153,6 +153,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         add_by_hand(files, &readme, &mut project);
     }
     readme.weigh_sources(&mut project);
+    readme.excuse(&mut project);
     project.is_installed_by_readme = readme.installs_own_files();
     project.named_in_readme = readme.packages_named(files, folder, &project);
     readme.texts().for_each(|text| requirement::heed_sklearns_switch(&mut project, text));

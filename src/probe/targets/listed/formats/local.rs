@@ -38,10 +38,11 @@ pub fn follow(files: &Files, project: &mut Project, by: &Wanted, folders: &[Path
         let named = package.install().indexes.iter().filter(|index| index.role != IndexRole::Default);
         project.install().indexes.extend(named.cloned());
     }
-    project.unread.extend(package.unread.into_iter().map(|fault| NotRead { only_with: by.only_with.clone(), ..fault }));
     if by.only_with.is_empty() && by.marker.is_none() {
+        project.install().extensions.append(&mut package.install().extensions);
         project.pythons.extend(package.pythons);
     }
+    project.unread.extend(package.unread.into_iter().map(|fault| NotRead { only_with: by.only_with.clone(), ..fault }));
 }
 
 /// A submodule that has not been checked out is an empty folder. As little is known of it as of any other repository.

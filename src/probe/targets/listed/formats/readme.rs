@@ -13,7 +13,9 @@ use std::path::{Component, Path, PathBuf};
 
 use super::files::tidied;
 use super::{File, Files, Filling, addresses, python, requirement};
-use crate::facts::project::{Form, Index, IndexRole, IndexStrategy, Manager, Part, PythonAsked, PythonOrigin, Serves};
+use crate::facts::project::{
+    Form, Index, IndexRole, IndexStrategy, Manager, Part, PythonAsked, PythonOrigin, Serves, Source,
+};
 use crate::facts::{FilePath, Name, Project};
 use crate::packaging::known::Known;
 use crate::packaging::version::{name_in, normalised};
@@ -172,6 +174,18 @@ impl Readme {
         let words: HashSet<String> = words.map(normalised).collect();
         let listed = project.wanted().filter(|it| it.form != Form::Readme && words.contains(it.name.as_str()));
         Vec::from_iter(BTreeSet::from_iter(listed.map(|it| it.name.as_str())).into_iter().map(Name::from))
+    }
+
+    /// Takes back the faults of a list that it has its reader prepare for, or give to conda.
+    pub fn excuse(&self, project: &mut Project) {
+        if self.texts().any(|text| text.contains(".whl") || command::has_any(text, &["wheel", "wheels"])) {
+            let lines = project.installs.iter_mut().flat_map(|install| &mut install.wanted);
+            lines.filter(|it| it.source != Source::Folder).for_each(|it| it.is_missing = false);
+        }
+        let is_given_to_conda = |it: &Command| !it.is_pips() && it.is_given(&project.path);
+        if project.form == Form::Requirements && self.commands.iter().any(is_given_to_conda) {
+            project.unread.iter_mut().for_each(|it| it.is_invalid = false);
+        }
     }
 
     /// Accounts for the options that its commands give beside the project's own file, or for their absence.

@@ -57,6 +57,19 @@ pub fn split_marker(text: &str) -> (&str, Option<&str>) {
     }
 }
 
+/// Whether an installer is sure to stop at a requirement that could not be parsed.
+fn is_refused(text: &str, form: Form) -> bool {
+    // A command's words may have been split otherwise than a shell does.
+    if matches!(form, Form::Dockerfile | Form::CommandLine) {
+        return false;
+    }
+    let name = version::name_in(text);
+    let has_build_string = text.split('=').filter(|it| !it.is_empty()).count() > 2 && !text.contains([',', ' ']);
+    let is_for_conda = has_build_string || known::from_conda_name(&name) != name;
+    let suits_pip = text.contains("===") || text.trim_end_matches([')', ' ']).ends_with(',');
+    !is_for_conda && !suits_pip
+}
+
 pub fn parse(text: &str, place: &FilePath, form: Form) -> Result<Wanted, NotRead> {
     let text = text.trim();
     let refuse = |why: &str| fault(text, place, &format!("this is no requirement: {why}"));
@@ -78,7 +91,8 @@ pub fn parse(text: &str, place: &FilePath, form: Form) -> Result<Wanted, NotRead
     if has_huge_number(head) {
         return Err(refuse("a number is too large"));
     }
-    let parsed = version::requirement(head).map_err(|why| refuse(&why))?;
+    let parsed =
+        version::requirement(head).map_err(|why| NotRead { is_invalid: is_refused(head, form), ..refuse(&why) })?;
     if let Some(Err(error)) = marker.map(conditions::parse) {
         return Err(refuse(&error));
     }

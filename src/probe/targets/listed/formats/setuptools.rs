@@ -1,5 +1,6 @@
 //! `setup.py` and `setup.cfg`, which setuptools reads together (its "Configuring setuptools using setup.cfg files").
 
+pub mod extension;
 mod script;
 mod tokens;
 mod values;
@@ -22,6 +23,7 @@ pub fn read(files: &Files, folder: &Path) -> Result<Project, NotRead> {
     );
     if let Some(script) = script {
         add_script(files, &mut project, &script);
+        project.install().extensions.extend(extension::of_folder(files, folder));
     }
     // What the script gives comes first.
     if project.wanted().all(|wanted| !wanted.only_with.is_empty())

@@ -1,78 +1,149 @@
-//! A recipe that installs both a list and the project itself. Either may have the pin that decides.
+//! A recipe that installs several of the repository's own lists and folders. Any may have the pin that decides.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::super::files::not_read;
+use super::super::files::{not_read, tidied};
 use super::super::pip::{self, options};
-use super::super::{File, Files, Filling};
+use super::super::{File, Files, Filling, requirement};
 use super::command::has_any;
-use super::{Command, MANIFESTS, Readme};
+use super::script::Run;
+use super::{Command, MANIFESTS, Readme, is_inside};
 use crate::facts::Project;
-use crate::facts::project::{Form, Manager, NotRead};
+use crate::facts::project::{Form, Manager};
+
+/// Between two commands, these make them two ways and not two steps.
+const CHOICES: [&str; 3] = ["or", "alternatively", "instead"];
+/// In a path, these mark what the program itself does without.
+const ASIDE: [&str; 8] = ["optional", "demo", "dev", "doc", "docs", "test", "tests", "examples"];
 
 impl Readme {
-    /// Adds the one of the two that `project` was not read from.
+    /// Adds those that `project` was not read from.
     pub fn add_rest_of_recipe(&self, files: &Files, folder: &Path, project: &mut Project) {
-        let Some((file, (own, other))) = self.file.as_ref().zip(self.pair(project)) else { return };
+        let Some((file, own)) = self.file.as_ref().zip(self.command_for(project)) else { return };
         // Otherwise the reader has changed to another folder.
-        let is_here = |path: &Path| files.exists(&folder.join(path));
-        if !own.files().chain(other.files()).all(is_here) || !MANIFESTS.iter().map(Path::new).any(is_here) {
+        if !own.files().all(|path| files.exists(&folder.join(path))) {
             return;
         }
-        let files = files.afresh();
-        let mut rest = match read(&files, folder, file, other) {
-            Ok(rest) => rest,
-            Err(fault) => return project.unread.push(fault),
+        let between =
+            |other: &Command| &file.text[own.span.start.min(other.span.start)..own.span.start.max(other.span.start)];
+        let is_step = |it: &&Command| {
+            it.shares_block_with(own) && !it.is_optional() && !has_any(&between(it).to_lowercase(), &CHOICES)
         };
-        // A list may have `-e .`, and a setup.py may read the list.
-        let known: HashSet<&str> = project.wanted().map(|it| it.place.as_str()).collect();
-        let mut install = std::mem::take(rest.install());
-        install.wanted.retain(|it| !known.contains(it.place.as_str()));
-        rest.unread.retain(|it| !project.unread.contains(it));
-        project.unread.extend(rest.unread);
-        if install.wanted.is_empty() {
-            return;
+        let (mut has_other_half, own_installs) = (false, project.installs.len());
+        for other in self.commands_for_us().filter(is_step) {
+            let is_before = other.span.start < own.span.start;
+            let Some(here) = reached(between(other)).filter(|it| !is_before || it.as_os_str().is_empty()) else {
+                continue;
+            };
+            let position = project.installs.len() - if is_before { own_installs } else { 0 };
+            if here.as_os_str().is_empty() && !has_other_half && is_other_half(files, folder, project, own, other) {
+                has_other_half = true;
+                add(project, read(files, folder, file, other), position);
+            } else if let Some(part) = part_of(files, folder, &here, other).filter(|_| !std::ptr::eq(other, own)) {
+                add(project, as_part(read(files, &folder.join(&here), file, other), &part), position);
+            }
         }
-        install.is_from_readme = true;
-        let position = if other.span.start < own.span.start { 0 } else { project.installs.len() };
-        project.installs.insert(position, install);
-        project.pythons.extend(rest.pythons);
-        project.files.extend(files.paths());
     }
 
-    /// The command that installs `project`, and the one beside it.
-    fn pair(&self, project: &Project) -> Option<(&Command, &Command)> {
-        let is_list = match (project.tool, project.form) {
-            (Manager::Pip, Form::Requirements) | (Manager::Conda, Form::CondaEnvironment) => true,
-            (Manager::Pip, Form::Pyproject | Form::SetupPy | Form::SetupCfg) => false,
-            _ => return None,
-        };
-        let mut commands = self.commands.iter().filter(|it| !it.is_for_others() && !it.is_sync());
-        let own =
-            commands.clone().find(|it| if is_list { it.is_given(&project.path) } else { it.installs_the_folder() })?;
-        let text = &self.file.as_ref()?.text;
-        let is_its_other_half = |other: &&Command| {
-            let between = own.span.start.min(other.span.start)..own.span.start.max(other.span.start);
-            let is_of_other_kind = match (other.installs_the_folder(), other.files().next().is_some()) {
-                (true, true) => std::ptr::eq(*other, own),
-                (true, false) => is_list,
-                (false, has_list) => has_list && other.is_pips() && !is_list,
-            };
-            is_of_other_kind
-                && other.shares_block_with(own)
-                && !other.is_optional()
-                && !has_any(&text[between].to_lowercase(), &["cd", "or", "alternatively", "instead"])
-        };
-        Some((own, commands.find(is_its_other_half)?))
+    fn commands_for_us(&self) -> impl Iterator<Item = &Command> {
+        self.commands.iter().filter(|it| !it.is_for_others() && !it.is_sync())
+    }
+
+    fn command_for(&self, project: &Project) -> Option<&Command> {
+        match (project.tool, project.form) {
+            (Manager::Pip, Form::Requirements) | (Manager::Conda, Form::CondaEnvironment) => {
+                self.commands_for_us().find(|it| it.is_given(&project.path))
+            }
+            (Manager::Pip, Form::Pyproject | Form::SetupPy | Form::SetupCfg) => {
+                self.commands_for_us().find(|it| it.installs_the_folder())
+            }
+            _ => None,
+        }
     }
 }
 
-fn read(files: &Files, folder: &Path, readme: &File, command: &Command) -> Result<Project, NotRead> {
-    let place = readme.line(command.number);
+/// Where each `cd` in `text` leads from the project's folder. `None` if that is outside it.
+fn reached(text: &str) -> Option<PathBuf> {
+    let mut here = PathBuf::new();
+    let words =
+        Vec::from_iter(text.split(|c: char| c.is_whitespace() || ";&`".contains(c)).filter(|it| !it.is_empty()));
+    for pair in words.windows(2).filter(|pair| pair[0] == "cd") {
+        for name in pair[1].split_inclusive('/').map(|it| it.trim_end_matches('/')) {
+            match name {
+                "." => {}
+                ".." if here.pop() => {}
+                "" | ".." | "-" => return None,
+                _ => here.push(name),
+            }
+        }
+    }
+    Some(here)
+}
+
+/// Whether one of the two commands installs a list, and the other the project itself.
+fn is_other_half(files: &Files, folder: &Path, project: &Project, own: &Command, other: &Command) -> bool {
+    let is_list = matches!(project.form, Form::Requirements | Form::CondaEnvironment);
+    let is_of_other_kind = match (other.installs_the_folder(), other.files().next().is_some()) {
+        (true, true) => std::ptr::eq(other, own),
+        (true, false) => is_list,
+        (false, has_list) => has_list && other.is_pips() && !is_list,
+    };
+    let is_here = |path: &Path| files.exists(&folder.join(path));
+    is_of_other_kind && other.files().all(is_here) && MANIFESTS.iter().map(Path::new).any(is_here)
+}
+
+/// The folder further down whose package or list a command installs, when it is run in `here`.
+fn part_of(files: &Files, folder: &Path, here: &Path, command: &Command) -> Option<PathBuf> {
+    let is_installing = command.is_pips() || command.installs_the_folder();
+    let last = command.words.iter().skip(2).rfind(|word| !word.starts_with('-')).filter(|_| command.is_pips());
+    let named = last.map_or(".", |word| word.split('[').next().unwrap_or_default());
+    // pip takes a bare name for a package on the index.
+    let is_path = named.contains(['/', '.']) || command.values_of(&["-e", "--editable"]).any(|it| it == named);
+    let path = here.join(named);
+    let part = if command.files().next().is_some() { path.parent()? } else { &path };
+    let part = PathBuf::from_iter(part.iter().filter(|it| *it != "."));
+    let is_another = part.parent().is_some() && part != Path::new("requirements") && is_inside(&path);
+    let is_needed = command.run != Run::Maybe && !has_any(&path.to_string_lossy().to_lowercase(), &ASIDE);
+    if is_installing && is_path && is_another && is_needed && files.exists(&tidied(&folder.join(&path))) {
+        return Some(part);
+    }
+    None
+}
+
+/// Where a part cannot be read, as little is known of it as of a package from git.
+fn as_part(mut project: Project, part: &Path) -> Project {
+    let name = requirement::name_of_repository(&part.file_name().unwrap_or_default().to_string_lossy());
+    for fault in project.unread.iter_mut().filter(|it| it.package.is_none()) {
+        fault.package = Some(name.as_str().into());
+    }
+    project
+}
+
+fn add(project: &mut Project, mut rest: Project, position: usize) {
+    // A list may have `-e .`, and a setup.py may read the list.
+    let known: HashSet<&str> = project.wanted().map(|it| it.place.as_str()).collect();
+    let mut install = std::mem::take(rest.install());
+    install.wanted.retain(|it| !known.contains(it.place.as_str()));
+    rest.unread.retain(|it| !project.unread.contains(it));
+    project.unread.extend(rest.unread);
+    if install.wanted.is_empty() && install.extensions.is_empty() {
+        return;
+    }
+    install.is_from_readme = true;
+    project.installs.insert(position, install);
+    project.pythons.extend(rest.pythons);
+    project.files.extend(rest.files);
+}
+
+fn read(files: &Files, folder: &Path, readme: &File, command: &Command) -> Project {
+    let (files, place) = (&files.afresh(), readme.line(command.number));
     let words = if command.is_pips() { command.words.get(2..).unwrap_or_default() } else { &[".".to_owned()] };
     let locate = |path: &str| vec![folder.join(path)];
     let mut run = pip::Run::new(files, Some(Manager::Pip), place.clone(), &locate);
-    run.add_command(options::of_pip(words).map_err(|why| not_read(&place, why))?, |_| place.clone())?;
-    Ok(run.finish())
+    let arguments = options::of_pip(words).map_err(|why| not_read(&place, why));
+    match arguments.and_then(|arguments| run.add_command(arguments, |_| place.clone())) {
+        Ok(()) => Project { files: files.paths(), ..run.finish() },
+        Err(fault) => Project { unread: vec![fault], ..Project::default() },
+    }
 }

@@ -2,13 +2,21 @@
 //!
 //! Research code often leaves torch open in its list, and has its reader install one by hand. pip then keeps that one.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::super::files::not_read;
 use super::super::{Files, Filling, docker};
 use super::script::Run;
 use super::{Command, Readme};
+use crate::collections::distinct;
+use crate::cuda::CudaVersion;
 use crate::facts::Project;
 use crate::facts::project::{Form, NotRead, Offered, Part, Source, Wanted};
 use crate::packaging::known::{Known, from_conda_name};
+use crate::packaging::published::{self, Knowledge};
+use crate::packaging::{Origin, Platform};
 
 struct Step<'a> {
     command: &'a Command,
@@ -23,6 +31,16 @@ impl Step<'_> {
     fn names(&self) -> impl Iterator<Item = Known> {
         let unread = self.read.unread.iter().filter_map(|it| it.package.as_deref());
         self.read.wanted().map(|it| it.name.as_str()).chain(unread).filter_map(known)
+    }
+
+    /// Whether it installs anything that may have GPU code, or a say in which framework is left.
+    fn may_matter(&self) -> bool {
+        let is_inert = |name: &str| match published::lookup(name) {
+            Knowledge::Harmless => true,
+            Knowledge::Surveyed(brought) => brought.iter().next().is_none(),
+            Knowledge::Listed | Knowledge::Brings(_) | Knowledge::Unknown => false,
+        };
+        self.names().next().is_some() || (self.command.is_pips() && !self.read.wanted().all(|it| is_inert(&it.name)))
     }
 
     /// Whether the file would put another release in its place, so that the step changes nothing.
@@ -48,16 +66,33 @@ fn is_main_framework(package: &Known) -> bool {
     matches!(package, Known::Torch | Known::Jax | Known::Tensorflow)
 }
 
+/// Where a README leaves a blank for the CUDA in PyTorch's address, one command for each that its reader could put there.
+fn filled_in(command: &Command, text: String) -> Vec<String> {
+    static BLANK: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"(pytorch\.org/whl/)(?:cu)?(?:[xX*?]{2,}|1[0-9]?[xX*]+|<[^>\n]*>|\[[^\]\n]*\]|\$?\{[^}\n]*\})").ok()
+    });
+    if command.run != Run::ByReader || !command.assignments.is_empty() || !text.contains("/whl/") {
+        return vec![text];
+    }
+    let Some(blank) = BLANK.as_ref().filter(|it| it.is_match(&text)) else { return vec![text] };
+    let builds = published::builds(Known::Torch.name(), Platform::LinuxX86_64);
+    let newest_first = builds.rev().filter(|it| matches!(it.origin, Origin::TorchCuda(_))).filter_map(|it| it.cuda);
+    let with = |cuda: CudaVersion| blank.replace(&text, format!("${{1}}cu{}{}", cuda.major, cuda.minor)).into_owned();
+    distinct(newest_first).into_iter().map(with).collect()
+}
+
 impl Readme {
     fn steps<'a>(&'a self, files: &Files) -> Vec<Step<'a>> {
         let Some(file) = &self.file else { return Vec::new() };
-        let step = |command: &'a Command| {
-            let mut text = format!("{}; {}", command.assignments, &file.text[command.span.clone()]);
+        let steps_of = |command: &'a Command| {
+            let uv = if command.is_run_by_uv && command.is_pips() { "uv" } else { "" };
+            let mut text = format!("{}; {uv} {}", command.assignments, &file.text[command.span.clone()]);
             // Its files are the project's own install.
             for path in command.files() {
                 text = text.replace(&format!("-r {}", path.display()), "");
             }
-            Step { command, read: docker::read_command(&files.afresh(), file, command.span.clone(), &text) }
+            let read = move |text: String| docker::read_command(&files.afresh(), file, command.span.clone(), &text);
+            filled_in(command, text).into_iter().map(move |text| Step { command, read: read(text) })
         };
         // Where every recipe mentions another system, that is no choice between systems.
         let recipes = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
@@ -68,7 +103,7 @@ impl Readme {
         let is_for_us =
             |it: &Command| !it.is_for_another_device() && (!it.is_for_another_system() || is_in_only_recipe(it));
         let is_step = |it: &&Command| is_for_us(it) && (!it.installs_own_files() || it.mentions("=="));
-        let mut steps = Vec::from_iter(self.commands.iter().filter(is_step).map(step));
+        let mut steps = Vec::from_iter(self.commands.iter().filter(is_step).flat_map(steps_of));
         steps.retain(|step| {
             !step.command.installs_the_folder() && step.read.wanted().all(|it| it.source != Source::Folder)
         });
@@ -125,9 +160,15 @@ impl Readme {
         if ways.iter().any(|way| way.read.unread.is_empty()) {
             ways.retain(|way| way.read.unread.is_empty());
         }
+        // A later block that installs the folder is for another extra, or for another clone.
+        let first = anchors.iter().find(|it| !it.is_for_others()).or(anchors.first());
+        let chosen = Vec::from_iter(first.into_iter().chain(anchors.iter().filter(|it| it.is_given(&project.path))));
+        let is_own = |it: &Wanted| Some(it.name.as_str()) == self.own_name.as_deref();
+        others.retain(|step| step.names().next().is_some() || !step.read.wanted().any(is_own));
         others.retain(|step| {
-            let (own, mut recipe) = (step.command, anchors.iter().copied().chain(ways.iter().map(|way| way.command)));
-            let matters = project.form == Form::Readme || step.names().next().is_some();
+            let (own, mut recipe) =
+                (step.command, chosen.iter().map(|it| **it).chain(ways.iter().map(|way| way.command)));
+            let matters = project.form == Form::Readme || step.may_matter();
             let belongs = |it: &Command| it.shares_block_with(own) || (own.is_called_needed() && it.is_near(own));
             let pins_pip = step.read.wanted().any(|it| it.name == "pip" && !it.specifier.is_empty());
             let is_in_recipe = own.run != Run::ByReader || (!own.is_optional() && recipe.any(belongs));
@@ -175,8 +216,8 @@ impl Readme {
 /// Makes each a part of the project, of which one is chosen.
 fn offer(project: &mut Project, ways: &mut [Step]) {
     let mut parts = Vec::new();
-    for Step { command, read } in ways {
-        let part = Part::Command(command.span.start.to_string().into());
+    for Step { read, .. } in ways {
+        let part = Part::Command(parts.len().to_string().into());
         let lines = read.installs.iter_mut().flat_map(|install| &mut install.wanted);
         lines.for_each(|wanted| wanted.only_with = vec![part.clone()]);
         project.parts.push(Offered { part: part.clone(), is_default: parts.is_empty(), is_in_readme: false });

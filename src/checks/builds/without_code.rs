@@ -1,0 +1,114 @@
+//! For `arch-unsupported`: what a project has beside its framework, and that has no code for a GPU.
+
+use super::together::{about, gpus, labels, on};
+use crate::checks::view::project::{Answer, Entry};
+use crate::checks::view::{Gpu, Judged};
+use crate::checks::{Case, Certainty, Finding, Fix, Severity, Syntax};
+use crate::collections::{distinct, distinct_by};
+use crate::cuda::{Capability, Code, releases};
+use crate::facts::project::{Extension, Wanted};
+use crate::packaging::known::Known;
+use crate::packaging::published::Build;
+use crate::packaging::{add_ons, flaws};
+use crate::text::file_name;
+
+const NO_KERNEL: &str = "no kernel image is available for execution on the device";
+
+pub fn findings(case: &Case) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for answer in &case.answers {
+        let environment = &answer.environment;
+        findings.extend(environment.floors().filter_map(|(line, floor)| below_floor(case, answer, line, floor)));
+        findings.extend(environment.add_ons().filter_map(|(entry, build)| add_on(case, answer, entry, build)));
+        let extensions = answer.project.installs.iter().flat_map(|install| &install.extensions);
+        findings.extend(distinct_by(extensions, |it| &it.place).into_iter().filter_map(|it| extension(case, it)));
+        findings.extend(cudnn(case, answer));
+    }
+    findings
+}
+
+fn names(targets: &[Code]) -> String {
+    Vec::from_iter(targets.iter().map(|code| code.name())).join(" ")
+}
+
+fn message_of(add_on: &str) -> &'static str {
+    match Known::named(add_on) {
+        _ if add_on == flaws::XFORMERS => "No operator found for `memory_efficient_attention_forward`",
+        Some(known) if known.oldest_gpu().is_some() => "FlashAttention only supports Ampere GPUs or newer",
+        _ => NO_KERNEL,
+    }
+}
+
+fn below_floor(case: &Case, answer: &Answer, line: &Wanted, floor: Capability) -> Option<Finding> {
+    let gpus = gpus(case, |gpu| gpu.capability < floor);
+    if gpus.is_empty() {
+        return None;
+    }
+    let finding = Finding::error(format!("{} cannot run on {}", line.name, labels(&gpus)))
+        .you_may_see(message_of(&line.name))
+        .evidence("It needs", format!("compute capability {floor} or newer, however it is built"), "");
+    Some(on(case, &gpus, about(case, answer, line.place.to_string(), line, finding)))
+}
+
+fn add_on(case: &Case, answer: &Answer, entry: &Entry, build: &Build) -> Option<Finding> {
+    let floor = answer.environment.floors().find(|(line, _)| line.name == build.name).map(|(_, floor)| floor);
+    // For a GPU that is newer than the table, a later release may be taken.
+    let is_settled = |gpu: &Gpu| entry.is_pinned || releases::toolkits_for(gpu.capability).is_some();
+    let gpus =
+        gpus(case, |gpu| Some(gpu.capability) >= floor && add_ons::lacks(build, gpu.capability) && is_settled(gpu));
+    if gpus.is_empty() {
+        return None;
+    }
+    let targets = add_ons::source_targets(build);
+    let finding = Finding::error(format!("{} has no code for {}", entry.title(), labels(&gpus)))
+        .you_may_see(message_of(&entry.name))
+        .evidence_if(!targets.is_empty(), "Built for", names(&targets), "");
+    Some(on(case, &gpus, about(case, answer, entry.path(), entry.wanted, finding)))
+}
+
+fn extension(case: &Case, extension: &Extension) -> Option<Finding> {
+    let gpus = gpus(case, |gpu| !extension.targets.iter().any(|code| code.suits(gpu.capability, None)));
+    if gpus.is_empty() {
+        return None;
+    }
+    let place = file_name(&extension.place);
+    let summary = format!("the CUDA code that {place} compiles would not run on {}", labels(&gpus));
+    let finding = if extension.has_switches {
+        let finding = Finding::new(Severity::Warning, summary);
+        Finding { leaves_incomplete: true, ..finding.evidence("Unless", "a variable that it reads changes that", "") }
+    } else {
+        Finding::error(summary)
+    };
+    let option = |sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}");
+    let options = distinct(gpus.iter().map(|gpu| gpu.capability.sm())).into_iter().map(option);
+    let finding = Finding { build: Some(extension.place.to_string()), ..finding }
+        .certainty(Certainty::Likely)
+        .you_may_see(NO_KERNEL)
+        .evidence("Asked for in", &extension.place, "")
+        .evidence("Built for", names(&extension.targets), "")
+        .fix(Fix::by_user(format!("At {place}, add this to nvcc's options:")).write(Syntax::Plain, options));
+    Some(on(case, &gpus, finding))
+}
+
+fn cudnn(case: &Case, answer: &Answer) -> Option<Finding> {
+    let cudnn = answer.environment.get(Known::CudnnCuda12)?;
+    // One that fails on any GPU has a finding already.
+    if answer.environment.is_at_odds_with_cudnn() {
+        return None;
+    }
+    let version = cudnn.version.as_ref()?;
+    let uses_it = |it: &Judged| {
+        it.is_framework() && it.build.name != Known::Cupy.name() && it.build.cuda.is_some_and(|it| it.major == 12)
+    };
+    let user = answer.target.builds.iter().map(|build| Judged::new(&answer.target, build)).find(uses_it)?;
+    let dropped_in = |gpu: &Gpu| flaws::cudnn_without(&cudnn.name, answer.platform(), gpu.capability);
+    let is_served = |gpu: &Gpu| user.fit_within(gpu.capability, None) <= crate::cuda::fit::Fit::Jit;
+    let gpus = gpus(case, |gpu| is_served(gpu) && dropped_in(gpu).is_some_and(|first| first <= *version));
+    let first = gpus.iter().filter_map(|gpu| dropped_in(gpu)).min()?;
+    let finding =
+        Finding::error(format!("the cuDNN {version} that {} gets has no code for {}", user.name(), labels(&gpus)))
+            .gist(format!("{} cannot run convolutions on {}", user.name(), labels(&gpus)))
+            .you_may_see("CUDNN_STATUS_EXECUTION_FAILED")
+            .evidence("Dropped in", format!("cuDNN {first}"), "");
+    Some(on(case, &gpus, about(case, answer, user.build.path.to_string(), cudnn.wanted, finding)))
+}

@@ -1,0 +1,56 @@
+//! CUDA code that an install compiles, for the GPUs that its setup.py names.
+
+use crate::projects_answered::{H100, RTX5090, V100, check, compat, listed};
+
+const OK: &str = "ok: torch 2.8.0 12.8 []";
+const NO_CODE: &str = "error: torch 2.8.0 12.8 [arch-unsupported]";
+
+fn setup(flags: &str) -> String {
+    format!("from setuptools import setup\nflags = [{flags}]\nsetup(install_requires=['torch==2.8.0'])")
+}
+
+#[test]
+fn a_projects_own_extension_runs_only_on_the_gpus_that_it_names() {
+    const AMPERE: &str = "'-gencode=arch=compute_70,code=sm_70', '-gencode', 'arch=compute_86,code=sm_86'";
+    let with = |more: &str| setup(&format!("{AMPERE}, {more}"));
+    let manifest = ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['torch==2.8.0']");
+    let doubt = "incomplete: torch 2.8.0 12.8 [arch-unsupported]";
+    check(&[
+        (&[("setup.py", &with(""))], V100, OK),
+        (&[("setup.py", &with(""))], H100, NO_CODE),
+        (&[("setup.py", &with("")), manifest], H100, NO_CODE),
+        (&[("requirements.txt", "-e ./ops"), ("ops/setup.py", &with(""))], H100, NO_CODE),
+        (&[("requirements.txt", "torch==2.8.0"), ("ops/setup.py", &with(""))], H100, OK),
+        (&[("setup.py", &with("# '-gencode=arch=compute_90,code=sm_90'\n"))], H100, NO_CODE),
+        (&[("setup.py", &with("'-march=native'"))], H100, NO_CODE),
+        (&[("setup.py", &with("'-gencode=arch=compute_86,code=[sm_86,compute_86]'"))], H100, OK),
+        (&[("setup.py", &with("'-arch=sm_86'"))], H100, OK),
+        (&[("setup.py", &with("'-arch=native'"))], H100, OK),
+        (&[("setup.py", &with("f'-gencode=arch=compute_{sm},code=sm_{sm}'"))], H100, OK),
+        (&[("setup.py", &with("torch.cuda.get_device_capability()"))], H100, OK),
+        (&[("setup.py", &with("os.getenv('FLAGS')"))], H100, doubt),
+    ]);
+    let outcome = compat(&[("setup.py", &with(""))], H100);
+    assert!(outcome.stdout.contains("-gencode=arch=compute_90,code=sm_90"), "{}", outcome.stdout);
+}
+
+#[test]
+fn an_add_on_from_source_moves_to_a_release_that_names_the_gpu() {
+    for (line, gpu, cure) in [
+        ("mamba-ssm==2.2.4", RTX5090, "mamba-ssm==2.2.6.post3"),
+        ("causal-conv1d==1.5.2", RTX5090, "causal-conv1d==1.5.3.post1"),
+        ("causal-conv1d", V100, "causal-conv1d==1.6.1"),
+    ] {
+        let outcome = compat(&listed(&format!("torch==2.8.0\n{line}")), gpu);
+        assert_eq!(outcome.findings(), ["error arch-unsupported"], "{line}");
+        assert!(outcome.stdout.contains(cure), "{line}: {}", outcome.stdout);
+        check(&[(&listed(&format!("torch==2.8.0\n{cure}")), gpu, OK)]);
+    }
+    check(&[(&listed("torch==2.8.0\ncausal-conv1d @ git+https://example.org/causal-conv1d"), V100, OK)]);
+}
+
+#[test]
+fn no_other_release_is_advised_where_none_names_the_gpu() {
+    let outcome = compat(&listed("torch==2.4.1\ncausal-conv1d"), "--assume-gpu gtx1080 --assume-driver 580");
+    assert!(outcome.advice("arch-unsupported").starts_with("No release of causal-conv1d"), "{}", outcome.stdout);
+}

@@ -1,0 +1,54 @@
+//! Lines at which an installer stops before it resolves anything.
+
+use crate::projects_answered::{H100, V100, check, compat, listed};
+
+const OK: &str = "ok: torch 2.4.1 12.1 []";
+const REFUSED: &str = "error: torch 2.4.1 12.1 [requirements-conflict]";
+const DOUBT: &str = "incomplete: torch 2.4.1 12.1 [release-unknown]";
+
+#[test]
+fn an_invalid_line_stops_the_install_whichever_package_it_is_for() {
+    let setup = "from setuptools import setup\nsetup(install_requires=['torch==2.4.1', 'tqdm>=4.*'])";
+    check(&[
+        (&listed("torch==2.4.1\nnumpy=1.26"), H100, REFUSED),
+        (&listed("torch==2.4.1\ntqdm=4.66"), H100, REFUSED),
+        (&listed("torch==2.4.1\npip install tqdm"), H100, REFUSED),
+        (&listed("torch>=2.6.0+cu124"), H100, "error:  [requirements-conflict]"),
+        (&[("environment.yml", "dependencies:\n- pip:\n  - torch==2.4.1\n  - tqdm=4.66")], H100, REFUSED),
+        (&[("setup.py", setup)], H100, REFUSED),
+        (&listed("torch==2.4.1\ntqdm>=4,"), H100, OK),
+    ]);
+    let outcome = compat(&listed("torch==2.4.1\n\nnumpy=1.26"), H100);
+    assert!(outcome.advice("requirements-conflict").starts_with("Correct or remove it. At requirements.txt:3, "));
+}
+
+#[test]
+fn an_invalid_line_is_only_a_doubt_where_another_installer_may_read_it() {
+    let list = ("requirements.txt", "torch==2.4.1\ntqdm>=4.*");
+    let old = [("requirements.txt", "torch==1.13.1\ntqdm>=4.*"), (".python-version", "3.7")];
+    check(&[
+        (&[list, ("README.md", "pip install pip==24.0\npip install -r requirements.txt")], H100, DOUBT),
+        (&old, V100, "incomplete: torch 1.13.1 11.7 [release-unknown]"),
+        (&listed("pytorch=2.4.1\nnumpy=1.26.4=py311_0"), H100, "incomplete:  [release-unknown]"),
+    ]);
+}
+
+#[test]
+fn a_path_that_is_not_there_stops_the_install() {
+    const WHEEL: &str = "tqdm-4.66.0-py3-none-any.whl";
+    let text = format!("torch==2.4.1\n{WHEEL}");
+    let list = ("requirements.txt", text.as_str());
+    let frozen = "torch==2.4.1\ncertifi @ file:///croot/certifi_1671487769961/work/certifi";
+    check(&[
+        (&listed(frozen), H100, REFUSED),
+        (&listed(&format!("{frozen} ; sys_platform == 'win32'")), H100, OK),
+        (&[list], H100, REFUSED),
+        (&[list, (WHEEL, "")], H100, "incomplete: torch 2.4.1 12.1 [file-unreadable]"),
+        (&[list, ("README.md", &format!("wget https://example.org/{WHEEL}"))], H100, OK),
+    ]);
+}
+
+#[test]
+fn a_module_of_pythons_own_is_not_on_pypi() {
+    check(&[(&listed("torch==2.4.1\nos\npickle"), H100, REFUSED)]);
+}
