@@ -44,7 +44,7 @@ def unpacked(contents: bytes) -> dict[str, str]:
 
 
 def targets(script: str) -> list[str]:
-    options = re.findall(r"""^[^#\n]*arch=compute_([^"']*)""", script, re.MULTILINE)
+    options = re.findall(r"""arch=compute_([^"']*)""", re.sub(r"#.*", "", script))
     found = [re.fullmatch(r"\d+[af]?,code=((?:sm|compute)_\d+[af]?)", it) for it in options]
     return list(dict.fromkeys(it[1] for it in found if it)) if all(found) else []
 

@@ -208,6 +208,18 @@ class Generator(unittest.TestCase):
         _, table = self.generate("--survey", str(self.folder / "names"))
         self.assertIn("\nsurveyed: ancient\nsurveyed torch: modern pure\n\n", table)
 
+    def test_a_compiled_source_release_has_the_targets_of_its_setup_script_unless_it_works_them_out(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        entry = '{ since = "0", code = "?", in_source = true }'
+        (self.folder / "packages.toml").write_text(f"{PACKAGES}\nfixed = {entry}\nopen = {entry}")
+        files = {"it.egg-info/PKG-INFO": "", "it.egg-info/requires.txt": "torch\n", "kernel.cu": ""}
+        script = '# add("arch=compute_75,code=sm_75")\nadd("arch=compute_80,code=sm_80")\n'
+        self.server.publish_source("fixed", {**files, "setup.py": script})
+        self.server.publish_source("open", {**files, "setup.py": script + 'add(f"arch=compute_{sm},code=sm_{sm}")'})
+        _, table = self.generate()
+        self.assertRegex(table, r"\[fixed\].*\n.*\| source \| \? \| sm_80 \| - \| torch\n")
+        self.assertRegex(table, r"\[open\].*\n.*\| source \| \? \| \? \| - \| torch\n")
+
     def test_a_source_release_of_jax_names_the_builds_on_its_own_index(self) -> None:
         self.server.publish("simple", "3.0.0", "14.0")
         (self.folder / "packages.toml").write_text(f'{PACKAGES}\njax = {{ since = "0" }}\njaxlib = {{ since = "0" }}')
