@@ -42,6 +42,8 @@ pub struct Project {
     pub has_all_indexes: bool,
     /// Its README gives a command that installs it, so an image is not the only way.
     pub is_installed_by_readme: bool,
+    /// Its README has uv or the newest pip install it, and not the pip that came with its Python.
+    pub has_new_pip: bool,
     /// The packages of its file that its README names too, and so may say how to get.
     pub named_in_readme: Vec<Name>,
     /// Whatever was neither understood nor known to be harmless.
@@ -146,7 +148,7 @@ pub struct Extension {
     pub place: FilePath,
     /// Those of all its branches together.
     pub targets: Vec<Code>,
-    /// It reads the environment, and so may leave the list unused.
+    /// It reads its arguments or surroundings, and so may leave the list unused.
     pub has_switches: bool,
 }
 
@@ -424,6 +426,17 @@ pub struct NotRead {
     /// It matters only if one of these is chosen. With none, it always does. An extra with an empty name stands for
     /// extras whose names could not be read.
     pub only_with: Vec<Part>,
-    /// It breaks PEP 508, so uv and any pip from 24.1 on stop at it.
-    pub is_invalid: bool,
+    /// For a requirement that breaks PEP 508.
+    pub refused_by: Option<RefusedBy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum RefusedBy {
+    /// uv and every pip.
+    All,
+    /// uv, and pip from 24.1 on.
+    NewPip,
+    /// It may be meant for conda, or be changed before an installer sees it.
+    Perhaps,
 }

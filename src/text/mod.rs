@@ -13,6 +13,11 @@ pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
+/// From `folder` on, or else only its name.
+pub fn within<'a>(folder: &str, path: &'a str) -> &'a str {
+    path.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/')).unwrap_or(file_name(path))
+}
+
 /// `.` for a path that is only a name.
 pub fn folder(path: &str) -> &str {
     path.rsplit_once('/').map_or(".", |(folder, _)| folder)

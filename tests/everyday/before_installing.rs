@@ -79,7 +79,7 @@ fn a_requirements_file_is_read_as_pip_reads_it() {
         ("-i ${INDEX}\ntorch==2.7.1".into(), "unknown"),
         ("torch\nxformers==0.0.28.post3".into(), "torch 2.5.1 12.4"),
         ("torch==2.5.1; python_version<'3.12'\ntorch==2.8.0; python_version>='3.12'".into(), "torch 2.8.0 12.8"),
-        ("pytorch-lightning>=1.5.*\nfoo-1.0.tar.gz\ntorch==2.7.1".into(), "torch 2.7.1 12.6"),
+        ("pytorch-lightning>=1.5.*\nfoo-1.0.tar.gz\ntorch==2.7.1".into(), "torch 2.7.1 12.6, unknown"),
     ] {
         assert_eq!(builds(&judge(&sandbox, "requirements.txt", &lines)), expected, "{lines}");
     }

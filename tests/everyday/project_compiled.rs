@@ -22,7 +22,11 @@ fn a_projects_own_extension_runs_only_on_the_gpus_that_it_names() {
         (&[("requirements.txt", "-e ./ops"), ("ops/setup.py", &with(""))], H100, NO_CODE),
         (&[("requirements.txt", "torch==2.8.0"), ("ops/setup.py", &with(""))], H100, OK),
         (&[("setup.py", &with("# '-gencode=arch=compute_90,code=sm_90'\n"))], H100, NO_CODE),
-        (&[("setup.py", &with("'-march=native'"))], H100, NO_CODE),
+        (&[("setup.py", &with("'-march=native', '--offload-arch=native'"))], H100, NO_CODE),
+        (&[("requirements.txt", "-e ops"), ("ops/setup.py", &with(""))], H100, NO_CODE),
+        (&[("setup.py", &format!("\"\"\"{AMPERE}\"\"\"\n{}", setup("")))], H100, OK),
+        (&[("setup.py", &with("'-arch', 'sm_90'"))], H100, OK),
+        (&[("setup.py", &with("sys.argv"))], H100, doubt),
         (&[("setup.py", &with("'-gencode=arch=compute_86,code=[sm_86,compute_86]'"))], H100, OK),
         (&[("setup.py", &with("'-arch=sm_86'"))], H100, OK),
         (&[("setup.py", &with("'-arch=native'"))], H100, OK),
@@ -32,6 +36,28 @@ fn a_projects_own_extension_runs_only_on_the_gpus_that_it_names() {
     ]);
     let outcome = compat(&[("setup.py", &with(""))], H100);
     assert!(outcome.stdout.contains("-gencode=arch=compute_90,code=sm_90"), "{}", outcome.stdout);
+}
+
+#[test]
+fn the_fix_for_an_extension_names_its_folder_and_the_targets_that_cuda_has_dropped() {
+    let script = setup("'-gencode=arch=compute_70,code=sm_70'").replace("==2.8.0", "");
+    let outcome = compat(&[("requirements.txt", "-e ./ops"), ("ops/setup.py", &script)], RTX5090);
+    assert!(outcome.advice("arch-unsupported").starts_with("At ops/setup.py:2, remove sm_70, "), "{}", outcome.stdout);
+}
+
+#[test]
+fn only_its_makers_wheels_have_the_targets_of_an_add_ons_source() {
+    let with =
+        |label| format!("torch==2.8.0\nhttps://example.org/mamba_ssm-2.2.4+{label}-cp312-cp312-linux_x86_64.whl");
+    check(&[(&listed(&with("cu12torch2.8cxx11abiTRUE")), RTX5090, NO_CODE), (&listed(&with("sm120")), RTX5090, OK)]);
+}
+
+#[test]
+fn a_fix_by_hand_installs_torch_before_what_is_compiled_against_it() {
+    let readme = "```\npip install torch==2.4.1\npip install mamba-ssm==2.2.4\n```";
+    let outcome = compat(&[("README.md", readme)], RTX5090);
+    assert!(outcome.advice("arch-unsupported").contains("at README.md:2 and README.md:3"), "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("pip install --no-build-isolation mamba-ssm==2.2.6.post3"), "{}", outcome.stdout);
 }
 
 #[test]

@@ -394,12 +394,14 @@ fn a_torch_from_conda_gets_a_python_of_its_time() {
 
 #[test]
 fn a_blank_for_the_cuda_in_pytorchs_address_is_filled_with_one_that_suits() {
-    for blank in ["{your-cuda-version}", "cuXXX", "<your cuda>", "${CUDA}", "cu12x"] {
+    for blank in ["{your-cuda-version}", "cuXXX", "<your cuda>", "${CUDA}", "cu1xx"] {
         let readme = format!("pip install torch --index-url WHL/{blank}\npip install -r requirements.txt");
         let files = [("README.md", readme.as_str()), ("requirements.txt", "tqdm")];
         check(&[(&files, RTX5090, "ok: torch 2.16.0 13.2 []"), (&files, V100, "ok: torch 2.14.1 12.6 []")]);
         assert!(compat(&files, V100).stdout.contains("whl/cu126"));
     }
+    let hinted = [("README.md", "pip install torch --index-url WHL/cu11x")];
+    check(&[(&hinted, V100, "ok: torch 2.7.1 11.8 []")]);
 }
 
 #[test]
@@ -413,14 +415,21 @@ fn every_command_of_the_recipe_counts_that_could_change_the_framework() {
     judged("torch==2.4.1", "pip install transformers", V100, "error: torch 2.4.1 12.1 [requirement-unmet]");
     judged("torch==2.4.1", "pip install nobody-published-this", V100, old);
     judged("torch", "pip install nobody-published-this", RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]");
+    judged("torch==2.4.1", "# or\npip install xformers==0.0.33", V100, old);
     judged("torch", "pip install tqdm", RTX5090, newest);
     judged("torch", "```\nThe server:\n```\npip install -e '.[serve]'\npip install vllm==0.8.4", RTX5090, newest);
 }
 
 #[test]
 fn a_command_of_uvs_has_uvs_options() {
-    let readme = "uv pip install torch==2.7.1 --torch-backend=cu128\nuv pip install -r requirements.txt";
-    check(&[(&[("README.md", readme), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.7.1 12.8 []")]);
+    for readme in [
+        "uv pip install torch==2.7.1 --torch-backend=cu128\nuv pip install -r requirements.txt",
+        "UV_TORCH_BACKEND=cu128 uv pip install torch==2.7.1\nuv pip install -r requirements.txt",
+        "uv pip install -r requirements.txt --torch-backend=cu128",
+        "export UV_TORCH_BACKEND=cu128\nuv pip install -r requirements.txt",
+    ] {
+        check(&[(&[("README.md", readme), ("requirements.txt", "torch==2.7.1")], RTX5090, "ok: torch 2.7.1 12.8 []")]);
+    }
 }
 
 #[test]
@@ -441,9 +450,33 @@ fn a_recipe_may_install_lists_and_packages_further_down() {
     judged("pip install -e lib/ops", old);
     judged("pip install -r lib/requirements.txt", old);
     judged("cd lib/ops && pip install .", old);
+    judged("pip install -r lib/requirements.txt -i https://pypi.org/simple", old);
+    judged("(cd lib && pip install -r requirements.txt)", old);
+    judged("pushd lib/odd\npopd\ncd \"lib\"\npip install -e ops", old);
+    judged("cd /tmp\ncd -\ncd lib/ops\npython setup.py build install", old);
+    judged("conda activate other\npip install -r lib/requirements.txt", newest);
     judged("cd lib/odd\ncd ../ops\npython setup.py install", old);
     judged("pip install ./lib/odd", "incomplete: torch 2.16.0 13.2 [release-unknown]");
     judged("pip install -r demo/requirements.txt", newest);
     judged("# or\npip install -r lib/requirements.txt", newest);
     judged("cd ../lib/ops\npip install .", newest);
+}
+
+#[test]
+fn a_numbered_step_belongs_to_the_recipe_unless_it_names_a_purpose() {
+    let judged = |step: &str, expected| {
+        let first = "1. Install it.\n```\npip install -r requirements.txt\n```";
+        let readme = format!("{first}{}{step}\n```\npip install flash-attn\n```", "\n".repeat(20));
+        check(&[(&[("README.md", readme.as_str()), ("requirements.txt", "torch==2.4.1")], V100, expected)]);
+    };
+    let doubt = "incomplete: torch 2.4.1 12.1 [release-unknown]";
+    judged("2. Install `flash-attention`.", "error: torch 2.4.1 12.1 [arch-unsupported]");
+    judged("2. Install this for long inputs.", doubt);
+    judged("# Serving\n2. Install `flash-attention`.", doubt);
+}
+
+#[test]
+fn a_recipe_by_hand_comes_before_a_dockerfile() {
+    let files = [("README.md", "pip install torch==2.4.1"), ("Dockerfile", "FROM python:3.12\nRUN pip install torch")];
+    check(&[(&files, V100, "ok: torch 2.4.1 12.1 []")]);
 }

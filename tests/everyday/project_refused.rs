@@ -8,12 +8,12 @@ const DOUBT: &str = "incomplete: torch 2.4.1 12.1 [release-unknown]";
 
 #[test]
 fn an_invalid_line_stops_the_install_whichever_package_it_is_for() {
-    let setup = "from setuptools import setup\nsetup(install_requires=['torch==2.4.1', 'tqdm>=4.*'])";
+    let setup = "from setuptools import setup\nsetup(install_requires=['torch==2.4.1', 'tqdm=4'])";
     check(&[
         (&listed("torch==2.4.1\nnumpy=1.26"), H100, REFUSED),
         (&listed("torch==2.4.1\ntqdm=4.66"), H100, REFUSED),
         (&listed("torch==2.4.1\npip install tqdm"), H100, REFUSED),
-        (&listed("torch>=2.6.0+cu124"), H100, "error:  [requirements-conflict]"),
+        (&listed("torch=2.6.0"), H100, "error:  [requirements-conflict]"),
         (&[("environment.yml", "dependencies:\n- pip:\n  - torch==2.4.1\n  - tqdm=4.66")], H100, REFUSED),
         (&[("setup.py", setup)], H100, REFUSED),
         (&listed("torch==2.4.1\ntqdm>=4,"), H100, OK),
@@ -25,10 +25,22 @@ fn an_invalid_line_stops_the_install_whichever_package_it_is_for() {
 #[test]
 fn an_invalid_line_is_only_a_doubt_where_another_installer_may_read_it() {
     let list = ("requirements.txt", "torch==2.4.1\ntqdm>=4.*");
-    let old = [("requirements.txt", "torch==1.13.1\ntqdm>=4.*"), (".python-version", "3.7")];
+    let old = [("requirements.txt", "torch==1.13.1\ntqdm>=4.*"), ("README.md", "conda create -n app python=3.7")];
+    let setup = "from setuptools import setup\nsetup(install_requires=open('needs.txt').read().splitlines())";
     check(&[
-        (&[list, ("README.md", "pip install pip==24.0\npip install -r requirements.txt")], H100, DOUBT),
+        (&[list], H100, DOUBT),
+        (&[list, ("README.md", "conda create -n app python=3.10")], H100, REFUSED),
+        (&[list, ("README.md", "pip install --upgrade pip")], H100, REFUSED),
+        (&[list, ("README.md", "uv pip install -r requirements.txt")], H100, REFUSED),
+        (
+            &[list, ("README.md", "conda create -n app\npip install pip==24.0\npip install -r requirements.txt")],
+            H100,
+            DOUBT,
+        ),
         (&old, V100, "incomplete: torch 1.13.1 11.7 [release-unknown]"),
+        (&[("setup.py", setup), ("needs.txt", "torch==2.4.1\nsix#c")], H100, DOUBT),
+        (&listed("torch==2.4.1\nsix==1.16.0=py_0"), H100, DOUBT),
+        (&listed("torch==2.4.1\nsix;python_version>3"), H100, DOUBT),
         (&listed("pytorch=2.4.1\nnumpy=1.26.4=py311_0"), H100, "incomplete:  [release-unknown]"),
     ]);
 }
@@ -42,7 +54,9 @@ fn a_path_that_is_not_there_stops_the_install() {
     check(&[
         (&listed(frozen), H100, REFUSED),
         (&listed(&format!("{frozen} ; sys_platform == 'win32'")), H100, OK),
+        (&listed("torch @ file:///croot/pytorch_1/work"), H100, "error:  [requirements-conflict]"),
         (&[list], H100, REFUSED),
+        (&[list, ("README.md", "pip install -U pip wheel")], H100, REFUSED),
         (&[list, (WHEEL, "")], H100, "incomplete: torch 2.4.1 12.1 [file-unreadable]"),
         (&[list, ("README.md", &format!("wget https://example.org/{WHEEL}"))], H100, OK),
     ]);

@@ -10,7 +10,7 @@ use crate::facts::project::{Extension, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::Build;
 use crate::packaging::{add_ons, flaws};
-use crate::text::file_name;
+use crate::text::within;
 
 const NO_KERNEL: &str = "no kernel image is available for execution on the device";
 
@@ -21,7 +21,8 @@ pub fn findings(case: &Case) -> Vec<Finding> {
         findings.extend(environment.floors().filter_map(|(line, floor)| below_floor(case, answer, line, floor)));
         findings.extend(environment.add_ons().filter_map(|(entry, build)| add_on(case, answer, entry, build)));
         let extensions = answer.project.installs.iter().flat_map(|install| &install.extensions);
-        findings.extend(distinct_by(extensions, |it| &it.place).into_iter().filter_map(|it| extension(case, it)));
+        findings
+            .extend(distinct_by(extensions, |it| &it.place).into_iter().filter_map(|it| extension(case, answer, it)));
         findings.extend(cudnn(case, answer));
     }
     findings
@@ -66,18 +67,31 @@ fn add_on(case: &Case, answer: &Answer, entry: &Entry, build: &Build) -> Option<
     Some(on(case, &gpus, about(case, answer, entry.path(), entry.wanted, finding)))
 }
 
-fn extension(case: &Case, extension: &Extension) -> Option<Finding> {
+fn extension(case: &Case, answer: &Answer, extension: &Extension) -> Option<Finding> {
     let gpus = gpus(case, |gpu| !extension.targets.iter().any(|code| code.suits(gpu.capability, None)));
     if gpus.is_empty() {
         return None;
     }
-    let place = file_name(&extension.place);
+    let place = within(&answer.recorded.path, &extension.place);
     let summary = format!("the CUDA code that {place} compiles would not run on {}", labels(&gpus));
     let finding = if extension.has_switches {
         let finding = Finding::new(Severity::Warning, summary);
-        Finding { leaves_incomplete: true, ..finding.evidence("Unless", "a variable that it reads changes that", "") }
+        Finding {
+            leaves_incomplete: true,
+            ..finding.evidence("Unless", "a switch in that script leaves the list unused", "")
+        }
     } else {
         Finding::error(summary)
+    };
+    // An extension is compiled with the major CUDA of its torch.
+    let cuda = answer.environment.get(Known::Torch).and_then(Entry::cuda);
+    let is_dropped =
+        |code: &Code| releases::toolkits_for(code.arch().capability).is_some_and(|it| Some(*it.end()) < cuda);
+    let dropped = Vec::from_iter(extension.targets.iter().copied().filter(is_dropped));
+    let removal = if dropped.is_empty() {
+        String::new()
+    } else {
+        format!("remove {}, which torch's CUDA has dropped, and ", names(&dropped))
     };
     let option = |sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}");
     let options = distinct(gpus.iter().map(|gpu| gpu.capability.sm())).into_iter().map(option);
@@ -86,7 +100,7 @@ fn extension(case: &Case, extension: &Extension) -> Option<Finding> {
         .you_may_see(NO_KERNEL)
         .evidence("Asked for in", &extension.place, "")
         .evidence("Built for", names(&extension.targets), "")
-        .fix(Fix::by_user(format!("At {place}, add this to nvcc's options:")).write(Syntax::Plain, options));
+        .fix(Fix::by_user(format!("At {place}, {removal}add this to nvcc's options:")).write(Syntax::Plain, options));
     Some(on(case, &gpus, finding))
 }
 

@@ -6,9 +6,9 @@ use crate::checks::view::project::plan::Plan;
 use crate::checks::view::project::{Answer, Contents};
 use crate::collections::distinct;
 use crate::facts::project::Source;
-use crate::packaging::Origin;
 use crate::packaging::known::Known;
 use crate::packaging::version::name_in;
+use crate::packaging::{Origin, add_ons};
 use crate::text::shell::joined;
 
 /// What the setup.py of flash-attn and the others import, torch aside.
@@ -50,5 +50,19 @@ pub fn with_own(answer: &Answer, plan: Option<&Plan>, arguments: &str) -> Vec<St
         pip_line(&first),
         format!("python -m pip install --no-build-isolation --no-deps {}", joined(&Vec::from_iter(asked))),
         format!("python -m pip install {arguments}"),
+    ]
+}
+
+/// The commands for one install, which has what is compiled against torch wait for the rest.
+pub fn torch_first(install: &Install) -> Vec<String> {
+    let is_compiled = |it: &&String| add_ons::is_built_on_torch(&name_in(it), false);
+    let (compiled, rest): (Vec<&String>, Vec<&String>) = install.requirements.iter().partition(is_compiled);
+    if compiled.is_empty() {
+        return vec![pip_line(install)];
+    }
+    let first = Install { origin: install.origin, ..Install::of(rest.into_iter().map(String::as_str).chain(TOOLS)) };
+    vec![
+        pip_line(&first),
+        format!("python -m pip install --no-build-isolation {}", joined(&Install::of(compiled).requirements)),
     ]
 }

@@ -105,7 +105,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
             Fix::by_user(format!("{first}Install this in its place:")).run(pip_line(&whole))
         }
         _ if let Some(when) = readme::when_to_install(answer, plan) => {
-            Fix::by_user(format!("{first}{when}")).run(pip_line(&install))
+            Fix::by_user(format!("{first}{when}")).run_all(compiled::torch_first(&install))
         }
         _ if project.form == Form::Dockerfile && !answer.environment.is_refused() => {
             Fix::by_user(format!("{first}In {}, add this after its last install:", file_name(&project.path)))

@@ -48,9 +48,10 @@ pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
         Some(first) if first.form == Form::Import => {
             Some("In the project's environment, install this before the rest:".to_owned())
         }
-        Some(first) => {
+        Some(_) => {
             let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
-            Some(format!("In place of {names} at {}, install this:", file_name(&first.place)))
+            let places = english::list(distinct(lines.iter().map(|line| file_name(&line.place))));
+            Some(format!("In place of {names} at {places}, install this:"))
         }
         None if is_left_to_reader(answer) && !answer.environment.is_refused() => {
             Some("Once the rest is installed, run:".to_owned())
@@ -92,7 +93,9 @@ pub fn recipe(
         needs_conda |= lines[0].1.tool == Manager::Conda;
         let names = english::list(dropped.iter().map(|line| line.name.as_str()));
         let without = if dropped.is_empty() { String::new() } else { format!(", without {names}") };
-        steps.push(format!("# the command at {}{without}", file_name(place)));
+        let index = answer.filled_in().filter(|(install, _)| install.place == *place && dropped.is_empty());
+        let index = index.map(|(_, url)| format!(", with the index {url}")).unwrap_or_default();
+        steps.push(format!("# the command at {}{without}{index}", file_name(place)));
     }
     // A plan that was written into the files comes first, since the README's command lacks its index.
     let position = if is_left_to_reader(answer) { steps.len() } else { 0 };

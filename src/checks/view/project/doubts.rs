@@ -4,6 +4,8 @@
 
 mod installing;
 
+use std::collections::HashSet;
+
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, need_of};
@@ -15,7 +17,7 @@ use crate::facts::{Reply, Unread};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
-use crate::packaging::{Origin, flaws, older, version};
+use crate::packaging::{Origin, add_ons, flaws, older, version};
 use crate::question::Question;
 use crate::text::{english, file_name};
 
@@ -45,7 +47,10 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     }
     let mut is_refused = answer.environment.clash.is_some() || answer.refusal().is_some();
     let counts = |it: &&NotRead| it.only_with.is_empty() || it.only_with.iter().any(|part| answer.parts.contains(part));
-    for unread in answer.project.unread.iter().filter(counts) {
+    let missing = unavailable::missing_lines(&answer.environment, answer.project);
+    let missing = HashSet::<&str>::from_iter(missing.iter().map(|line| line.place.as_str()));
+    is_refused |= !missing.is_empty();
+    for unread in answer.project.unread.iter().filter(counts).filter(|it| !missing.contains(it.place.as_str())) {
         let known = unread.package.as_deref().map(|name| Known::named(from_conda_name(name)));
         match (unread.package.as_deref(), known.flatten()) {
             (None, _) => withhold(&mut answer.environment, |entry| !entry.is_held()),
@@ -56,7 +61,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
             }
             (_, Some(known))
                 if let Some(floor) = known.oldest_gpu()
-                    && !unread.is_invalid =>
+                    && unread.refused_by.is_none() =>
             {
                 let is_judged = answer.environment.floors().any(|(line, _)| line.name == known.name());
                 if !is_judged && answer.machine.gpus.iter().any(|&gpu| gpu < floor) {
@@ -65,7 +70,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
                 }
                 continue;
             }
-            (Some(_), _) if unread.is_invalid => {}
+            (Some(_), _) if unread.refused_by.is_some() => {}
             (Some(name), _) => {
                 if !published::is_stated("harmless", name) {
                     strangers.push(name.to_owned());
@@ -80,7 +85,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
         }
     }
     doubts.extend(of_sources(&mut answer.environment, &answer.machine));
-    if answer.environment.clash.is_none() {
+    if answer.environment.clash.is_none() && missing.is_empty() {
         doubts.extend(of_frameworks(&answer.environment, &answer.machine));
         doubts.extend(installing::doubts(&answer.environment, answer.project, &mut answer.remarks));
         doubts.extend(of_untried_ptx(&answer.environment, &answer.machine));
@@ -133,8 +138,11 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
         };
         doubts.push((file.to_string(), why));
     }
-    let with_code =
-        environment.entries.iter().filter(|entry| has_code_of_its_own(entry)).map(|entry| entry.name.clone());
+    let is_judged = |entry: &Entry| {
+        environment.add_ons().any(|(own, build)| own.name == entry.name && !add_ons::source_targets(build).is_empty())
+    };
+    let with_code = environment.entries.iter().filter(|it| has_code_of_its_own(it) && !is_judged(it));
+    let with_code = with_code.map(|entry| entry.name.clone());
     answer.not_judged =
         unique(with_code.chain(strangers).chain(environment.strangers().map(|(it, _)| it.name.to_string())).collect());
     answer.target.unread.extend(doubts.into_iter().map(|(place, why)| Unread {

@@ -30,6 +30,8 @@ pub struct Environment<'a> {
     pub clash: Option<Clash<'a>>,
     /// An install of which it is not known what it would do, and why.
     pub undecided: Vec<(&'a str, String)>,
+    /// One of those is undecided only because the search gave up.
+    pub is_cut_short: bool,
 }
 
 pub struct Clash<'a> {
@@ -125,8 +127,15 @@ impl<'a> Environment<'a> {
     ) -> Self {
         let system = System { platform: machine.platform, python, glibc: machine.glibc };
         let driver_cuda = machine.driver.as_ref().and_then(|driver| driver.cuda);
-        let mut environment =
-            Self { system, driver_cuda, entries: Vec::new(), asked: Vec::new(), clash: None, undecided: Vec::new() };
+        let mut environment = Self {
+            system,
+            driver_cuda,
+            entries: Vec::new(),
+            asked: Vec::new(),
+            clash: None,
+            undecided: Vec::new(),
+            is_cut_short: false,
+        };
         for install in installs {
             let wanted = applying(install, parts, system);
             environment.asked.extend(wanted.iter().map(|wanted| (*wanted, install)));
@@ -287,7 +296,10 @@ impl<'a> Environment<'a> {
 
     pub(super) fn fail(&mut self, install: &'a Install, lines: Vec<&'a Wanted>, failure: Failure) {
         let why = match failure {
-            Failure::TooLong => "its requirements are too many or too tangled to work out".to_owned(),
+            Failure::TooLong => {
+                self.is_cut_short = true;
+                "its requirements are too many or too tangled to work out".to_owned()
+            }
             Failure::Conflict(_) if self.system.python > published::newest_python() => {
                 format!("Python {} is newer than the tables of {}", self.system.python, published::date())
             }

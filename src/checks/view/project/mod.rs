@@ -107,7 +107,7 @@ pub fn answers<'a>(facts: &'a Facts, question: &Question, hardware: &Hardware) -
             recorded,
             project,
             target: Target { project: None, ..recorded.clone() },
-            unavailable: unavailable::all(&environment, project),
+            unavailable: unavailable::all(&environment, project, &recorded.path),
             environment,
             parts,
             python,

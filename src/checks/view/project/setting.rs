@@ -103,7 +103,8 @@ fn best_of<'a>(
     let with = |python| Environment::of(installs, parts, machine, python, None);
     let mut best = with(pythons.first().copied().unwrap_or(PythonVersion::new(3, USUAL_MINOR)));
     for &python in pythons.iter().skip(1).filter(|&&python| python <= published::newest_python()) {
-        if trouble(&best) == (0, 0) {
+        // The installer may well succeed where the search gave up, so another Python's answer would be a guess.
+        if trouble(&best) == (0, 0) || best.is_cut_short {
             break;
         }
         let other = with(python);
@@ -208,12 +209,13 @@ fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -
     found
 }
 
-/// The address that was chosen for a README's command which leaves its CUDA blank, and so has an install for each.
-fn filled_in(answer: &Answer) -> Option<String> {
-    let torch = answer.environment.get(Known::Torch).filter(|it| it.install.is_from_readme)?;
-    let is_twin = |it: &&Install| it.place == torch.install.place && it.indexes != torch.install.indexes;
-    answer.project.installs.iter().find(is_twin)?;
-    indexes::origins(torch.install).iter().find_map(|origin| origin.index_url())
+impl Answer<'_> {
+    /// A README's command that leaves its CUDA blank has an install for each. This is the chosen one, with its address.
+    pub fn filled_in(&self) -> Option<(&Install, String)> {
+        let own = self.environment.get(Known::Torch).map(|it| it.install).filter(|it| it.is_from_readme)?;
+        self.project.installs.iter().find(|it| it.place == own.place && it.indexes != own.indexes)?;
+        Some((own, indexes::origins(own).iter().find_map(|origin| origin.index_url())?))
+    }
 }
 
 /// The installs that are judged though they are not the file's.
@@ -226,7 +228,7 @@ pub(super) fn by_hand(answer: &Answer) -> Vec<(&'static str, String)> {
         let usual = project.parts.iter().find(|it| it.is_default && is_passed_over(&it.part));
         let mut lines = project.installs.iter().flat_map(|install| &install.wanted);
         let why = match usual.and_then(|usual| lines.find(|it| it.only_with.contains(&usual.part))) {
-            _ if let Some(index) = filled_in(answer) => format!(", given the index {index}"),
+            _ if let Some((_, index)) = answer.filled_in() => format!(", given the index {index}"),
             Some(line) => format!(", since the one at {} does not suit", file_name(&line.place)),
             None => String::new(),
         };

@@ -6,10 +6,10 @@ use super::environment::{Environment, is_bounded, is_required, need_of};
 use super::{conda, indexes, some_of};
 use crate::collections::{distinct_by, unique};
 use crate::facts::Project;
-use crate::facts::project::{Form, Index, Install, NotRead, Serves, Source, Wanted};
+use crate::facts::project::{Form, Index, Install, Manager, NotRead, RefusedBy, Serves, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::{Platform, flaws, published, resolve};
-use crate::text::{english, file_name};
+use crate::text::{english, file_name, within};
 
 pub struct Unavailable<'a> {
     /// `None` for a requirement on the command line.
@@ -22,8 +22,9 @@ fn place_of(line: &Wanted) -> Option<&str> {
     if line.form == Form::CommandLine { None } else { Some(&line.place) }
 }
 
-pub fn all<'a>(environment: &Environment<'a>, project: &'a Project) -> Vec<Unavailable<'a>> {
-    let mut found = Vec::from_iter(invalid(environment, project));
+/// `target` is the folder or file that was named.
+pub fn all<'a>(environment: &Environment<'a>, project: &'a Project, target: &str) -> Vec<Unavailable<'a>> {
+    let mut found = Vec::from_iter(invalid(environment, project, target));
     found.extend(missing(environment, project));
     found.extend(unnamed_source(environment, project));
     found.extend(placeholders(environment));
@@ -51,16 +52,26 @@ pub(super) fn fetched<'a>(
     environment.asked.iter().copied().filter(move |(line, _)| is_required(line) && !others.contains(line.name.as_str()))
 }
 
-/// An older pip takes some such lines. It is all that Python 3.7 has, and an image has its own.
+/// Whether an invalid line is sure to stop the install. An image may change a list first.
 pub(super) fn is_refused(fault: &NotRead, environment: &Environment, project: &Project) -> bool {
-    let holds_pip_back = environment.asked.iter().any(|(line, _)| line.name == "pip" && is_bounded(line));
-    let may_be_lenient = environment.system.python.minor < 8 || project.base.is_some() || holds_pip_back;
-    fault.is_invalid && fault.only_with.is_empty() && !may_be_lenient
+    let is_sure = match fault.refused_by {
+        Some(RefusedBy::All) => true,
+        Some(RefusedBy::NewPip) => has_new_pip(environment, project),
+        Some(RefusedBy::Perhaps) | None => false,
+    };
+    is_sure && fault.only_with.is_empty() && project.base.is_none()
 }
 
-fn invalid<'a>(environment: &Environment, project: &'a Project) -> Option<Unavailable<'a>> {
+/// No such pip runs on Python 3.7, and up to 3.12 a new virtual environment may get an older one.
+fn has_new_pip(environment: &Environment, project: &Project) -> bool {
+    let is_held_back = environment.asked.iter().any(|(line, _)| line.name == "pip" && is_bounded(line));
+    let minor = environment.system.python.minor;
+    minor >= 8 && !is_held_back && (minor > 12 || project.has_new_pip || project.tool != Manager::Pip)
+}
+
+fn invalid<'a>(environment: &Environment, project: &'a Project, target: &str) -> Option<Unavailable<'a>> {
     let faults = Vec::from_iter(project.unread.iter().filter(|it| is_refused(it, environment, project)));
-    let places = unique(faults.iter().map(|it| file_name(&it.place).to_owned()).collect());
+    let places = unique(faults.iter().map(|it| within(target, &it.place).to_owned()).collect());
     let first = faults.first()?;
     Some(Unavailable {
         place: Some(&first.place),
@@ -74,11 +85,15 @@ fn invalid<'a>(environment: &Environment, project: &'a Project) -> Option<Unavai
     })
 }
 
-/// In a conda environment, `pip freeze` writes the folder in which each of conda's packages was built.
-fn missing<'a>(environment: &Environment<'a>, project: &Project) -> Option<Unavailable<'a>> {
+pub(super) fn missing_lines<'a>(environment: &Environment<'a>, project: &Project) -> Vec<&'a Wanted> {
     // An image's paths are its own.
     let is_missing = |line: &&Wanted| line.is_missing && is_required(line) && project.base.is_none();
-    let lines = Vec::from_iter(environment.asked.iter().map(|(line, _)| *line).filter(is_missing));
+    environment.asked.iter().map(|(line, _)| *line).filter(is_missing).collect()
+}
+
+/// In a conda environment, `pip freeze` writes the folder in which each of conda's packages was built.
+fn missing<'a>(environment: &Environment<'a>, project: &Project) -> Option<Unavailable<'a>> {
+    let lines = missing_lines(environment, project);
     let names = unique(lines.iter().map(|line| line.name.to_string()).collect());
     let (these, it) = (some_of(&names), english::agree(&names, "it", "each"));
     Some(Unavailable {

@@ -4,7 +4,7 @@ use super::super::indexes;
 use super::{Entry, Environment, is_required};
 use crate::collections::distinct_by;
 use crate::cuda::Capability;
-use crate::facts::project::{Install, Manager, Source, Wanted};
+use crate::facts::project::{Install, Manager, Serves, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::Build;
 use crate::packaging::unstated::{self, Unstated};
@@ -21,8 +21,12 @@ impl<'a> Environment<'a> {
 
     /// The packages that the project names and takes from an index, each with its release on PyPI.
     pub fn add_ons(&self) -> impl Iterator<Item = (&Entry<'a>, &'static Build)> {
-        let is_published =
-            |it: &&Entry| it.is_direct && !matches!(it.wanted.source, Source::Repository | Source::Folder);
+        let is_published = |it: &&Entry| match it.wanted.source {
+            Source::Repository | Source::Folder => false,
+            // Its makers' own wheels have this in their label. Anyone else may have compiled for other GPUs.
+            Source::Wheel { from: Serves::Unknown, .. } => it.is_direct && it.wanted.specifier.contains("cxx11abi"),
+            _ => it.is_direct,
+        };
         self.entries.iter().filter(is_published).filter_map(|it| Some((it, it.build_on_pypi(self.system)?)))
     }
 

@@ -100,6 +100,10 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         {
             continue;
         }
+        // The README's own recipe is the usual way, and an image one more.
+        if candidate.kind == Kind::Dockerfile && readme.installs_a_framework(files) {
+            continue;
+        }
         // A list that brings its framework through another package is still the project's own.
         if (candidate.is_secondary || candidate.kind == Kind::Dockerfile)
             && fallback.as_ref().is_some_and(|(project, best)| !best.is_secondary && brings_a_framework(project))
@@ -154,6 +158,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     }
     readme.weigh_sources(&mut project);
     readme.excuse(&mut project);
+    project.has_new_pip = readme.has_new_pip();
     project.is_installed_by_readme = readme.installs_own_files();
     project.named_in_readme = readme.packages_named(files, folder, &project);
     readme.texts().for_each(|text| requirement::heed_sklearns_switch(&mut project, text));

@@ -135,7 +135,7 @@ impl<'a> Run<'a> {
         }
         for argument in &arguments {
             match argument {
-                Argument::Editable(text) => return self.add_requirement(text, like),
+                Argument::Editable(text) => return self.add_requirement(&self.as_folder(text), like),
                 Argument::Requirements(name) if role == Role::Constraint && self.tool != Some(Manager::Uv) => {
                     self.tools_differ(place, "pip installs what this includes, and uv only takes it as constraints");
                     return self.include(&[folder.join(name)], name, place, Role::Requirement);
@@ -187,7 +187,8 @@ impl<'a> Run<'a> {
         let index = |serves, role| Index { serves, role, place: Some(place.clone()) };
         let install = self.project.install();
         match argument {
-            Argument::Plain(text) | Argument::Editable(text) => {
+            Argument::Editable(text) => self.add_argument(Argument::Plain(self.as_folder(&text)), place)?,
+            Argument::Plain(text) => {
                 let like = Wanted { place: place.clone(), form: Form::Dockerfile, ..Wanted::default() };
                 self.add_requirement(&text, like)?;
             }
@@ -251,6 +252,17 @@ impl<'a> Run<'a> {
         self.add_file(&file, role)?;
         self.done.push((file.path, role));
         Ok(())
+    }
+
+    /// After `-e`, a bare name is a folder's.
+    fn as_folder(&self, text: &str) -> String {
+        let name = text.split('[').next().unwrap_or_default();
+        let is_bare = name.starts_with(char::is_alphanumeric) && name.chars().all(requirement::is_in_name);
+        if is_bare && (self.locate)(name).iter().any(|it| self.files.exists(it)) {
+            format!("./{text}")
+        } else {
+            text.to_owned()
+        }
     }
 
     /// A folder within the project is left out, since it is often one to clone first.

@@ -89,7 +89,9 @@ fn read_for(files: &Files, root: Node, tool: Manager, is_top: bool) -> Result<Pr
     }
     let Manifest { mut project, inclusions, .. } = manifest;
     parts::include(&mut project, &inclusions);
-    project.install().extensions = Vec::from_iter(setuptools::extension::of_folder(files, root.file.folder()));
+    if root.at("build-system.build-backend").text().is_none_or(|it| it.starts_with("setuptools")) {
+        project.install().extensions = Vec::from_iter(setuptools::extension::of_folder(files, root.file.folder()));
+    }
     if is_top && tool == Manager::Pixi {
         return pixi::add(files, root.at("tool.pixi"), project);
     }

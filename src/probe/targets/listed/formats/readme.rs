@@ -12,7 +12,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use super::files::tidied;
-use super::{File, Files, Filling, addresses, python, requirement};
+use super::{File, Files, Filling, addresses, pip, python, requirement};
 use crate::facts::project::{
     Form, Index, IndexRole, IndexStrategy, Manager, Part, PythonAsked, PythonOrigin, Serves, Source,
 };
@@ -163,6 +163,15 @@ impl Readme {
         }
     }
 
+    /// conda puts the newest pip into an environment.
+    pub fn has_new_pip(&self) -> bool {
+        let upgrades_pip = |it: &Command| {
+            it.words.iter().skip(2).any(|word| word == "pip") && (it.mentions("-U") || it.mentions("--upgrade"))
+        };
+        let is_condas = |it: &Command| it.words.iter().take(3).any(|word| word == "create");
+        self.commands.iter().any(|it| it.is_run_by_uv || is_condas(it) || upgrades_pip(it))
+    }
+
     pub fn installs_own_files(&self) -> bool {
         self.commands.iter().any(|it| it.installs_own_files() && !it.is_for_others())
     }
@@ -178,13 +187,14 @@ impl Readme {
 
     /// Takes back the faults of a list that it has its reader prepare for, or give to conda.
     pub fn excuse(&self, project: &mut Project) {
-        if self.texts().any(|text| text.contains(".whl") || command::has_any(text, &["wheel", "wheels"])) {
+        let signs = [".whl", ".tar.gz", ".zip", "the wheel", "wheels", "wheel file"];
+        if self.texts().any(|text| signs.iter().any(|it| text.contains(it))) {
             let lines = project.installs.iter_mut().flat_map(|install| &mut install.wanted);
             lines.filter(|it| it.source != Source::Folder).for_each(|it| it.is_missing = false);
         }
         let is_given_to_conda = |it: &Command| !it.is_pips() && it.is_given(&project.path);
         if project.form == Form::Requirements && self.commands.iter().any(is_given_to_conda) {
-            project.unread.iter_mut().for_each(|it| it.is_invalid = false);
+            requirement::doubt_refusals(&mut project.unread);
         }
     }
 
@@ -205,6 +215,10 @@ impl Readme {
         let is_closed = own.iter().find(|it| it.is_given(&project.path)).is_some_and(|it| it.mentions("--no-deps"));
         let builds_in_place = own.iter().any(|it| it.mentions("--no-build-isolation"));
         let is_uvs = own.iter().all(|it| it.is_run_by_uv);
+        let backend = first.torch_backend().map(|name| {
+            let is_only_one = own.iter().filter_map(|it| it.torch_backend()).all(|other| other == name);
+            if is_only_one { pip::torch_backend(name) } else { Serves::Unknown }
+        });
         for install in project.installs.iter_mut().filter(|it| !it.is_from_readme) {
             install.is_closed |= is_closed && install.is_of_requirements_file();
             install.builds_in_place |= builds_in_place;
@@ -213,6 +227,7 @@ impl Readme {
             if is_uvs && install.tool == Manager::Pip {
                 install.strategy = IndexStrategy::FirstIndex;
                 install.put_default_index_last();
+                install.torch_backend.clone_from(&backend);
             }
         }
     }

@@ -1,13 +1,18 @@
 //! One requirement: PEP 508, or the address or path that pip takes in its place.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::files::not_read;
 use super::{addresses, conditions};
 use crate::facts::FilePath;
 use crate::facts::Project;
-use crate::facts::project::{Form, NotRead, Source, Wanted};
+use crate::facts::project::{Form, NotRead, RefusedBy, Source, Wanted};
 use crate::packaging::known::{self, Known};
 pub use crate::packaging::version::normalised;
 use crate::packaging::version::{self, LONGEST_LINE, VersionSpecifiers};
+use crate::text::pattern;
 
 /// Enough to tell which of a folder's files is about the GPU.
 pub fn is_framework(name: &str) -> bool {
@@ -57,17 +62,23 @@ pub fn split_marker(text: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// Whether an installer is sure to stop at a requirement that could not be parsed.
-fn is_refused(text: &str, form: Form) -> bool {
-    // A command's words may have been split otherwise than a shell does.
-    if matches!(form, Form::Dockerfile | Form::CommandLine) {
-        return false;
-    }
+/// Which installers stop at a requirement that could not be parsed.
+fn refusers(text: &str) -> Option<RefusedBy> {
+    // pip/_vendor/packaging/specifiers.py of pip 24.0 takes any word after an operator for a version.
+    static LEGACY: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?-u)^[\w.-]+ *(\[[\w., -]*\])? *\(?( *(==|!=|<=|>=|~=|<|>) *[!-+\--:<-~]*,?)+ *\)?$")
+    });
     let name = version::name_in(text);
     let has_build_string = text.split('=').filter(|it| !it.is_empty()).count() > 2 && !text.contains([',', ' ']);
-    let is_for_conda = has_build_string || known::from_conda_name(&name) != name;
-    let suits_pip = text.contains("===") || text.trim_end_matches([')', ' ']).ends_with(',');
-    !is_for_conda && !suits_pip
+    if text.contains("===") || text.trim_end_matches([')', ' ']).ends_with(',') {
+        None
+    } else if has_build_string || known::from_conda_name(&name) != name {
+        Some(RefusedBy::Perhaps)
+    } else if LEGACY.is_match(text) {
+        Some(RefusedBy::NewPip)
+    } else {
+        Some(RefusedBy::All)
+    }
 }
 
 pub fn parse(text: &str, place: &FilePath, form: Form) -> Result<Wanted, NotRead> {
@@ -91,10 +102,12 @@ pub fn parse(text: &str, place: &FilePath, form: Form) -> Result<Wanted, NotRead
     if has_huge_number(head) {
         return Err(refuse("a number is too large"));
     }
-    let parsed =
-        version::requirement(head).map_err(|why| NotRead { is_invalid: is_refused(head, form), ..refuse(&why) })?;
+    // A command's words may have been split otherwise than a shell does.
+    let is_in_file = !matches!(form, Form::Dockerfile | Form::CommandLine);
+    let invalid = |why: &str, by: Option<RefusedBy>| NotRead { refused_by: by.filter(|_| is_in_file), ..refuse(why) };
+    let parsed = version::requirement(head).map_err(|why| invalid(&why, refusers(head)))?;
     if let Some(Err(error)) = marker.map(conditions::parse) {
-        return Err(refuse(&error));
+        return Err(invalid(&error, Some(RefusedBy::Perhaps)));
     }
     let mut wanted = Wanted {
         name: parsed.name.to_string().into(),
@@ -256,5 +269,12 @@ pub fn heed_sklearns_switch(project: &mut Project, text: &str) {
         for line in lines.filter(|it| it.name == "sklearn") {
             (line.name, line.specifier) = ("scikit-learn".into(), "".into());
         }
+    }
+}
+
+/// For a list that something else reads before pip does, or in its place.
+pub fn doubt_refusals(unread: &mut [NotRead]) {
+    for fault in unread.iter_mut().filter(|it| it.refused_by.is_some()) {
+        fault.refused_by = Some(RefusedBy::Perhaps);
     }
 }

@@ -44,7 +44,9 @@ pub fn add_listed(files: &Files, project: &mut Project, path: &Path, only_with: 
     let mut run = pip::Run::new(files, Some(Manager::Pip), file.place(), &locate);
     let outcome = run.add_file(&file, Role::Requirement);
     let mut listed = run.finish();
-    for fault in listed.unread.drain(..).chain(outcome.err()) {
+    listed.unread.extend(outcome.err());
+    requirement::doubt_refusals(&mut listed.unread);
+    for fault in listed.unread.drain(..) {
         project.add(parts::within(Err(fault), only_with));
     }
     for wanted in listed.install().wanted.drain(..).filter(|wanted| wanted.role == Role::Requirement) {

@@ -13,6 +13,7 @@ const MOST_COMMANDS: usize = 100;
 const STARTS: &[&str] = &[
     "pip install ", "pip3 install ", "conda install ", "mamba install ", "conda create ", "mamba create ", "conda env ",
     "mamba env ", "uv venv ", "uv sync", "setup.py install", "setup.py develop",
+    "setup.py build install", "setup.py build develop",
 ];
 /// Commands that are further apart than this are not taken for steps of one recipe.
 const NEAR: usize = 12;
@@ -112,6 +113,11 @@ impl Command {
         self.values_of(if self.is_pips() { OF_PIP } else { &["-c", "--channel"] })
     }
 
+    pub fn torch_backend(&self) -> Option<&str> {
+        let by_variable = || self.assignments.rsplit("; ").find_map(|it| it.strip_prefix("UV_TORCH_BACKEND="));
+        self.values_of(&["--torch-backend"]).next().or_else(by_variable)
+    }
+
     fn makes_environment(&self) -> bool {
         self.words.iter().take(3).any(|word| word == "create" || word == "venv")
     }
@@ -153,9 +159,25 @@ impl Command {
         OPTIONAL.iter().any(|words| self.context.contains(words))
     }
 
+    /// A comment offers it in place of the one before.
+    pub fn is_alternative(&self) -> bool {
+        ["# or ", "# or,", "# or:", "# or\n", "# alternatively"]
+            .iter()
+            .any(|it| self.context.trim_start().starts_with(it))
+    }
+
     /// It repeats a step of the recipe, for those who have followed that.
     fn is_for_upgrading(&self) -> bool {
         self.sections.iter().any(|title| has_any(title, &["upgrade", "upgrading", "update", "updating"]))
+    }
+
+    /// As in "4. Install flash-attn", in the same section as `other`.
+    pub fn is_step_beside(&self, other: &Self) -> bool {
+        let Some((number, rest)) = self.introduction.split_once(". ") else { return false };
+        number.trim().parse::<u8>().is_ok()
+            && rest.trim_start_matches(['*', ' ']).starts_with("install")
+            && !has_any(rest, &["for", "only", "if", "to", "optional", "optionally"])
+            && self.sections == other.sections
     }
 
     /// As in "You will also need", but not "To run the demo you need" or "You may need".
@@ -190,7 +212,7 @@ fn assignment(line: &str, run: Run) -> Option<String> {
 
 /// `before` leads up to the command on its line.
 fn assignments_for(command: &str, earlier: &[String], before: &str) -> String {
-    let is_pips = |it: &&str| it.starts_with("PIP_") && it.contains('=');
+    let is_pips = |it: &&str| (it.starts_with("PIP_") || it.starts_with("UV_")) && it.contains('=');
     let earlier = earlier.iter().map(String::as_str).filter(|it| command.contains('$') || is_pips(it));
     Vec::from_iter(earlier.chain(before.split([' ', '`']).filter(is_pips))).join("; ")
 }
@@ -242,7 +264,10 @@ fn first_recipe(text: &str, run_of: impl Fn(usize) -> Run) -> Vec<Command> {
             if is_commented_out || is_printed(&line[..start - offset]) {
                 continue;
             }
-            let words = text[span.clone()].split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
+            let whole = text[span.clone()].trim_end();
+            // It may end a subshell.
+            let whole = if whole.contains('(') { whole } else { whole.trim_end_matches(')') };
+            let words = whole.split([' ', '\t', '\n', '\\', '"', '\'']).filter(|word| !word.is_empty());
             // `--name=value` is two words.
             let words = words.flat_map(|word| word.splitn(if word.starts_with("--") { 2 } else { 1 }, '='));
             let command = Command {

@@ -1,7 +1,7 @@
 //! A recipe that installs several of the repository's own lists and folders. Any may have the pin that decides.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::super::files::{not_read, tidied};
 use super::super::pip::{self, options};
@@ -28,7 +28,9 @@ impl Readme {
         let between =
             |other: &Command| &file.text[own.span.start.min(other.span.start)..own.span.start.max(other.span.start)];
         let is_step = |it: &&Command| {
-            it.shares_block_with(own) && !it.is_optional() && !has_any(&between(it).to_lowercase(), &CHOICES)
+            let text = between(it).to_lowercase();
+            let is_elsewhere = own.is_pips() && it.span.start > own.span.start && text.contains("conda activate");
+            it.shares_block_with(own) && !it.is_optional() && !has_any(&text, &CHOICES) && !is_elsewhere
         };
         let (mut has_other_half, own_installs) = (false, project.installs.len());
         for other in self.commands_for_us().filter(is_step) {
@@ -63,19 +65,37 @@ impl Readme {
     }
 }
 
-/// Where each `cd` in `text` leads from the project's folder. `None` if that is outside it.
+/// Where the commands in `text` lead from the project's folder. `None` if that is outside it.
 fn reached(text: &str) -> Option<PathBuf> {
-    let mut here = PathBuf::new();
-    let words =
-        Vec::from_iter(text.split(|c: char| c.is_whitespace() || ";&`".contains(c)).filter(|it| !it.is_empty()));
-    for pair in words.windows(2).filter(|pair| pair[0] == "cd") {
-        for name in pair[1].split_inclusive('/').map(|it| it.trim_end_matches('/')) {
-            match name {
-                "." => {}
-                ".." if here.pop() => {}
-                "" | ".." | "-" => return None,
-                _ => here.push(name),
+    let text = text.replace('(', " ( ").replace(')', " ) ");
+    let mut words = text.split(|c: char| c.is_whitespace() || ";&`\"'".contains(c)).filter(|it| !it.is_empty());
+    let (mut here, mut previous, mut saved) = (Some(PathBuf::new()), None, Vec::new());
+    while let Some(word) = words.next() {
+        if ["(", "pushd"].contains(&word) {
+            saved.push(here.clone());
+        }
+        match word {
+            ")" | "popd" if let Some(earlier) = saved.pop() => here = earlier,
+            "cd" | "pushd" => {
+                let next = match words.next()? {
+                    "-" => previous,
+                    path => here.clone().and_then(|from| moved(from, path)),
+                };
+                previous = std::mem::replace(&mut here, next);
             }
+            _ => {}
+        }
+    }
+    here
+}
+
+fn moved(mut here: PathBuf, path: &str) -> Option<PathBuf> {
+    for component in Path::new(path).components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir if here.pop() => {}
+            Component::Normal(name) => here.push(name),
+            _ => return None,
         }
     }
     Some(here)
@@ -95,20 +115,20 @@ fn is_other_half(files: &Files, folder: &Path, project: &Project, own: &Command,
 
 /// The folder further down whose package or list a command installs, when it is run in `here`.
 fn part_of(files: &Files, folder: &Path, here: &Path, command: &Command) -> Option<PathBuf> {
-    let is_installing = command.is_pips() || command.installs_the_folder();
-    let last = command.words.iter().skip(2).rfind(|word| !word.starts_with('-')).filter(|_| command.is_pips());
-    let named = last.map_or(".", |word| word.split('[').next().unwrap_or_default());
+    if command.run == Run::Maybe || !(command.is_pips() || command.installs_the_folder()) {
+        return None;
+    }
     // pip takes a bare name for a package on the index.
-    let is_path = named.contains(['/', '.']) || command.values_of(&["-e", "--editable"]).any(|it| it == named);
-    let path = here.join(named);
+    let is_path =
+        |word: &&String| word.contains(['/', '.']) || command.values_of(&["-e", "--editable"]).any(|it| it == *word);
+    let arguments = command.words.iter().skip(2).filter(is_path).filter_map(|word| word.split('[').next());
+    let named = if command.is_pips() { Vec::from_iter(arguments) } else { vec!["."] };
+    let is_there = |path: &PathBuf| is_inside(path) && files.exists(&tidied(&folder.join(path)));
+    let path = named.into_iter().map(|it| here.join(it)).find(is_there)?;
     let part = if command.files().next().is_some() { path.parent()? } else { &path };
     let part = PathBuf::from_iter(part.iter().filter(|it| *it != "."));
-    let is_another = part.parent().is_some() && part != Path::new("requirements") && is_inside(&path);
-    let is_needed = command.run != Run::Maybe && !has_any(&path.to_string_lossy().to_lowercase(), &ASIDE);
-    if is_installing && is_path && is_another && is_needed && files.exists(&tidied(&folder.join(&path))) {
-        return Some(part);
-    }
-    None
+    let is_aside = has_any(&path.to_string_lossy().to_lowercase(), &ASIDE);
+    if part.parent().is_none() || part == Path::new("requirements") || is_aside { None } else { Some(part) }
 }
 
 /// Where a part cannot be read, as little is known of it as of a package from git.

@@ -11,12 +11,12 @@ use super::super::{Files, Filling, docker};
 use super::script::Run;
 use super::{Command, Readme};
 use crate::collections::distinct;
-use crate::cuda::CudaVersion;
 use crate::facts::Project;
 use crate::facts::project::{Form, NotRead, Offered, Part, Source, Wanted};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, Knowledge};
 use crate::packaging::{Origin, Platform};
+use crate::text::pattern;
 
 struct Step<'a> {
     command: &'a Command,
@@ -68,17 +68,22 @@ fn is_main_framework(package: &Known) -> bool {
 
 /// Where a README leaves a blank for the CUDA in PyTorch's address, one command for each that its reader could put there.
 fn filled_in(command: &Command, text: String) -> Vec<String> {
-    static BLANK: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r"(pytorch\.org/whl/)(?:cu)?(?:[xX*?]{2,}|1[0-9]?[xX*]+|<[^>\n]*>|\[[^\]\n]*\]|\$?\{[^}\n]*\})").ok()
-    });
+    static BLANK: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"pytorch\.org/whl/((?:cu)?(?:[xX*?]{2,}|1[0-9]?[xX*]+|<.*?>|\[.*?\]|\$?\{.*?\}))"));
     if command.run != Run::ByReader || !command.assignments.is_empty() || !text.contains("/whl/") {
         return vec![text];
     }
-    let Some(blank) = BLANK.as_ref().filter(|it| it.is_match(&text)) else { return vec![text] };
+    let Some(blank) = BLANK.captures(&text).and_then(|it| it.get(1)) else { return vec![text] };
     let builds = published::builds(Known::Torch.name(), Platform::LinuxX86_64);
     let newest_first = builds.rev().filter(|it| matches!(it.origin, Origin::TorchCuda(_))).filter_map(|it| it.cuda);
-    let with = |cuda: CudaVersion| blank.replace(&text, format!("${{1}}cu{}{}", cuda.major, cuda.minor)).into_owned();
-    distinct(newest_first).into_iter().map(with).collect()
+    let mut folders = Vec::from_iter(distinct(newest_first).iter().map(|it| format!("{}{}", it.major, it.minor)));
+    // As in `cu12x` or `<cu118|cu121>`.
+    let hints = Vec::from_iter(blank.as_str().split(|c: char| !c.is_ascii_digit()).filter(|it| it.len() > 1));
+    let is_hinted = |folder: &String| hints.iter().any(|hint| folder.starts_with(hint));
+    if folders.iter().any(is_hinted) {
+        folders.retain(is_hinted);
+    }
+    folders.iter().map(|folder| format!("{}cu{folder}{}", &text[..blank.start()], &text[blank.end()..])).collect()
 }
 
 impl Readme {
@@ -102,7 +107,9 @@ impl Readme {
         };
         let is_for_us =
             |it: &Command| !it.is_for_another_device() && (!it.is_for_another_system() || is_in_only_recipe(it));
-        let is_step = |it: &&Command| is_for_us(it) && (!it.installs_own_files() || it.mentions("=="));
+        let is_of_folder = |it: &Command| it.values_of(&["-e", "--editable"]).any(|target| !target.contains(':'));
+        let is_step =
+            |it: &&Command| is_for_us(it) && !is_of_folder(it) && (!it.installs_own_files() || it.mentions("=="));
         let mut steps = Vec::from_iter(self.commands.iter().filter(is_step).flat_map(steps_of));
         steps.retain(|step| {
             !step.command.installs_the_folder() && step.read.wanted().all(|it| it.source != Source::Folder)
@@ -136,7 +143,8 @@ impl Readme {
             !follows_file(command) && anchors.last().is_none_or(|last| command.span.start <= last.span.start)
         };
         let mut steps = self.steps(files);
-        steps.retain(|step| is_before_file(step.command) || anchors.iter().any(|it| it.is_near(step.command)));
+        let is_beside = |command: &Command| anchors.iter().any(|it| it.is_near(command) || command.is_step_beside(it));
+        steps.retain(|step| is_before_file(step.command) || is_beside(step.command));
 
         let named = Vec::from_iter(project.wanted().filter_map(|it| known(&it.name)).filter(is_main_framework));
         let is_its_framework =
@@ -169,9 +177,12 @@ impl Readme {
             let (own, mut recipe) =
                 (step.command, chosen.iter().map(|it| **it).chain(ways.iter().map(|way| way.command)));
             let matters = project.form == Form::Readme || step.may_matter();
-            let belongs = |it: &Command| it.shares_block_with(own) || (own.is_called_needed() && it.is_near(own));
+            let belongs = |it: &Command| {
+                it.shares_block_with(own) || own.is_step_beside(it) || (own.is_called_needed() && it.is_near(own))
+            };
             let pins_pip = step.read.wanted().any(|it| it.name == "pip" && !it.specifier.is_empty());
-            let is_in_recipe = own.run != Run::ByReader || (!own.is_optional() && recipe.any(belongs));
+            let is_in_recipe =
+                own.run != Run::ByReader || (!own.is_optional() && !own.is_alternative() && recipe.any(belongs));
             (pins_pip && is_before_file(own)) || (matters && is_in_recipe)
         });
         for step in others.iter_mut().filter(|it| it.command.run == Run::Maybe) {
