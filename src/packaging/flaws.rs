@@ -187,6 +187,15 @@ pub fn meant_by_placeholder(name: &str, asked: &VersionSpecifiers) -> Option<&'s
     if reaches(asked, first) { Some(meant) } else { None }
 }
 
+/// PyPI has only its source, whose setup.py imports the `pkg_resources` that setuptools dropped in 82.
+pub fn needs_pkg_resources(name: &str, asked: &VersionSpecifiers) -> bool {
+    match name {
+        "mmcv" | "mmcv-full" | "visdom" => true,
+        "openai-whisper" => !reaches(asked, Version::new([20250625])),
+        _ => false,
+    }
+}
+
 /// With the Hydra that it pins, it leaves only omegaconf 2.0.5 and 2.0.6.
 pub fn needs_invalid_omegaconf(name: &str, asked: &VersionSpecifiers) -> bool {
     name == "fairseq" && reaches(asked, Version::new([0, 12]))

@@ -66,3 +66,18 @@ fn a_path_that_is_not_there_stops_the_install() {
 fn a_module_of_pythons_own_is_not_on_pypi() {
     check(&[(&listed("torch==2.4.1\nos\npickle"), H100, REFUSED)]);
 }
+
+#[test]
+fn a_setup_script_that_imports_pkg_resources_is_a_doubt_where_its_build_is_isolated() {
+    let list = ("requirements.txt", "torch==2.4.1\nmmcv");
+    let page = "torch==2.4.1\nmmcv\n-f https://download.openmmlab.com/mmcv/dist/cu121/torch2.4/index.html";
+    check(&[
+        (&[list], H100, DOUBT),
+        (&listed("torch==2.4.1\nopenai-whisper==20231117"), H100, DOUBT),
+        (&listed("torch==2.4.1\nopenai-whisper"), H100, OK),
+        (&listed(page), H100, OK),
+        (&[list, (".python-version", "3.8")], H100, OK),
+        (&[list, ("README.md", "mim install mmcv")], H100, OK),
+        (&[list, ("README.md", "pip install --no-build-isolation -r requirements.txt")], H100, OK),
+    ]);
+}

@@ -4,9 +4,10 @@
 
 use super::super::entry::{Contents, Entry};
 use super::super::environment::{Environment, need_of};
+use super::super::indexes;
 use super::super::unavailable::{fetched, has_all_indexes};
-use crate::facts::Project;
 use crate::facts::project::{Install, Manager, Source, Wanted};
+use crate::facts::{Name, Project};
 use crate::packaging::flaws::Lost;
 use crate::packaging::version::{self, Version};
 use crate::packaging::{flaws, older};
@@ -24,6 +25,7 @@ pub fn doubts(
         None => {}
     }
     doubts.extend(of_invalid_metadata(environment));
+    doubts.extend(of_old_setup_script(environment, project));
     doubts
 }
 
@@ -49,6 +51,29 @@ fn lost_dependency<'e>(environment: &'e Environment) -> Option<(&'e Entry<'e>, L
         lost,
         format!("{title} needs {name}{purpose}, and its releases of that time have left PyPI; get it from its source"),
     ))
+}
+
+/// An isolated build gets the newest setuptools. An old pip may build in place unasked.
+fn of_old_setup_script(environment: &Environment, project: &Project) -> Option<(String, String)> {
+    // setuptools 82 does not run on an older Python, and an image has a pip of its own.
+    if environment.system.python.minor < 9 || project.base.is_some() {
+        return None;
+    }
+    let needs_it = |line: &Wanted| flaws::needs_pkg_resources(&line.name, &need_of(line).specifiers);
+    let is_got_otherwise = |name: &Name| {
+        let mut mentions = environment.asked.iter().filter(|(line, _)| line.name == *name);
+        project.named_in_readme.contains(name)
+            || mentions
+                .any(|(line, install)| install.builds_in_place || indexes::doubt(install, name, &[line]).is_some())
+    };
+    // Another tool's settings for builds are not read.
+    let mut lines = fetched(environment, needs_it).filter(|(_, install)| install.tool == Manager::Pip);
+    let (line, _) = lines.find(|(line, _)| !is_got_otherwise(&line.name))?;
+    let why = format!(
+        "{} does not build with the newest setuptools; install `'setuptools<82'` and wheel first, and add `--no-build-isolation`",
+        line.name
+    );
+    Some((line.place.to_string(), why))
 }
 
 /// Which pip will run is not known unless the project pins it (https://pip.pypa.io/en/stable/news/#v24-1).
