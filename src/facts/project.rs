@@ -42,6 +42,8 @@ pub struct Project {
     pub has_all_indexes: bool,
     /// Its README gives a command that installs it, so an image is not the only way.
     pub is_installed_by_readme: bool,
+    /// Its README tells how to install it, and has no word of CUDA or cuDNN.
+    pub asks_for_no_cuda: bool,
     /// Its README has uv or the newest pip install it, and not the pip that came with its Python.
     pub has_new_pip: bool,
     /// The packages of its file that its README names too, and so may say how to get.

@@ -416,6 +416,7 @@ fn every_command_of_the_recipe_counts_that_could_change_the_framework() {
     judged("torch==2.4.1", "pip install nobody-published-this", V100, old);
     judged("torch", "pip install nobody-published-this", RTX5090, "incomplete: torch 2.16.0 13.2 [release-unknown]");
     judged("torch==2.4.1", "# or\npip install xformers==0.0.33", V100, old);
+    judged("torch", "pip install nobody-published-this # for the viewer", RTX5090, newest);
     judged("torch", "pip install tqdm", RTX5090, newest);
     judged("torch", "```\nThe server:\n```\npip install -e '.[serve]'\npip install vllm==0.8.4", RTX5090, newest);
 }
@@ -479,4 +480,26 @@ fn a_numbered_step_belongs_to_the_recipe_unless_it_names_a_purpose() {
 fn a_recipe_by_hand_comes_before_a_dockerfile() {
     let files = [("README.md", "pip install torch==2.4.1"), ("Dockerfile", "FROM python:3.12\nRUN pip install torch")];
     check(&[(&files, V100, "ok: torch 2.4.1 12.1 []")]);
+}
+
+#[test]
+fn a_quoted_note_for_windows_is_left_out() {
+    let readme = "pip install -r requirements.txt\n\n> On Windows, run:\n>\n> ```\n> pip install torch==2.8.0\n> ```";
+    check(&[(&[("README.md", readme), ("requirements.txt", "torch")], RTX5090, "ok: torch 2.16.0 13.2 []")]);
+}
+
+#[test]
+fn a_tensorflow_without_its_libraries_does_not_pass_where_the_readme_asks_for_no_cuda() {
+    let with = |readme| [("README.md", readme), ("requirements.txt", "tensorflow==2.18.0")];
+    assert_eq!(compat(&with("pip install -r requirements.txt"), V100).report()["verdict"], "incomplete");
+    assert_eq!(
+        compat(&with("You need CUDA 12.\npip install -r requirements.txt"), V100).report()["verdict"],
+        "warning"
+    );
+}
+
+#[test]
+fn an_onnxruntime_from_before_the_table_is_still_for_the_cpu() {
+    let files = [("requirements.txt", "torch==1.10.1\nnumpy<2\nonnxruntime==1.10.0")];
+    assert_eq!(compat(&files, V100).report()["verdict"], "ok");
 }

@@ -68,16 +68,24 @@ fn a_module_of_pythons_own_is_not_on_pypi() {
 }
 
 #[test]
-fn a_setup_script_that_imports_pkg_resources_is_a_doubt_where_its_build_is_isolated() {
+fn a_setup_script_that_needs_an_old_setuptools_is_a_doubt_where_its_build_is_isolated() {
     let list = ("requirements.txt", "torch==2.4.1\nmmcv");
     let page = "torch==2.4.1\nmmcv\n-f https://download.openmmlab.com/mmcv/dist/cu121/torch2.4/index.html";
     check(&[
         (&[list], H100, DOUBT),
         (&listed("torch==2.4.1\nopenai-whisper==20231117"), H100, DOUBT),
         (&listed("torch==2.4.1\nopenai-whisper"), H100, OK),
+        (&listed("torch==2.4.1\ngym==0.21.0"), H100, DOUBT),
+        (&listed("torch==2.4.1\ngym>=0.21"), H100, OK),
         (&listed(page), H100, OK),
         (&[list, (".python-version", "3.8")], H100, OK),
         (&[list, ("README.md", "mim install mmcv")], H100, OK),
         (&[list, ("README.md", "pip install --no-build-isolation -r requirements.txt")], H100, OK),
     ]);
+}
+
+#[test]
+fn conda_drops_every_pip_section_but_the_last() {
+    let file = "dependencies:\n- pip:\n  - torch==2.4.1\n- pip:\n  - tqdm";
+    check(&[(&[("environment.yml", file)], H100, DOUBT)]);
 }

@@ -89,16 +89,18 @@ fn without_libraries(answer: &Answer) -> Option<Finding> {
             && !flaws::has_broken_extra(build.name, &build.version)
             && !flaws::is_outdated(build.name, build.release())
     };
-    let advice = match entry.contents {
-        Contents::Row(build) if has_extra(build) => {
-            format!("Unless it has, ask for `{}[{extra}]`, which brings them.", entry.name)
-        }
-        _ => "Unless it has, install them with conda or load their modules.".to_owned(),
+    let can_bring_them = matches!(entry.contents, Contents::Row(build) if has_extra(build));
+    let advice = if can_bring_them {
+        format!("Unless it has, ask for `{}[{extra}]`, which brings them.", entry.name)
+    } else {
+        "Unless it has, install them with conda or load their modules.".to_owned()
     };
+    // Before that extra, the system's CUDA went without saying. Now whoever follows such a README has none.
+    let leaves_incomplete = can_bring_them && answer.project.asks_for_no_cuda;
     let cudnn = if needs_cudnn_8 { "cuDNN 8" } else { "cuDNN" };
     let summary = format!("{} uses the GPU only if the system has CUDA {} and {cudnn}", entry.title(), cuda.major);
     let finding = Finding::new(Severity::Warning, summary).you_may_see(message);
-    Some(Finding { build: Some(entry.path()), ..finding.fix(Fix::by_user(advice)) })
+    Some(Finding { build: Some(entry.path()), leaves_incomplete, ..finding.fix(Fix::by_user(advice)) })
 }
 
 /// Whether conda takes the newest MKL depends on the rest, NumPy's build above all.

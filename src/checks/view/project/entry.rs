@@ -170,6 +170,7 @@ pub(super) fn contents(pick: &Pick, entry: &Entry, lines: &[&Wanted], python: Py
         {
             Contents::LikeOthers(cuda)
         }
+        Choice::Unlisted if entry.known() == Some(Known::Onnxruntime) && !entry.is_from_conda() => Contents::Cpu,
         Choice::Unlisted if is_old_jax_for_cpu(pick, entry, lines) => Contents::Cpu,
         Choice::Unlisted | Choice::Present => entry.contents.clone(),
     }

@@ -55,11 +55,12 @@ fn lost_dependency<'e>(environment: &'e Environment) -> Option<(&'e Entry<'e>, L
 
 /// An isolated build gets the newest setuptools. An old pip may build in place unasked.
 fn of_old_setup_script(environment: &Environment, project: &Project) -> Option<(String, String)> {
-    // setuptools 82 does not run on an older Python, and an image has a pip of its own.
-    if environment.system.python.minor < 9 || project.base.is_some() {
+    // An image has a pip of its own.
+    if project.base.is_some() {
         return None;
     }
-    let needs_it = |line: &Wanted| flaws::needs_pkg_resources(&line.name, &need_of(line).specifiers);
+    let tools =
+        |line: &Wanted| flaws::old_build_tools(&line.name, &need_of(line).specifiers, environment.system.python);
     let is_got_otherwise = |name: &Name| {
         let mut mentions = environment.asked.iter().filter(|(line, _)| line.name == *name);
         project.named_in_readme.contains(name)
@@ -67,11 +68,13 @@ fn of_old_setup_script(environment: &Environment, project: &Project) -> Option<(
                 .any(|(line, install)| install.builds_in_place || indexes::doubt(install, name, &[line]).is_some())
     };
     // Another tool's settings for builds are not read.
-    let mut lines = fetched(environment, needs_it).filter(|(_, install)| install.tool == Manager::Pip);
+    let mut lines =
+        fetched(environment, |line| tools(line).is_some()).filter(|(_, install)| install.tool == Manager::Pip);
     let (line, _) = lines.find(|(line, _)| !is_got_otherwise(&line.name))?;
     let why = format!(
-        "{} does not build with the newest setuptools; install `'setuptools<82'` and wheel first, and add `--no-build-isolation`",
-        line.name
+        "{} does not build with the newest setuptools; first run `pip install {}`, and add `--no-build-isolation`",
+        line.name,
+        tools(line)?
     );
     Some((line.place.to_string(), why))
 }

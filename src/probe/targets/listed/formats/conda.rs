@@ -54,6 +54,10 @@ pub fn read_environment(files: &Files, file: &File) -> Result<Project, NotRead> 
             (Value::Nothing, _) => {}
             (Value::Text(spec), _) => add(&mut project, parse(spec, &place, Form::CondaEnvironment)),
             (_, [(key, lines)]) if key == "pip" => {
+                if has_pip {
+                    // conda/conda#11113.
+                    project.unread.push(not_read(&place, "conda installs only the last `pip` section; make them one"));
+                }
                 has_pip = true;
                 for line in lines.items() {
                     let place = file.line(line.line);

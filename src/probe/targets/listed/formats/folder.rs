@@ -158,6 +158,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     }
     readme.weigh_sources(&mut project);
     readme.excuse(&mut project);
+    project.asks_for_no_cuda = readme.asks_for_no_cuda();
     project.has_new_pip = readme.has_new_pip();
     project.is_installed_by_readme = readme.installs_own_files();
     project.named_in_readme = readme.packages_named(files, folder, &project);

@@ -163,6 +163,11 @@ impl Readme {
         }
     }
 
+    pub fn asks_for_no_cuda(&self) -> bool {
+        let names_it = |text: &str| ["cuda", "cudnn"].iter().any(|it| text.contains(it));
+        !self.commands.is_empty() && !self.texts().any(|text| names_it(&text.to_lowercase()))
+    }
+
     /// conda puts the newest pip into an environment.
     pub fn has_new_pip(&self) -> bool {
         let upgrades_pip = |it: &Command| {

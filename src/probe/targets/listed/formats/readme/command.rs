@@ -166,6 +166,11 @@ impl Command {
             .any(|it| self.context.trim_start().starts_with(it))
     }
 
+    /// As in `pip install gsplat  # for the renderer`.
+    pub fn names_a_purpose(&self) -> bool {
+        self.context.contains("# for ")
+    }
+
     /// It repeats a step of the recipe, for those who have followed that.
     fn is_for_upgrading(&self) -> bool {
         self.sections.iter().any(|title| has_any(title, &["upgrade", "upgrading", "update", "updating"]))
@@ -311,7 +316,7 @@ fn first_recipe(text: &str, run_of: impl Fn(usize) -> Run) -> Vec<Command> {
             && let Some(assignment) = assignment(line, run)
         {
             assignments.push(assignment);
-        } else if !line.trim().is_empty() {
+        } else if !line.trim_start_matches(['>', ' ']).trim().is_empty() {
             lead = line;
         }
     }

@@ -40,7 +40,10 @@ impl Step<'_> {
             Knowledge::Surveyed(brought) => brought.iter().next().is_none(),
             Knowledge::Listed | Knowledge::Brings(_) | Knowledge::Unknown => false,
         };
-        self.names().next().is_some() || (self.command.is_pips() && !self.read.wanted().all(|it| is_inert(&it.name)))
+        self.names().next().is_some()
+            || (self.command.is_pips()
+                && !self.command.names_a_purpose()
+                && !self.read.wanted().all(|it| is_inert(&it.name)))
     }
 
     /// Whether the file would put another release in its place, so that the step changes nothing.
