@@ -19,6 +19,7 @@ fn a_projects_own_extension_runs_only_on_the_gpus_that_it_names() {
         (&[("setup.py", &with(""))], V100, OK),
         (&[("setup.py", &with(""))], H100, NO_CODE),
         (&[("setup.py", &with("")), manifest], H100, NO_CODE),
+        (&[("setup.py", &format!("setup(flags=[{AMPERE}])"))], H100, "error:  [arch-unsupported release-unknown]"),
         (&[("requirements.txt", "-e ./ops"), ("ops/setup.py", &with(""))], H100, NO_CODE),
         (&[("requirements.txt", "torch==2.8.0"), ("ops/setup.py", &with(""))], H100, OK),
         (&[("setup.py", &with("# '-gencode=arch=compute_90,code=sm_90'\n"))], H100, NO_CODE),

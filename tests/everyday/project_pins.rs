@@ -197,3 +197,20 @@ fn a_plan_that_moves_torch_back_takes_transformers_along() {
 fn a_plan_keeps_a_lightning_that_needs_an_early_torchmetrics() {
     assert_eq!(fix(&listed("torch==1.8.0\npytorch-lightning==1.2.9"), V100).1, "numpy<2");
 }
+
+#[test]
+fn a_search_that_gives_up_does_not_pass_on_another_python() {
+    let bounds: String = (0..120).map(|patch| format!("tqdm!=4.0.{patch}; python_version >= '3.10'\n")).collect();
+    check(&[(&listed(&format!("torch\n{bounds}")), V100, "incomplete:  [release-unknown]")]);
+}
+
+#[test]
+fn from_python_3_11_faiss_needs_newer_libraries_than_an_old_torch_pins() {
+    let with = |python| [("requirements.txt", "torch==2.4.1\nfaiss-gpu"), (".python-version", python)];
+    let conda = "channels: [pytorch, nvidia]\ndependencies: [python=3.11, pytorch=2.4.1, pytorch-cuda=12.1, faiss-gpu]";
+    check(&[
+        (&with("3.10"), H100, "ok: torch 2.4.1 12.1 []"),
+        (&with("3.11"), H100, "error:  [requirements-conflict]"),
+        (&[("environment.yml", conda)], H100, "ok: torch 2.4.1 12.1 []"),
+    ]);
+}

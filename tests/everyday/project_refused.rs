@@ -17,6 +17,7 @@ fn an_invalid_line_stops_the_install_whichever_package_it_is_for() {
         (&[("environment.yml", "dependencies:\n- pip:\n  - torch==2.4.1\n  - tqdm=4.66")], H100, REFUSED),
         (&[("setup.py", setup)], H100, REFUSED),
         (&listed("torch==2.4.1\ntqdm>=4,"), H100, OK),
+        (&listed("torch==2.4.1\ntqdm=4,"), H100, REFUSED),
     ]);
     let outcome = compat(&listed("torch==2.4.1\n\nnumpy=1.26"), H100);
     assert!(outcome.advice("requirements-conflict").starts_with("Correct or remove it. At requirements.txt:3, "));

@@ -384,7 +384,8 @@ impl Search<'_> {
             choices = last_resorts;
         }
         let older = VersionSpecifier::less_than_version(package.since.clone());
-        let admits_older = || version::admits_any(&specifiers.iter().cloned().chain([older]).collect());
+        let has_older = package.since > version::Version::new([0]);
+        let admits_older = || has_older && version::admits_any(&specifiers.iter().cloned().chain([older]).collect());
         let is_unlisted = if name == Known::Jaxlib.name() && pin_in(&specifiers).is_some() {
             meeting.is_empty()
         } else if self.may_leave_table || package.is_sparse() {

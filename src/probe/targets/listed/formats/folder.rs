@@ -118,7 +118,9 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
             chosen = Some(project);
             break;
         }
-        let asks_for_something = project.wanted().count() > 0 || project.base.is_some() || !project.unread.is_empty();
+        let compiles = project.installs.iter().any(|install| !install.extensions.is_empty());
+        let asks_for_something =
+            compiles || project.wanted().count() > 0 || project.base.is_some() || !project.unread.is_empty();
         let is_better = |(best, _): &(Project, &Found)| {
             !candidate.is_secondary && !brings_a_framework(best) && brings_a_framework(&project)
         };

@@ -70,7 +70,8 @@ fn refusers(text: &str) -> Option<RefusedBy> {
     });
     let name = version::name_in(text);
     let has_build_string = text.split('=').filter(|it| !it.is_empty()).count() > 2 && !text.contains([',', ' ']);
-    if text.contains("===") || text.trim_end_matches([')', ' ']).ends_with(',') {
+    let has_only_a_last_comma = text.strip_suffix(',').is_some_and(|rest| version::requirement(rest).is_ok());
+    if text.contains("===") || has_only_a_last_comma {
         None
     } else if has_build_string || known::from_conda_name(&name) != name {
         Some(RefusedBy::Perhaps)

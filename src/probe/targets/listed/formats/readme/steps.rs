@@ -15,6 +15,7 @@ use crate::facts::Project;
 use crate::facts::project::{Form, NotRead, Offered, Part, Source, Wanted};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, Knowledge};
+use crate::packaging::version::name_in;
 use crate::packaging::{Origin, Platform};
 use crate::text::pattern;
 
@@ -73,7 +74,8 @@ fn is_main_framework(package: &Known) -> bool {
 fn filled_in(command: &Command, text: String) -> Vec<String> {
     static BLANK: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"pytorch\.org/whl/((?:cu)?(?:[xX*?]{2,}|1[0-9]?[xX*]+|<.*?>|\[.*?\]|\$?\{.*?\}))"));
-    if command.run != Run::ByReader || !command.assignments.is_empty() || !text.contains("/whl/") {
+    let is_for_torch = command.words.iter().any(|word| name_in(word) == Known::Torch.name());
+    if !is_for_torch || command.run != Run::ByReader || !command.assignments.is_empty() || !text.contains("/whl/") {
         return vec![text];
     }
     let Some(blank) = BLANK.captures(&text).and_then(|it| it.get(1)) else { return vec![text] };
@@ -212,7 +214,7 @@ impl Readme {
     pub fn add_ons(&self, project: &Project) -> Vec<NotRead> {
         let (Some(file), mut found) = (&self.file, Vec::<NotRead>::new()) else { return Vec::new() };
         for command in self.commands.iter().filter(|it| !it.is_optional()) {
-            for name in command.words.iter().map(|word| crate::packaging::version::name_in(word)) {
+            for name in command.words.iter().map(|word| name_in(word)) {
                 let has_floor = Known::named(&name).and_then(Known::oldest_gpu).is_some();
                 let is_new = project.wanted().all(|it| it.name != name.as_str() || !it.only_with.is_empty())
                     && !is_unread(&found, &name)
