@@ -57,7 +57,7 @@ pub const JIT_ONLY: Check = Check {
     detector: Detector::Facts(jit_only),
 };
 
-const NO_KERNEL_IMAGE: &str = "no kernel image is available for execution on the device";
+pub(super) const NO_KERNEL_IMAGE: &str = "no kernel image is available for execution on the device";
 
 /// A build, and the GPUs on which it has a given fit.
 pub(super) struct Misfit<'a> {

@@ -1,5 +1,6 @@
 //! For `arch-unsupported`: what a project has beside its framework, and that has no code for a GPU.
 
+use super::architecture::NO_KERNEL_IMAGE;
 use super::together::{about, gpus, labels, on};
 use crate::checks::view::project::{Answer, Entry};
 use crate::checks::view::{Gpu, Judged};
@@ -11,8 +12,6 @@ use crate::packaging::known::Known;
 use crate::packaging::published::Build;
 use crate::packaging::{add_ons, flaws};
 use crate::text::within;
-
-const NO_KERNEL: &str = "no kernel image is available for execution on the device";
 
 pub fn findings(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -36,7 +35,7 @@ fn message_of(add_on: &str) -> &'static str {
     match Known::named(add_on) {
         _ if add_on == flaws::XFORMERS => "No operator found for `memory_efficient_attention_forward`",
         Some(known) if known.oldest_gpu().is_some() => "FlashAttention only supports Ampere GPUs or newer",
-        _ => NO_KERNEL,
+        _ => NO_KERNEL_IMAGE,
     }
 }
 
@@ -97,7 +96,7 @@ fn extension(case: &Case, answer: &Answer, extension: &Extension) -> Option<Find
     let options = distinct(gpus.iter().map(|gpu| gpu.capability.sm())).into_iter().map(option);
     let finding = Finding { build: Some(extension.place.to_string()), ..finding }
         .certainty(Certainty::Likely)
-        .you_may_see(NO_KERNEL)
+        .you_may_see(NO_KERNEL_IMAGE)
         .evidence("Asked for in", &extension.place, "")
         .evidence("Built for", names(&extension.targets), "")
         .fix(Fix::by_user(format!("At {place}, {removal}add this to nvcc's options:")).write(Syntax::Plain, options));

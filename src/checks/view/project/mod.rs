@@ -19,10 +19,10 @@ use crate::cuda::releases::Driver;
 use crate::cuda::{Capability, Release};
 use crate::facts::project::{Part, Wanted};
 use crate::facts::{Facts, Project, Reply, Resolved, Target};
-use crate::packaging::Platform;
 use crate::packaging::offer::Needs;
-use crate::packaging::published::{self, Knowledge};
+use crate::packaging::published::{self, Build, Knowledge};
 use crate::packaging::resolve::Candidate;
+use crate::packaging::{Platform, add_ons};
 use crate::question::Question;
 pub use builds::frameworks;
 pub use doubts::some_of;
@@ -71,6 +71,10 @@ impl Machine {
             platform: hardware.platform(question),
             glibc: glibc.and_then(|version| Release::leading(version)),
         }
+    }
+
+    fn is_left_out_by(&self, add_on: &Build) -> bool {
+        self.gpus.iter().any(|&gpu| add_ons::lacks(add_on, gpu))
     }
 
     /// Whether its own code is known to run on every GPU, with the driver.

@@ -79,8 +79,7 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
         }
     }
     for (entry, _) in environment.add_ons() {
-        let lacks_one = |build| answer.machine.gpus.iter().any(|&gpu| add_ons::lacks(build, gpu));
-        if published::builds(&entry.name, environment.system.platform).all(lacks_one) {
+        if published::builds(&entry.name, environment.system.platform).all(|it| answer.machine.is_left_out_by(it)) {
             return Err(Impossible::NoCode { package: entry.name.clone(), place: entry.wanted.place.to_string() });
         }
     }
@@ -261,7 +260,7 @@ impl Search<'_> {
 
     /// One that only comes with another package may never be called.
     fn is_add_on_without_code(&self, build: &Build) -> bool {
-        self.answer.machine.gpus.iter().any(|&gpu| add_ons::lacks(build, gpu))
+        self.answer.machine.is_left_out_by(build)
             && self.answer.environment.add_ons().any(|(entry, _)| entry.name == build.name)
     }
 

@@ -88,6 +88,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     }
     found.sort();
     let imports = LazyCell::new(|| imports::of_scripts(files, &scripts));
+    let has_own_recipe = LazyCell::new(|| readme.installs_a_framework(files));
     let mut fallback: Option<(Project, &Found)> = None;
     let mut chosen = as_the_readme_says(files, &readme, &found);
     for candidate in found.iter().take(MOST_TRIED) {
@@ -101,7 +102,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
             continue;
         }
         // The README's own recipe is the usual way, and an image one more.
-        if candidate.kind == Kind::Dockerfile && readme.installs_a_framework(files) {
+        if candidate.kind == Kind::Dockerfile && *has_own_recipe {
             continue;
         }
         // A list that brings its framework through another package is still the project's own.

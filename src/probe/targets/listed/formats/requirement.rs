@@ -105,7 +105,9 @@ pub fn parse(text: &str, place: &FilePath, form: Form) -> Result<Wanted, NotRead
     }
     // A command's words may have been split otherwise than a shell does.
     let is_in_file = !matches!(form, Form::Dockerfile | Form::CommandLine);
-    let invalid = |why: &str, by: Option<RefusedBy>| NotRead { refused_by: by.filter(|_| is_in_file), ..refuse(why) };
+    let invalid = |why: &str, by: Option<RefusedBy>| {
+        if is_in_file { NotRead { refused_by: by, ..refuse(why) } } else { refuse(why) }
+    };
     let parsed = version::requirement(head).map_err(|why| invalid(&why, refusers(head)))?;
     if let Some(Err(error)) = marker.map(conditions::parse) {
         return Err(invalid(&error, Some(RefusedBy::Perhaps)));

@@ -23,7 +23,7 @@ pub fn read(files: &Files, folder: &Path) -> Result<Project, NotRead> {
     );
     if let Some(script) = script {
         add_script(files, &mut project, &script);
-        project.install().extensions.extend(extension::of_folder(files, folder));
+        project.install().extensions.extend(extension::of_script(&script));
     }
     // What the script gives comes first.
     if project.wanted().all(|wanted| !wanted.only_with.is_empty())

@@ -42,7 +42,9 @@ impl Readme {
             if here.as_os_str().is_empty() && !has_other_half && is_other_half(files, folder, project, own, other) {
                 has_other_half = true;
                 add(project, read(files, folder, file, other), position);
-            } else if let Some(part) = part_of(files, folder, &here, other).filter(|_| !std::ptr::eq(other, own)) {
+            } else if !std::ptr::eq(other, own)
+                && let Some(part) = part_of(files, folder, &here, other)
+            {
                 add(project, as_part(read(files, &folder.join(&here), file, other), &part), position);
             }
         }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::super::Files;
+use super::super::{File, Files};
 use super::tokens::{self, Placed, Token};
 use crate::collections::distinct;
 use crate::cuda::Code;
@@ -18,7 +18,10 @@ const ASKS_THE_MACHINE: [&str; 6] =
 const SWITCHES: [&str; 4] = ["environ", "getenv", "argv", "platform"];
 
 pub fn of_folder(files: &Files, folder: &Path) -> Option<Extension> {
-    let file = files.afresh().open_if_there(&folder.join("setup.py")).ok()??;
+    of_script(&files.afresh().open_if_there(&folder.join("setup.py")).ok()??)
+}
+
+pub fn of_script(file: &File) -> Option<Extension> {
     if !file.text.contains("arch=") || ASKS_THE_MACHINE.iter().any(|it| file.text.contains(it)) {
         return None;
     }
