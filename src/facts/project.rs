@@ -40,16 +40,27 @@ pub struct Project {
     pub passed_over: Option<Manager>,
     /// The command that installs it adds no index or channel to those that it names.
     pub has_all_indexes: bool,
-    /// Its README gives a command that installs it, so an image is not the only way.
-    pub is_installed_by_readme: bool,
-    /// Its README tells how to install it, and has no word of CUDA or cuDNN.
-    pub asks_for_no_cuda: bool,
-    /// Its README has uv or the newest pip install it, and not the pip that came with its Python.
-    pub has_new_pip: bool,
-    /// The packages of its file that its README names too, and so may say how to get.
-    pub named_in_readme: Vec<Name>,
+    pub readme: ReadmeSays,
     /// Whatever was neither understood nor known to be harmless.
     pub unread: Vec<NotRead>,
+}
+
+/// What a project's README tells beyond the installs that come from it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ReadmeSays {
+    /// It gives a command that installs the project, so an image is not the only way.
+    pub installs_it: bool,
+    /// It tells how to install the project, and has no word of CUDA or cuDNN.
+    pub asks_for_no_cuda: bool,
+    /// It has uv or the newest pip install the project, and not the pip that came with its Python.
+    pub has_new_pip: bool,
+    /// One of its commands is uv's.
+    pub uses_uv: bool,
+    /// The packages of the project's file that it names too, and so may say how to get.
+    pub names: Vec<Name>,
+    /// Those of them that it names in a line about installing.
+    pub installs: Vec<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -152,6 +163,8 @@ pub struct Extension {
     pub targets: Vec<Code>,
     /// It reads its arguments or surroundings, and so may leave the list unused.
     pub has_switches: bool,
+    /// It finds out which CUDA compiles it, and so may give each only the targets that it knows.
+    pub reads_cuda_version: bool,
 }
 
 impl Install {

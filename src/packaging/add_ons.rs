@@ -3,7 +3,7 @@
 use super::known::Known;
 use super::published::{self, Build, GpuCode, is_stated, statements};
 use super::version::{self, Version, VersionSpecifiers};
-use super::{Origin, Platform, flaws};
+use super::{Origin, Platform, flaws, source_builds};
 use crate::cuda::{Capability, Code, Release};
 
 /// It is mostly Python and Triton, and goes on without its compiled kernels (torchao/__init__.py).
@@ -17,8 +17,10 @@ pub fn is_source_only(name: &str) -> bool {
 }
 
 /// Its build imports torch, which an isolated one does not have.
-pub fn is_built_on_torch(name: &str, is_from_git: bool) -> bool {
-    is_stated("built-on-torch", name) || (is_from_git && is_stated("built-from-git", name))
+pub fn is_built_on_torch(name: &str, asked: &VersionSpecifiers, is_from_git: bool) -> bool {
+    is_stated("built-on-torch", name)
+        || source_builds::imports_torch(name, asked)
+        || (is_from_git && is_stated("built-from-git", name))
 }
 
 /// Whether an add-on's release has no code for `gpu`, however it is installed.

@@ -7,7 +7,7 @@ use super::published::{self, Build, GpuCode};
 use super::version::{self, Version, VersionSpecifiers};
 use super::{Origin, Platform};
 use crate::cuda::fit::{self, Conditions, Fatbins, Fit};
-use crate::cuda::{Arch, Capability, Code, CudaVersion, PythonVersion, Release, releases};
+use crate::cuda::{Arch, Capability, Code, CudaVersion, Release, releases};
 
 pub const FIRST_TORCH_FOR_NUMPY_2: Release = Release(2, 3, 0);
 
@@ -185,21 +185,6 @@ pub fn meant_by_placeholder(name: &str, asked: &VersionSpecifiers) -> Option<&'s
         _ => return None,
     };
     if reaches(asked, first) { Some(meant) } else { None }
-}
-
-/// The tools to build it with, if PyPI has only its source and the newest setuptools for this Python fails on that.
-pub fn old_build_tools(name: &str, asked: &VersionSpecifiers, python: PythonVersion) -> Option<&'static str> {
-    let imports_pkg_resources = match name {
-        "mmcv" | "mmcv-full" | "visdom" => true,
-        "openai-whisper" => !reaches(asked, Version::new([20250625])),
-        _ => false,
-    };
-    if imports_pkg_resources && python.minor >= 9 {
-        return Some("'setuptools<82' wheel");
-    }
-    // One of its extras has an invalid requirement.
-    let is_old_gym = name == "gym" && reaches(asked, Version::new([0, 18])) && !reaches(asked, Version::new([0, 22]));
-    if is_old_gym && python.minor >= 7 { Some("'setuptools<66' 'wheel<0.39' 'pip<24.1'") } else { None }
 }
 
 /// With the Hydra that it pins, it leaves only omegaconf 2.0.5 and 2.0.6.

@@ -10,6 +10,7 @@ pub mod older;
 pub mod published;
 pub mod resolve;
 pub mod sonames;
+pub mod source_builds;
 pub mod unstated;
 pub mod version;
 

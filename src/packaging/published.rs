@@ -112,6 +112,15 @@ pub fn brings_a_framework(name: &str) -> bool {
     }
 }
 
+/// Whether any of its releases in the table sets an upper bound on a framework.
+pub fn caps_a_framework(name: &str) -> bool {
+    let caps = |line: &'static str| {
+        Known::named(&version::name_in(line)).is_some_and(Known::is_framework)
+            && requirement(line).is_some_and(|it| version::has_upper_bound(&version::specifiers_of(it)))
+    };
+    !is_stated("neutral", name) && builds(name, Platform::LinuxX86_64).flat_map(Build::requirement_lines).any(caps)
+}
+
 /// Whether a list in the table's header has this name.
 pub fn is_stated(key: &'static str, name: &str) -> bool {
     static SETS: Mutex<BTreeMap<&str, BTreeSet<&str>>> = Mutex::new(BTreeMap::new());
@@ -121,8 +130,20 @@ pub fn is_stated(key: &'static str, name: &str) -> bool {
 
 /// The items of `NAME[ITEM,…]`, in a list in the table's header.
 fn items(key: &'static str, name: &str) -> Option<impl Iterator<Item = &'static str> + use<>> {
-    let mut words = statements(key).flat_map(|(_, names)| names.iter());
-    Some(words.find_map(|word| word.strip_prefix(name)?.strip_prefix('[')?.strip_suffix(']'))?.split(','))
+    static MAPS: Mutex<BTreeMap<&str, HashMap<&str, &str>>> = Mutex::new(BTreeMap::new());
+    let words = || statements(key).flat_map(|(_, names)| names.iter());
+    let by_name = || words().filter_map(|word| word.strip_suffix(']')?.split_once('[')).collect();
+    let mut maps = MAPS.lock().unwrap_or_else(PoisonError::into_inner);
+    Some(maps.entry(key).or_insert_with(by_name).get(name).copied()?.split(','))
+}
+
+/// The runs of releases in `NAME[FIRST-END,…]`. The end is the first release after a run, if there is one.
+pub fn spans(key: &'static str, name: &str) -> impl Iterator<Item = (Version, Option<Version>)> + use<> {
+    let span = |item: &str| {
+        let (first, end) = item.split_once('-')?;
+        Some((first.parse().ok()?, end.parse().ok()))
+    };
+    items(key, name).into_iter().flatten().filter_map(span)
 }
 
 /// Whether a surveyed package brings no more with this extra than without it.
@@ -295,6 +316,10 @@ impl Build {
 
     pub(super) fn requirement_lines(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.requirements.split(" & ").filter(|line| !["-", "?", "!"].contains(line))
+    }
+
+    pub fn are_requirements_read(&self) -> bool {
+        !self.requirements.ends_with('?')
     }
 
     /// One of its requirements breaks PEP 508, as `torch>=1.9.*` does.

@@ -50,6 +50,7 @@ mod project_old_jax;
 mod project_pins;
 mod project_readmes;
 mod project_refused;
+mod project_resolved;
 mod project_scripts;
 mod projects;
 mod projects_answered;

@@ -47,6 +47,33 @@ fn the_fix_for_an_extension_names_its_folder_and_the_targets_that_cuda_has_dropp
 }
 
 #[test]
+fn an_extension_does_not_compile_for_a_gpu_that_its_cuda_has_dropped() {
+    let script = |more: &str| {
+        let flags = format!("'-gencode=arch=compute_70,code=sm_70', '-gencode=arch=compute_120,code=sm_120', {more}");
+        setup(&flags).replace("2.8.0", "2.11.0")
+    };
+    check(&[
+        (&[("setup.py", &script(""))], RTX5090, "error: torch 2.11.0 13.0 [arch-unsupported]"),
+        (&[("setup.py", &script("torch.version.cuda"))], RTX5090, "incomplete: torch 2.11.0 13.0 [arch-unsupported]"),
+        (&[("setup.py", &script("").replace("2.11.0", "2.8.0"))], RTX5090, OK),
+    ]);
+    assert_eq!(compat(&[("setup.py", &script(""))], V100).findings(), ["error arch-unsupported"]);
+}
+
+#[test]
+fn condas_build_of_an_add_on_is_not_judged_by_the_source_on_pypi() {
+    let file = "channels: [conda-forge]\ndependencies: [python=3.12, mamba-ssm==2.2.4, pip: [torch==2.8.0]]";
+    let outcome = compat(&[("environment.yml", file)], RTX5090);
+    assert!(!outcome.stdout.contains("mamba-ssm 2.2.4 has no code"), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_fix_names_a_file_from_the_projects_folder() {
+    let outcome = compat(&[("requirements/main.txt", "torch==2.4.1")], RTX5090);
+    assert!(outcome.advice("arch-unsupported").starts_with("At requirements/main.txt:1, "), "{}", outcome.stdout);
+}
+
+#[test]
 fn only_its_makers_wheels_have_the_targets_of_an_add_ons_source() {
     let with =
         |label| format!("torch==2.8.0\nhttps://example.org/mamba_ssm-2.2.4+{label}-cp312-cp312-linux_x86_64.whl");

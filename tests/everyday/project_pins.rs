@@ -56,7 +56,7 @@ fn a_release_that_a_recent_pip_refuses_is_not_passed_unless_another_installer_is
         (&listed("torch==2.6.0\npytorch-lightning==1.7.7\npip==24.0"), H100, doubt),
         (&listed("torch==2.6.0\npytorch-lightning==1.8.4"), H100, ok),
         (&listed("torch==2.6.0\npytorch-lightning<1.8"), H100, ok),
-        (&[("environment.yml", &conda("pip"))], H100, doubt),
+        (&[("environment.yml", &conda("pip"))], H100, "error: torch 2.6.0 12.4 [requirements-conflict]"),
         (&[("environment.yml", &conda("pip=20.3"))], H100, ok),
         (&[("pyproject.toml", uv)], H100, ok),
         (&[("Dockerfile", &image("pip==24.0", "torch==2.6.0 pytorch-lightning==1.7.7"))], H100, ok),
@@ -101,10 +101,7 @@ fn the_fix_for_a_conflict_changes_what_is_in_the_way_and_nothing_else() {
     for (list, expected) in [
         ("torch\nsympy==1.13.1\ngradio==4.44.0\npillow==11.0.0", "pillow>=9,<11.0"),
         ("--extra-index-url WHL/cu118\ntorch==2.6.0\nsympy==1.12", "sympy==1.13.1"),
-        (
-            "torch==2.2.2\nnumpy==1.26.4\ntriton==2.2.0\ntransformers==4.44.2\ntokenizers==0.15.2",
-            "tokenizers>=0.19,<0.20",
-        ),
+        ("torch==2.2.2\nnumpy==1.26.4\ntriton==2.2.0\ntransformers==4.44.2\ntokenizers==0.15.2", "tokenizers==0.19.1"),
         ("torch==2.4.1\ntransformers\nnumba==0.58.1\nllvmlite==0.43.0", "transformers==5.14.1 llvmlite>=0.41.0,<0.42"),
     ] {
         let (sentence, lines) = fix(&listed(list), H100);
@@ -114,7 +111,7 @@ fn the_fix_for_a_conflict_changes_what_is_in_the_way_and_nothing_else() {
     let conda = "channels: [pytorch, nvidia]\ndependencies: [python=3.11, pytorch=2.4.1, pytorch-cuda=12.1, pip: [transformers==4.44.2, tokenizers==0.15.2]]";
     let (sentence, lines) = fix(&[("environment.yml", conda)], H100);
     assert_eq!(sentence, "At environment.yml:2, put this in place of tokenizers:");
-    assert_eq!(lines, "- tokenizers>=0.19,<0.20");
+    assert_eq!(lines, "- tokenizers==0.19.1");
 }
 
 #[test]
@@ -213,4 +210,33 @@ fn from_python_3_11_faiss_needs_newer_libraries_than_an_old_torch_pins() {
         (&with("3.11"), H100, "error:  [requirements-conflict]"),
         (&[("environment.yml", conda)], H100, "ok: torch 2.4.1 12.1 []"),
     ]);
+}
+
+#[test]
+fn a_package_that_caps_torch_decides_its_release_where_the_table_has_what_it_asks() {
+    let doubt = "incomplete: torch 2.16.0 13.2 [release-unknown]";
+    check(&[
+        (&listed("facenet-pytorch"), RTX5090, "error: torch 2.2.2 12.1 [arch-unsupported]"),
+        (&listed("facenet-pytorch==2.5.3"), RTX5090, "ok: torch 2.16.0 13.2 []"),
+        (&listed("whisperx==3.8.6"), H100, "ok: torch 2.8.0 12.8 []"),
+        (&listed("lmdeploy==0.2.0"), RTX5090, doubt),
+        (&listed("whisperx @ git+https://example.org/whisperx"), RTX5090, doubt),
+        (&listed("torch==2.11.0\nwhisperx @ git+https://example.org/whisperx"), RTX5090, "ok: torch 2.11.0 13.0 []"),
+        (&listed("allennlp"), RTX5090, doubt),
+    ]);
+}
+
+#[test]
+fn an_old_pin_of_what_is_hard_to_compile_gets_a_python_that_it_has_wheels_for() {
+    check(&[
+        (&listed("torch\ntransformers==4.15.0"), V100, "ok: torch 2.8.0 12.8 []"),
+        (&listed("torch\nscikit-learn==1.0.1"), V100, "ok: torch 2.8.0 12.8 []"),
+    ]);
+}
+
+#[test]
+fn a_plan_is_found_where_a_package_pins_both_torch_and_transformers() {
+    let list = listed("torch==2.0.1\ntransformers==4.33.0\nllm-foundry==0.3.0\ncomposer==0.16.3");
+    let (_, lines) = fix(&list, RTX5090);
+    assert!(lines.contains("torch==2.7.0+cu128") && lines.contains("llm-foundry==0.2"), "{lines}");
 }

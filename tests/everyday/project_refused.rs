@@ -52,8 +52,11 @@ fn a_path_that_is_not_there_stops_the_install() {
     let text = format!("torch==2.4.1\n{WHEEL}");
     let list = ("requirements.txt", text.as_str());
     let frozen = "torch==2.4.1\ncertifi @ file:///croot/certifi_1671487769961/work/certifi";
+    let manifest =
+        format!("[project]\nname = 'app'\ndependencies = ['torch==2.4.1', 'tqdm @ file:///home/me/{WHEEL}']");
     check(&[
         (&listed(frozen), H100, REFUSED),
+        (&[("pyproject.toml", &manifest)], H100, REFUSED),
         (&listed(&format!("{frozen} ; sys_platform == 'win32'")), H100, OK),
         (&listed("torch @ file:///croot/pytorch_1/work"), H100, "error:  [requirements-conflict]"),
         (&[list], H100, REFUSED),
@@ -81,8 +84,30 @@ fn a_setup_script_that_needs_an_old_setuptools_is_a_doubt_where_its_build_is_iso
         (&listed(page), H100, OK),
         (&[list, (".python-version", "3.8")], H100, OK),
         (&[list, ("README.md", "mim install mmcv")], H100, OK),
+        (&[list, ("README.md", "We use mmcv for settings.")], H100, DOUBT),
+        (&listed("torch==2.4.1\nparallel_wavegan"), H100, DOUBT),
+        (&listed("torch==2.4.1\ncython_bbox==0.1.3"), H100, DOUBT),
+        (&listed("torch==2.4.1\ncython_bbox"), H100, OK),
         (&[list, ("README.md", "pip install --no-build-isolation -r requirements.txt")], H100, OK),
     ]);
+}
+
+#[test]
+fn what_a_new_pip_refuses_is_an_error_where_the_recipe_leads_to_one() {
+    let fresh = |python| format!("conda create -n app python={python}\npip install -r requirements.txt");
+    for (line, readme, expected) in [
+        ("mmcv", fresh("3.10"), REFUSED),
+        ("mmcv", fresh("3.9"), DOUBT),
+        ("gym==0.21.0", fresh("3.9"), REFUSED),
+        ("gym==0.21.0", fresh("3.9").replace("\n", "\npip install pip==21\n"), DOUBT),
+        ("omegaconf==2.0.6", fresh("3.10"), REFUSED),
+        ("omegaconf==2.0.6", fresh("3.10").replace("\n", "\nuv "), DOUBT),
+        ("fairseq==0.12.2", fresh("3.10"), REFUSED),
+        ("fairseq", fresh("3.10"), DOUBT),
+    ] {
+        let list = format!("torch==2.4.1\n{line}");
+        check(&[(&[("requirements.txt", &list), ("README.md", &readme)], H100, expected)]);
+    }
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! The answer for a project: what its tool would install, what that leaves in doubt, and the plan that cures it.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::json;
 
 use crate::NONE;
@@ -29,7 +27,7 @@ pub fn compat(files: Files, options: &str) -> Outcome {
 }
 
 /// The verdict, the builds, and the errors and warnings.
-fn brief(outcome: &Outcome) -> String {
+pub fn brief(outcome: &Outcome) -> String {
     let report = outcome.report();
     let build = |it: &serde_json::Value| {
         ["name", "version", "cuda_version"].map(|key| it[key].as_str().unwrap_or("-")).join(" ")
@@ -479,8 +477,8 @@ fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
     let alone = compat(&[("README.md", "See the guide."), guide], RTX5090);
     assert_eq!(brief(&alone), OLD);
     let remarks = &alone.report()["targets"][0]["project"]["remarks"];
-    assert_eq!(remarks[0], "it is judged with the commands at INSTALL.md:2 and INSTALL.md:3");
-    assert_eq!(alone.advice("arch-unsupported"), "In place of torch at INSTALL.md:2, install this:");
+    assert_eq!(remarks[0], "it is judged with the commands at docs/INSTALL.md:2 and docs/INSTALL.md:3");
+    assert_eq!(alone.advice("arch-unsupported"), "In place of torch at docs/INSTALL.md:2, install this:");
 }
 
 #[test]
@@ -595,7 +593,7 @@ fn the_plan_changes_few_pins_and_cures() {
         ("torch==2.7.1\ntorchvision==0.16.2", H100, "torch==2.7.1\ntorchvision==0.22.1"),
         ("torch==2.6.0\nsympy==1.12", H100, "sympy==1.13.1"),
         ("torch==2.6.0\nsympy==1.13.1", RTX5090, "--extra-index-url WHL/cu128\ntorch==2.7.1+cu128\nsympy>=1.13.3"),
-        ("torch==2.6.0\ntransformers==4.44.2\ntokenizers==0.15.2", H100, "tokenizers>=0.19,<0.20"),
+        ("torch==2.6.0\ntransformers==4.44.2\ntokenizers==0.15.2", H100, "tokenizers==0.19.1"),
         ("--extra-index-url WHL/cu124\ntorch==2.5.1\ntransformers", H100, "transformers==5.19.0"),
         ("jax[cuda13]==0.10.2", V100, "jax[cuda12]==0.10.2\nnvidia-cudnn-cu12<9.11"),
         ("jax==0.6.2", H100, "jax[cuda12]==0.6.2"),
@@ -673,84 +671,6 @@ fn recommend_names_the_line_that_no_change_cures() {
     assert_eq!(project(&listed("our-own-tools")).json(&format!("recommend app {V100}")).status, 2);
 }
 
-/// A `uv` that runs this script, after saving its arguments and the list that it was given.
-fn with_uv(list: &str, script: &str) -> Sandbox {
-    let sandbox = project(&listed(list));
-    let (uv, asked) = (sandbox.path("bin/uv"), sandbox.text_path("asked"));
-    write(&uv, format!("#!/bin/sh\n{{ echo \"$@\"; /bin/cat wanted.txt; }} > {asked}\n{script}\n"));
-    std::fs::set_permissions(uv, PermissionsExt::from_mode(0o755)).unwrap();
-    sandbox
-}
-
-#[test]
-fn resolve_judges_what_the_installer_says_and_gives_it_nothing_to_build() {
-    let list = "torch\nour-own-tools\ndeepspeed\nother @ git+https://example.org/other.git";
-    let sandbox = with_uv(list, "echo torch==2.4.1; echo our-own-tools==1.0");
-    assert_eq!(
-        brief(&sandbox.json(&format!("compat app {RTX5090}"))),
-        "incomplete: torch 2.16.0 13.2 [release-unknown]"
-    );
-    assert!(!sandbox.path("asked").exists());
-    let outcome = sandbox.json(&format!("compat app {RTX5090} --resolve"));
-    assert_eq!(brief(&outcome), "error: torch 2.4.1 12.1 [arch-unsupported release-unknown]");
-    let asked = std::fs::read_to_string(sandbox.path("asked")).unwrap();
-    assert!(asked.contains("--no-build") && asked.ends_with("\ntorch\nour-own-tools\n"), "{asked}");
-    write(&sandbox.path("saved.json"), &outcome.stdout);
-    assert_eq!(brief(&sandbox.json("compat --from saved.json")), brief(&outcome));
-}
-
-#[test]
-fn the_installers_answer_does_not_clear_a_pin_in_the_readme() {
-    let sandbox = with_uv("torch", "echo torch==2.4.0");
-    write(&sandbox.path("app/README.md"), "pip install torch==2.4.0");
-    let outcome = sandbox.json(&format!("compat app {RTX5090} --resolve"));
-    assert_eq!(brief(&outcome), "error: torch 2.4.0 12.1 [arch-unsupported]");
-}
-
-#[test]
-fn what_the_installer_could_not_be_asked_about_stays_in_doubt() {
-    let resolved = |list| brief(&with_uv(list, "echo torch==2.8.0").json(&format!("compat app {RTX5090} --resolve")));
-    let for_cpu = with_uv("jax[cuda12_pip]", "echo jax==0.12.2").json(&format!("compat app {H100} --resolve"));
-    assert!(for_cpu.stdout.contains("the extra cuda12-pip, which this release lacks"), "{}", for_cpu.stdout);
-    assert_eq!(resolved("torch\nour-own-tools"), "ok: torch 2.8.0 12.8 []");
-    assert_eq!(resolved("torch\ngit+https://example.org/other.git"), "incomplete: torch 2.8.0 12.8 [release-unknown]");
-    assert_eq!(resolved("torch==2.8.0\ngit+https://example.org/other.git"), "ok: torch 2.8.0 12.8 []");
-}
-
-#[test]
-fn the_installers_answer_shows_a_torch_that_a_later_install_replaces() {
-    let script = "read first < wanted.txt; case $first in torch*) echo torch==2.1.2;; *) echo torch==2.11.0;; esac";
-    let sandbox = with_uv("accelerate", script);
-    write(&sandbox.path("app/README.md"), "pip install torch==2.1.2\npip install -r requirements.txt");
-    let outcome = sandbox.json(&format!("compat app {V100} --resolve"));
-    assert_eq!(brief(&outcome), "error: torch 2.11.0 13.0 [arch-unsupported]");
-}
-
-#[test]
-fn a_torch_that_a_later_install_cannot_keep_is_replaced_and_no_conflict() {
-    let script = "if [ -s constraints.txt ]; then echo 'No solution found when resolving' >&2; \
-                  else read first < wanted.txt; case $first in torch*) echo torch==2.16.0;; *) echo torch==2.6.0;; esac; fi";
-    let sandbox = with_uv("our-own-tools", script);
-    write(&sandbox.path("app/README.md"), "pip install torch\npip install -r requirements.txt");
-    assert_eq!(brief(&sandbox.json(&format!("compat app {V100} --resolve"))), "ok: torch 2.6.0 12.4 []");
-}
-
-#[test]
-fn the_index_is_not_asked_for_a_package_that_comes_from_a_repository() {
-    let script = "read first < overrides.txt; case $first in other*never*) echo torch==2.8.0;; \
-                  *) echo 'No solution found when resolving' >&2;; esac";
-    let sandbox = with_uv("torch==2.8.0\nneeds-other\nother @ git+https://example.org/other.git", script);
-    assert_eq!(brief(&sandbox.json(&format!("compat app {V100} --resolve"))), "ok: torch 2.8.0 12.8 []");
-}
-
-#[test]
-fn what_a_package_from_git_brings_is_resolved_within_the_projects_pins() {
-    let sandbox = with_uv("torch==2.4.1\ngit+https://github.com/openai/CLIP.git", "echo torch==2.4.1");
-    let outcome = sandbox.json(&format!("compat app {RTX5090} --resolve"));
-    assert_eq!(brief(&outcome), "error: torch 2.4.1 12.1 [arch-unsupported]");
-    assert!(std::fs::read_to_string(sandbox.path("asked")).unwrap().ends_with("\ntorchvision\n"));
-}
-
 #[test]
 fn a_pin_of_a_surveyed_package_is_in_doubt_only_among_the_releases_that_held_torch_back() {
     check(&[
@@ -769,22 +689,6 @@ fn old_releases_are_judged_by_what_their_own_files_say() {
         (&listed("vllm==0.3.0\nnumpy<2\ntransformers==4.37.2"), H100, "ok: vllm 0.3.0 12.1, torch 2.1.2 12.1 []"),
     ]);
     assert_eq!(compat(&listed("tensorflow==1.15.0"), V100).report()["builds"][0]["cuda_version"], "10.0");
-}
-
-#[test]
-fn an_installer_that_refuses_fails_or_hangs_gives_no_pass() {
-    for (script, expected) in [
-        ("echo 'No solution found when resolving dependencies' >&2", "error requirements-conflict"),
-        ("echo 'Failed to fetch https://me:secret@example.org/simple' >&2", "warning release-unknown"),
-        ("exit 1", "warning release-unknown"),
-        ("/bin/sleep 60", "warning release-unknown"),
-    ] {
-        let sandbox = with_uv("torch==2.6.0", script).fast_clock(10);
-        let outcome = sandbox.json(&format!("compat app {V100} --resolve --timeout 8"));
-        assert_eq!(outcome.findings(), [expected], "{script}");
-        assert!(outcome.status != 0 && !outcome.stdout.contains("secret"), "{script}");
-    }
-    assert_eq!(compat(&listed("torch==2.6.0"), &format!("{V100} --resolve")).status, 2);
 }
 
 #[test]

@@ -69,7 +69,7 @@ def names_in(lines: list[str], files: list[Path]) -> set[str]:
 
 def surveyed(reader: Reader, before: str, options: argparse.Namespace, stated: dict[str, Any], rows: Rows) -> list[str]:
     """The header's lines on the packages that are not listed. Without `--survey`, they stay as they are."""
-    lines = [line for line in before.splitlines() if line.startswith(survey.KEYS)]
+    lines = [line for line in before.splitlines() if line.startswith(survey.KEYS + survey.KEYS_OF_FLAWS)]
     if options.survey is None:
         return lines
     read_whole = [line for line in lines if line.startswith(survey.READ_WHOLE)]
@@ -82,7 +82,13 @@ def surveyed(reader: Reader, before: str, options: argparse.Namespace, stated: d
     names = names_in(lines, options.survey).union(vouched, in_full).difference(rows)
     found = survey.Survey(reader.index, reader.pool, newest, set(stated["neutral"].split()), harmless)
     found.read(names)
-    return [*found.statements(names, vouched), *found.numpy_statement(vouched | found.neutral | in_full)]
+    in_full |= vouched | found.neutral
+    once_flawed = names_in([line for line in lines if line.startswith(survey.KEYS_OF_FLAWS)], [])
+    return [
+        *found.statements(names, vouched),
+        *found.numpy_statement(in_full),
+        *found.flaw_statements(names, in_full | once_flawed),
+    ]
 
 
 def main() -> int:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import IO, Any, cast
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 from pip._internal.commands.index import IndexCommand
 from pip._internal.exceptions import NetworkConnectionError
@@ -48,7 +48,7 @@ class Index:
     def all_files(self, name: str, url: str | None = None) -> list[File]:
         response = _get_simple_response(f"{(url or self.url).rstrip('/')}/{name}/", self.session)
         links = parse_links(_make_index_content(response, cache_link_parsing=False))
-        return [file for link in links for file in described(link)]
+        return [file for link in links for file in described(link, name)]
 
     def all_files_if_any(self, name: str) -> list[File] | None:
         """`None` if the index will not say."""
@@ -79,12 +79,19 @@ def minors_in(requires_python: str) -> frozenset[int]:
     return frozenset(minor for minor in MINORS if f"3.{minor}.99" in allowed)
 
 
-def described(link: Link) -> list[File]:
+def version_of_source(filename: str, name: str) -> Version:
+    """All that follows the name, since `celery-3.1.26-1.tar.gz` is not release 1."""
+    own = "[-_.]+".join(name.split("-"))
+    found = re.fullmatch(rf"{own}-(.+)\.(?:tar\.gz|zip)", filename, re.IGNORECASE)
+    return Version(found[1] if found else "")
+
+
+def described(link: Link, name: str) -> list[File]:
     minors = minors_in(link.requires_python or "")
     url = link.url_without_fragment
     try:
         if not link.is_wheel:
-            return [File(url, parse_sdist_filename(link.filename)[1], "source", NONE, minors, link.is_yanked)]
+            return [File(url, version_of_source(link.filename, name), "source", NONE, minors, link.is_yanked)]
         _, version, _, tags = parse_wheel_filename(link.filename)
     except ValueError:
         # An egg or an installer, which pip passes over too.

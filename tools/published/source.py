@@ -1,14 +1,36 @@
 """What a source release tells without being built."""
 
+import ast
 import configparser
 import io
 import re
 import tarfile
+import tomllib
+import warnings
 import zipfile
 from dataclasses import dataclass
 from email.parser import HeaderParser
+from enum import StrEnum
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".f", ".f90", ".pyx", ".rs", ".so")
+# https://setuptools.pypa.io/en/latest/history.html#v82-0-0
+FIRST_WITHOUT_PKG_RESOURCES = "82.0.0"
+# None of these brings another module that a build may lack.
+PLAIN_TOOLS = {"setuptools", "wheel", "setuptools-scm", "cython", "pybind11"}
+
+
+class Flaw(StrEnum):
+    """Why an isolated build with the newest setuptools fails. Each begins a line of the table."""
+
+    INVALID_REQUIREMENT = "gives-invalid-requirement"
+    PKG_RESOURCES = "build-imports pkg_resources"
+    TORCH = "build-imports torch"
+    NUMPY = "build-imports numpy"
+    CYTHON = "build-imports Cython"
+    PIP = "build-imports pip"
 
 
 @dataclass
@@ -18,6 +40,7 @@ class Archive:
     requirements: list[str] | None
     # Every GPU target that its setup.py may give to nvcc. Empty if it names none, or works some out.
     targets: list[str]
+    flaw: Flaw | None = None
 
 
 def read(contents: bytes) -> Archive:
@@ -25,14 +48,14 @@ def read(contents: bytes) -> Archive:
         files = unpacked(contents)
         is_pure = not any(name.lower().endswith(COMPILED) for name in files)
         script = min((it for it in files if it.endswith("/setup.py")), key=len, default="")
-        return Archive(is_pure, requirements(files), targets(files.get(script, "")))
+        return Archive(is_pure, requirements(files), targets(files.get(script, "")), flaw(files, script))
     except (tarfile.TarError, zipfile.BadZipFile, configparser.Error):
         return Archive(False, None, [])
 
 
 def unpacked(contents: bytes) -> dict[str, str]:
     """Every file's path, and the text of those that hold metadata."""
-    wanted = ("/PKG-INFO", "/requires.txt", "/setup.py")
+    wanted = ("/PKG-INFO", "/requires.txt", "/setup.py", "/pyproject.toml")
     if zipfile.is_zipfile(io.BytesIO(contents)):
         with zipfile.ZipFile(io.BytesIO(contents)) as archive:
             files = {it: archive.read(it) if it.endswith(wanted) else b"" for it in archive.namelist()}
@@ -47,6 +70,45 @@ def targets(script: str) -> list[str]:
     options = re.findall(r"""arch=compute_([^"']*)""", re.sub(r"#.*", "", script))
     found = [re.fullmatch(r"\d+[af]?,code=((?:sm|compute)_\d+[af]?)", it) for it in options]
     return list(dict.fromkeys(it[1] for it in found if it)) if all(found) else []
+
+
+def flaw(files: dict[str, str], script: str) -> Flaw | None:
+    tools = plain_tools(files.get(script.replace("setup.py", "pyproject.toml"), ""))
+    if script.count("/") != 1 or tools is None:
+        return None
+    try:
+        # A marker that was added after an address would be read as part of it.
+        for line in requirements(files) or []:
+            Requirement(line.partition("@")[0])
+    except InvalidRequirement:
+        return Flaw.INVALID_REQUIREMENT
+    own = {path.split("/")[1].removesuffix(".py") for path in files if "/" in path}
+    lacking = {f"build-imports {it}" for it in always_imported(files[script]) - own if it.lower() not in tools}
+    return next((it for it in Flaw if it in lacking), None)
+
+
+def plain_tools(manifest: str) -> set[str] | None:
+    """What its build asks for. `None` unless that is the newest setuptools and little else."""
+    try:
+        system = tomllib.loads(manifest).get("build-system", {})
+        tools = {str(canonicalize_name(it.name)): it.specifier for it in map(Requirement, system.get("requires", []))}
+    except ValueError:
+        return None
+    is_newest = "setuptools" not in tools or FIRST_WITHOUT_PKG_RESOURCES in tools["setuptools"]
+    is_plain = tools.keys() <= PLAIN_TOOLS and system.get("build-backend", "setuptools").startswith("setuptools")
+    return set(tools) if is_newest and is_plain else None
+
+
+def always_imported(script: str) -> set[str]:
+    """The top-level modules that it imports outside any function, condition or `try`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            body = ast.parse(script).body
+    except (SyntaxError, ValueError):
+        return set()
+    names = [alias.name for it in body if isinstance(it, ast.Import) for alias in it.names]
+    names += [it.module for it in body if isinstance(it, ast.ImportFrom) and it.module]
+    return {name.partition(".")[0] for name in names}
 
 
 def requirements(files: dict[str, str]) -> list[str] | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from email.parser import HeaderParser
+from itertools import groupby, pairwise
 from zipfile import BadZipFile, ZipFile
 
 from packaging.requirements import Requirement
@@ -23,6 +24,7 @@ PYTHONS_OF_NUMPY_2 = [{"python_version": f"3.{it}", "python_full_version": f"3.{
 # How its lines in the table begin.
 READ_WHOLE = "numpy-1-only-in"
 KEYS = ("surveyed", "absent", "plain-extras", "holds-back", "once-held-back", "needs-numpy-1", "on-numpy", READ_WHOLE)
+KEYS_OF_FLAWS = tuple(source.Flaw)
 # Of a package that brings a framework, this many releases are read, evenly spread.
 SAMPLES = 8
 # Only a package's own developers install these extras.
@@ -39,6 +41,7 @@ class Release:
     is_pure: bool
     # By extra. `None` if only a build would tell.
     needs: dict[str, list[Requirement]] | None
+    flaw: source.Flaw | None = None
 
 
 @dataclass
@@ -92,17 +95,18 @@ class Survey:
     absent: set[str] = field(default_factory=set)
 
     def release(self, file: File) -> Release:
+        flaw = None
         try:
             if file.platform == "source":
                 archive = source.read(self.index.small_file(file.url))
-                lines, is_pure = archive.requirements, archive.is_pure
+                lines, is_pure, flaw = archive.requirements, archive.is_pure, archive.flaw
             else:
                 metadata = wheel.metadata(ZipFile(self.index.open(file)))
                 lines = HeaderParser().parsestr(metadata.partition("\n\n")[0]).get_all("Requires-Dist", [])
                 is_pure = file.platform == "any"
-            return Release(file.version, is_pure, None if lines is None else by_extra(lines))
+            return Release(file.version, is_pure, None if lines is None else by_extra(lines), flaw)
         except (OSError, ValueError, BadZipFile):
-            return Release(file.version, False, None)
+            return Release(file.version, False, None, flaw)
 
     def read_newest(self, name: str) -> None:
         preference = ["source", PLATFORM, "any"]
@@ -204,6 +208,20 @@ class Survey:
         if words:
             yield f"{READ_WHOLE}: {' '.join(words)}"
 
+    def flaw_statements(self, names: set[str], in_full: set[str]) -> Iterator[str]:
+        """Of `names` only the newest release is read, unless that one has a flaw."""
+        list(self.pool.map(self.read_newest, sorted(in_full - self.releases.keys())))
+        flawed = {name for name in names if any(it.flaw for it in self.releases[name][:1])}
+        lists = defaultdict(list)
+        for name in sorted(flawed | in_full):
+            files = self.files[name]
+            flaws = self.pool.map(lambda it: self.release(it).flaw if it.platform == "source" else None, files)
+            releases = [(file.version, flaw) for file, flaw in zip(files, flaws, strict=True)]
+            for flaw in source.Flaw:
+                if found := spans(releases, flaw):
+                    lists[flaw].append(f"{name}[{','.join(found)}]")
+        yield from (f"{key}: {' '.join(words)}" for key, words in sorted(lists.items()))
+
     def may_cap(self, release: Release) -> bool:
         """Whether it may keep NumPy below 2, itself or through another package."""
         if release.needs is None:
@@ -215,10 +233,9 @@ class Survey:
             if needed in self.listed:
                 may_cap = is_held_back(need, self.listed[needed])
             else:
-                reach = self.reach(needed)
                 is_older = self.rules_out_newest(needed, need)
-                is_open = bool(reach.unread or need.extras) or not reach.is_known
-                may_cap = is_open or bool(reach.held_back) or (is_older and bool(reach.brought))
+                reaches = [self.reach(needed, with_extra=canonicalize_name(it)) for it in need.extras or [""]]
+                may_cap = any(it.unread or not it.is_known or it.held_back or (is_older and it.brought) for it in reaches)
             if may_cap:
                 return True
         return False
@@ -231,3 +248,9 @@ def is_held_back(need: Requirement, newest: Version) -> bool:
             f"2.{minor}.{patch}" in need.specifier for minor in range(newest.minor + 1) for patch in range(7)
         )
     return newest not in need.specifier
+
+
+def spans(releases: list[tuple[Version, source.Flaw | None]], flaw: source.Flaw) -> list[str]:
+    """Each run of releases with this flaw, as its first and the one after its last: `1.2-1.5`, or `1.2-` if none is."""
+    runs = [(has_it, next(run)[0].public) for has_it, run in groupby(releases, lambda it: it[1] == flaw)]
+    return [f"{first}-{end}" for (has_it, first), (_, end) in pairwise([*runs, (False, "")]) if has_it]

@@ -39,12 +39,12 @@ class Server(ThreadingHTTPServer):
             wheel.writestr("it.dist-info/METADATA", "".join(f"Requires-Dist: {it}\n" for it in needs))
         self.wheels[f"/simple/{name}/{name.replace('-', '_')}-{version}-{python}-none-any.whl"] = contents.getvalue()
 
-    def publish_source(self, name: str, files: dict[str, str]) -> None:
+    def publish_source(self, name: str, files: dict[str, str], version: str = "1") -> None:
         contents = io.BytesIO()
         with zipfile.ZipFile(contents, "w") as archive:
             for path, text in files.items():
-                archive.writestr(f"{name}-1/{path}", text)
-        self.wheels[f"/simple/{name}/{name}-1.zip"] = contents.getvalue()
+                archive.writestr(f"{name}-{version}/{path}", text)
+        self.wheels[f"/simple/{name}/{name}-{version}.zip"] = contents.getvalue()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -207,6 +207,33 @@ class Generator(unittest.TestCase):
         (self.folder / "names").write_text(" ".join(sources))
         _, table = self.generate("--survey", str(self.folder / "names"))
         self.assertIn("\nsurveyed: ancient\nsurveyed torch: modern pure\n\n", table)
+
+    def test_source_releases_that_an_isolated_build_fails_on_are_listed_in_runs(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        old = {"setup.py": "from pkg_resources import parse_version"}
+        invalid = {"setup.py": "", "it.egg-info/PKG-INFO": "", "it.egg-info/requires.txt": "[all]\nopencv-python>=3."}
+        releases = {
+            "old 1": old,
+            "old 2": old,
+            "old 3": {"setup.py": ""},
+            "old 4": old,
+            "guarded 1": {"setup.py": "try:\n    import pkg_resources\nexcept ImportError:\n    pass"},
+            "capped 1": {**old, "pyproject.toml": "[build-system]\nrequires = ['setuptools<80']"},
+            "invalid 1": invalid,
+            "bare 1": {"setup.py": "import os, numpy as np"},
+            "declared 1": {"setup.py": "import Cython", "pyproject.toml": "[build-system]\nrequires = ['cython']"},
+            "wheeled 1": old,
+        }
+        for release, files in releases.items():
+            name, version = release.split()
+            self.server.publish_source(name, files, version)
+        self.server.publish_pure("wheeled", "1", needs=[])
+        (self.folder / "names").write_text(" ".join(it.split()[0] for it in releases))
+        lines = "\nbuild-imports numpy: bare[1-]\nbuild-imports pkg_resources: old[1-3,4-]\n"
+        lines += "gives-invalid-requirement: invalid[1-]\n"
+        self.assertIn(lines, self.generate("--survey", str(self.folder / "names"))[1])
+        self.server.publish_pure("old", "5", needs=[])
+        self.assertIn(lines.replace("4-", "4-5"), self.generate("--survey")[1])
 
     def test_a_compiled_source_release_has_the_targets_of_its_setup_script_unless_it_works_them_out(self) -> None:
         self.server.publish("simple", "3.0.0", "14.0")

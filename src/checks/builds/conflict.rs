@@ -100,7 +100,7 @@ fn of_clash(answer: &Answer, clash: &Clash) -> Finding {
     };
     let add = |finding: Finding, demand: &Demand| {
         let line = clash.lines.get(demand.root).filter(|line| line.form != Form::CommandLine);
-        let place = line.map_or("", |line| crate::text::file_name(&line.place));
+        let place = line.map_or("", |line| answer.short(&line.place));
         let need = format!("{name}{}", demand.specifiers).replace(' ', "");
         match &demand.by {
             Some((by, Some(version))) => finding.evidence("Needed", format!("{need}, by {by} {version}"), place),

@@ -38,7 +38,7 @@ fn run(case: &Case) -> Outcome {
         let recipe = if ignored.is_some() { None } else { may_get_plug_in(case, judged) };
         let as_it_stands = severity(case, judged, &builds);
         let is_undecided =
-            recipe.is_some() && case.answer_of(judged.target).is_some_and(|it| !it.project.is_installed_by_readme);
+            recipe.is_some() && case.answer_of(judged.target).is_some_and(|it| !it.project.readme.installs_it);
         let severity = if is_undecided { Severity::Warning } else { as_it_stands };
         let is_aside = severity == Severity::Note;
         // A project's plan leaves such a JAX alone.

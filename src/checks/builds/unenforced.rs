@@ -96,7 +96,7 @@ fn without_libraries(answer: &Answer) -> Option<Finding> {
         "Unless it has, install them with conda or load their modules.".to_owned()
     };
     // Before that extra, the system's CUDA went without saying. Now whoever follows such a README has none.
-    let leaves_incomplete = can_bring_them && answer.project.asks_for_no_cuda;
+    let leaves_incomplete = can_bring_them && answer.project.readme.asks_for_no_cuda;
     let cudnn = if needs_cudnn_8 { "cuDNN 8" } else { "cuDNN" };
     let summary = format!("{} uses the GPU only if the system has CUDA {} and {cudnn}", entry.title(), cuda.major);
     let finding = Finding::new(Severity::Warning, summary).you_may_see(message);

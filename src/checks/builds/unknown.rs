@@ -4,7 +4,7 @@ use super::unreadable::not_judged;
 use crate::checks::{AlsoJudges, AsCause, Case, Check, Detector, Finding, Notes, Outcome, Source, not_applicable};
 use crate::facts::{Chosen, Target};
 use crate::question::Topic;
-use crate::text::file_name;
+use crate::text::within;
 
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
@@ -32,7 +32,7 @@ fn run(case: &Case) -> Outcome {
 fn of_target(target: &Target) -> impl Iterator<Item = Finding> {
     target.unread.iter().filter(|unread| unread.is_unknown_release).map(move |unknown| {
         let finding = not_judged(target, format!("{} was not judged in full", unknown.path))
-            .gist(format!("{} was not judged in full", file_name(&unknown.path)))
+            .gist(format!("{} was not judged in full", within(&target.path, &unknown.path)))
             .evidence("Why", &unknown.message, "");
         // Whatever else was judged, this could change the answer.
         Finding { leaves_incomplete: target.chosen == Chosen::Named, ..finding }

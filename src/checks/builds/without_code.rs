@@ -11,7 +11,6 @@ use crate::facts::project::{Extension, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::Build;
 use crate::packaging::{add_ons, flaws};
-use crate::text::within;
 
 pub fn findings(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -67,13 +66,31 @@ fn add_on(case: &Case, answer: &Answer, entry: &Entry, build: &Build) -> Option<
 }
 
 fn extension(case: &Case, answer: &Answer, extension: &Extension) -> Option<Finding> {
-    let gpus = gpus(case, |gpu| !extension.targets.iter().any(|code| code.suits(gpu.capability, None)));
-    if gpus.is_empty() {
+    let unnamed = gpus(case, |gpu| !extension.targets.iter().any(|code| code.suits(gpu.capability, None)));
+    let dropped = dropped_targets(answer, extension);
+    let place = answer.short(&extension.place);
+    let option = |sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}");
+    let options = distinct(unnamed.iter().map(|gpu| gpu.capability.sm())).into_iter().map(option);
+    let removal = format!("remove {}, which torch's CUDA has dropped", names(&dropped));
+    let (summary, message, fix) = if !unnamed.is_empty() {
+        let removal = if dropped.is_empty() { String::new() } else { format!("{removal}, and ") };
+        (
+            format!("the CUDA code that {place} compiles would not run on {}", labels(&unnamed)),
+            NO_KERNEL_IMAGE,
+            Fix::by_user(format!("At {place}, {removal}add this to nvcc's options:")).write(Syntax::Plain, options),
+        )
+    } else if !dropped.is_empty() && answer.has_suitable_frameworks() {
+        (
+            format!("{place} compiles for GPUs that torch's CUDA has dropped"),
+            "nvcc fatal   : Unsupported gpu architecture",
+            Fix::by_user(format!("At {place}, {removal}.")),
+        )
+    } else {
         return None;
-    }
-    let place = within(&answer.recorded.path, &extension.place);
-    let summary = format!("the CUDA code that {place} compiles would not run on {}", labels(&gpus));
-    let finding = if extension.has_switches {
+    };
+    // A target that only some CUDAs get may never reach this one's nvcc.
+    let is_open = extension.has_switches || (unnamed.is_empty() && extension.reads_cuda_version);
+    let finding = if is_open {
         let finding = Finding::new(Severity::Warning, summary);
         Finding {
             leaves_incomplete: true,
@@ -82,25 +99,21 @@ fn extension(case: &Case, answer: &Answer, extension: &Extension) -> Option<Find
     } else {
         Finding::error(summary)
     };
-    // An extension is compiled with the major CUDA of its torch.
+    let finding = Finding { build: Some(extension.place.to_string()), ..finding }
+        .certainty(Certainty::Likely)
+        .you_may_see(message)
+        .evidence("Asked for in", &extension.place, "")
+        .evidence("Built for", names(&extension.targets), "")
+        .fix(fix);
+    Some(on(case, &unnamed, finding))
+}
+
+/// An extension is compiled with the major CUDA of its torch.
+fn dropped_targets(answer: &Answer, extension: &Extension) -> Vec<Code> {
     let cuda = answer.environment.get(Known::Torch).and_then(Entry::cuda);
     let is_dropped =
         |code: &Code| releases::toolkits_for(code.arch().capability).is_some_and(|it| Some(*it.end()) < cuda);
-    let dropped = Vec::from_iter(extension.targets.iter().copied().filter(is_dropped));
-    let removal = if dropped.is_empty() {
-        String::new()
-    } else {
-        format!("remove {}, which torch's CUDA has dropped, and ", names(&dropped))
-    };
-    let option = |sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}");
-    let options = distinct(gpus.iter().map(|gpu| gpu.capability.sm())).into_iter().map(option);
-    let finding = Finding { build: Some(extension.place.to_string()), ..finding }
-        .certainty(Certainty::Likely)
-        .you_may_see(NO_KERNEL_IMAGE)
-        .evidence("Asked for in", &extension.place, "")
-        .evidence("Built for", names(&extension.targets), "")
-        .fix(Fix::by_user(format!("At {place}, {removal}add this to nvcc's options:")).write(Syntax::Plain, options));
-    Some(on(case, &gpus, finding))
+    extension.targets.iter().copied().filter(is_dropped).collect()
 }
 
 fn cudnn(case: &Case, answer: &Answer) -> Option<Finding> {

@@ -7,7 +7,7 @@ use crate::checks::view::project::{Answer, Contents};
 use crate::collections::distinct;
 use crate::facts::project::Source;
 use crate::packaging::known::Known;
-use crate::packaging::version::name_in;
+use crate::packaging::version::{self, name_in};
 use crate::packaging::{Origin, add_ons};
 use crate::text::shell::joined;
 
@@ -55,7 +55,10 @@ pub fn with_own(answer: &Answer, plan: Option<&Plan>, arguments: &str) -> Vec<St
 
 /// The commands for one install, which has what is compiled against torch wait for the rest.
 pub fn torch_first(install: &Install) -> Vec<String> {
-    let is_compiled = |it: &&String| add_ons::is_built_on_torch(&name_in(it), false);
+    let is_compiled = |it: &&String| {
+        version::requirement(it)
+            .is_ok_and(|it| add_ons::is_built_on_torch(it.name.as_ref(), &version::specifiers_of(&it), false))
+    };
     let (compiled, rest): (Vec<&String>, Vec<&String>) = install.requirements.iter().partition(is_compiled);
     if compiled.is_empty() {
         return vec![pip_line(install)];

@@ -36,9 +36,9 @@ fn with_place(answer: &Answer, name: &str, first: Option<&Wanted>) -> String {
     let lines = answer.environment.asked.iter().map(|(line, _)| *line);
     match lines.filter(|line| line.name == name && is_bounded(line)).find(is_apart) {
         Some(line) if first.is_some_and(|first| first.name == name) => {
-            format!("{name} (also at {})", file_name(&line.place))
+            format!("{name} (also at {})", answer.short(&line.place))
         }
-        Some(line) => format!("{name} (at {})", file_name(&line.place)),
+        Some(line) => format!("{name} (at {})", answer.short(&line.place)),
         None => name.to_owned(),
     }
 }
@@ -78,11 +78,13 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
     let install = install_of(plan);
     let (project, line) = (answer.project, line(answer, plan));
     let place = match line {
-        Some(line) if line.form != Form::Lock && !plan.replaced.is_empty() => format!("At {}", file_name(&line.place)),
-        Some(line) if line.form != Form::Lock => {
-            format!("In {}", file_name(&line.place).split(':').next().unwrap_or_default())
+        Some(line) if line.form != Form::Lock && !plan.replaced.is_empty() => {
+            format!("At {}", answer.short(&line.place))
         }
-        _ => format!("In the file that {} is made from", file_name(&project.path)),
+        Some(line) if line.form != Form::Lock => {
+            format!("In {}", answer.short(&line.place).split(':').next().unwrap_or_default())
+        }
+        _ => format!("In the file that {} is made from", answer.short(&project.path)),
     };
     let names = english::list(plan.replaced.iter().map(|name| with_place(answer, name, line)));
     let index = if plan.requirements.iter().any(|it| is_of_torch(it)) { ", and of any index of PyTorch's" } else { "" };
@@ -108,7 +110,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
             Fix::by_user(format!("{first}{when}")).run_all(compiled::torch_first(&install))
         }
         _ if project.form == Form::Dockerfile && !answer.environment.is_refused() => {
-            Fix::by_user(format!("{first}In {}, add this after its last install:", file_name(&project.path)))
+            Fix::by_user(format!("{first}In {}, add this after its last install:", answer.short(&project.path)))
                 .write(Syntax::Plain, [format!("RUN {}", pip_line(&install))])
         }
         (_, Form::Dockerfile | Form::Readme) => write("", Syntax::Plain, vec![arguments(&install)]),

@@ -50,7 +50,7 @@ pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
         }
         Some(_) => {
             let names = english::list(distinct(lines.iter().map(|line| line.name.as_str())));
-            let places = english::list(distinct(lines.iter().map(|line| file_name(&line.place))));
+            let places = english::list(distinct(lines.iter().map(|line| answer.short(&line.place))));
             Some(format!("In place of {names} at {places}, install this:"))
         }
         None if is_left_to_reader(answer) && !answer.environment.is_refused() => {
@@ -95,7 +95,7 @@ pub fn recipe(
         let without = if dropped.is_empty() { String::new() } else { format!(", without {names}") };
         let index = answer.filled_in().filter(|(install, _)| install.place == *place && dropped.is_empty());
         let index = index.map(|(_, url)| format!(", with the index {url}")).unwrap_or_default();
-        steps.push(format!("# the command at {}{without}{index}", file_name(place)));
+        steps.push(format!("# the command at {}{without}{index}", answer.short(place)));
     }
     // A plan that was written into the files comes first, since the README's command lacks its index.
     let position = if is_left_to_reader(answer) { steps.len() } else { 0 };

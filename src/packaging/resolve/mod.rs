@@ -31,6 +31,8 @@ pub struct Need {
     pub role: Role,
     /// The one index that this package comes from. It does not reach the package's dependencies.
     pub origin: Option<Origin>,
+    /// It comes from a repository or a folder, and may ask for other releases than any that was published.
+    pub is_unpublished: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -149,7 +151,14 @@ pub enum Obstacle {
 impl Need {
     pub fn any(name: &str) -> Self {
         let specifiers = VersionSpecifiers::empty();
-        Self { name: name.to_owned(), extras: Vec::new(), specifiers, role: Role::Requirement, origin: None }
+        Self {
+            name: name.to_owned(),
+            extras: Vec::new(),
+            specifiers,
+            role: Role::Requirement,
+            origin: None,
+            is_unpublished: false,
+        }
     }
 
     pub fn constraint(name: &str, specifiers: VersionSpecifiers) -> Self {

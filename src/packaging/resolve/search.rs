@@ -89,6 +89,8 @@ enum Rank {
     /// A plan moves torch as little as it can, and takes the add-ons that go with that one.
     PlannedTorch,
     AddOn,
+    /// It has hundreds of releases, and suits any framework that is new enough.
+    Library,
     Companion,
     Framework,
     PinnedByFrameworks,
@@ -102,6 +104,7 @@ fn rank(name: &str, is_for_plan: bool) -> Rank {
         Some(Known::Torch | Known::Jaxlib) => Rank::Framework,
         Some(known) if known == Known::Numpy || known.is_cudnn() => Rank::PinnedByFrameworks,
         None if ["triton", "ml-dtypes"].contains(&name) => Rank::PinnedByFrameworks,
+        None if ["neutral", "harmless"].iter().any(|key| published::is_stated(key, name)) => Rank::Library,
         _ => Rank::AddOn,
     }
 }
@@ -357,7 +360,9 @@ impl Search<'_> {
     }
 
     fn choices_within(&mut self, name: &str, specifiers: VersionSpecifiers) -> Vec<Choice> {
-        let Some(package) = published::package(name) else {
+        let is_unpublished = || self.problem.needs.iter().any(|need| need.is_unpublished && need.name == name);
+        let is_beyond_table = || Known::named(name).is_none() && is_unpublished() && published::caps_a_framework(name);
+        let Some(package) = published::package(name).filter(|_| !is_beyond_table()) else {
             return if is_possible(&specifiers) { vec![Choice::Unlisted] } else { Vec::new() };
         };
         let (offered, system) = (self.offered(name), self.problem.system);
@@ -454,11 +459,9 @@ impl Search<'_> {
             let Some(requirement) = published::requirement(line) else { continue };
             if self.markers.as_ref().is_some_and(|markers| requirement.marker.evaluate(markers, &extras)) {
                 needs.push(Need {
-                    name: requirement.name.to_string(),
                     extras: requirement.extras.iter().map(ToString::to_string).collect(),
                     specifiers: version::specifiers_of(requirement),
-                    role: Role::Requirement,
-                    origin: None,
+                    ..Need::any(requirement.name.as_ref())
                 });
             }
         }

@@ -13,6 +13,7 @@ use super::worker::{Channel, Patience, Request, Session, Worker};
 use super::{command, trust};
 use crate::facts::project::Part;
 use crate::facts::{Inquiry, Installer, InstallerAnswer, Probe, Reply, Resolved, StepKind};
+use crate::packaging::known::from_conda_name;
 
 const LONGEST_COMPLAINT: usize = 600;
 /// Left for the worker to say that the installer gave no answer.
@@ -27,7 +28,12 @@ pub fn ask(session: &Session, inquiries: Vec<Inquiry>, parts: Vec<Part>) -> Opti
         answers: Vec::new(),
         as_installs: Default::default(),
     };
-    for inquiry in inquiries {
+    for mut inquiry in inquiries {
+        for pin in &mut inquiry.kept {
+            if let Some(version) = last_taken(&resolved.answers, &pin.name) {
+                pin.specifier = format!("=={version}").into();
+            }
+        }
         let (install, is_conda) = (inquiry.install, inquiry.is_conda);
         let limit = session.wait_for(StepKind::Import, Patience::Full).saturating_sub(MARGIN);
         let request = Request::Installer { inquiry: Box::new(inquiry), limit };
@@ -37,6 +43,14 @@ pub fn ask(session: &Session, inquiries: Vec<Inquiry>, parts: Vec<Part>) -> Opti
         resolved.answers.push(answer.unwrap_or(InstallerAnswer { install, is_conda, installer: None, reply }));
     }
     Some(resolved)
+}
+
+/// Without its label, since the next install may not ask the index that has that build.
+fn last_taken<'a>(answers: &'a [InstallerAnswer], name: &str) -> Option<&'a str> {
+    answers.iter().rev().find_map(|answer| {
+        let Reply::Packages { taken, .. } = &answer.reply else { return None };
+        taken.iter().find(|it| from_conda_name(&it.name) == name)?.version.split('+').next()
+    })
 }
 
 /// One installer, and how long it may take in all.

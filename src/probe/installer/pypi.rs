@@ -8,7 +8,7 @@ use crate::facts::project::{Resolution, Role, Wanted};
 use crate::facts::{Inquiry, Installer, Reply, Taken};
 use crate::packaging::known::Known;
 use crate::packaging::version::{name_in, normalised};
-use crate::packaging::{Origin, Platform, add_ons};
+use crate::packaging::{Origin, Platform, add_ons, published};
 use crate::text::pattern;
 
 /// Each takes one more run of the installer.
@@ -82,7 +82,10 @@ fn write_lists(asking: &Asking, inquiry: &Inquiry, kept: &[Wanted], left_out: &[
     let absent = left_out.iter().map(String::as_str).chain(inquiry.from_elsewhere.iter().map(|it| it.as_str()));
     let absent = absent.filter(|name| is_plain_name(name) && !is_vital(name));
     let never = absent.map(|name| format!("{name}; sys_platform == 'never'\n"));
-    std::fs::write(asking.folder.join("wanted.txt"), lines(Role::Requirement))?;
+    // What one that is left out is known to require has a say in which releases go together.
+    let brought = left_out.iter().flat_map(|name| published::lookup(name).brought());
+    let brought = brought.filter(|name| !left_out.iter().any(|it| it == name)).map(|name| format!("{name}\n"));
+    std::fs::write(asking.folder.join("wanted.txt"), lines(Role::Requirement) + &brought.collect::<String>())?;
     std::fs::write(asking.folder.join("constraints.txt"), lines(Role::Constraint))?;
     std::fs::write(asking.folder.join("overrides.txt"), lines(Role::Override) + &never.collect::<String>())
 }

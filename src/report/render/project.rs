@@ -3,7 +3,7 @@
 use crate::checks::view::project::some_of;
 use crate::packaging::published;
 use crate::report::project::{ProjectEntry, PythonSource};
-use crate::text::{english, file_name};
+use crate::text::{english, within};
 
 fn parts(extras: &[String], groups: &[String]) -> Option<String> {
     let named = |kind: &str, names: &[String]| match names {
@@ -17,9 +17,7 @@ fn parts(extras: &[String], groups: &[String]) -> Option<String> {
 
 /// `target` is the path that the user named.
 pub fn lines(project: &ProjectEntry, target: &str) -> Vec<(&'static str, String)> {
-    let inside = |path: &str| {
-        path.strip_prefix(target).and_then(|it| it.strip_prefix('/')).unwrap_or(file_name(path)).to_owned()
-    };
+    let inside = |path: &str| within(target, path).to_owned();
     let mut lines = Vec::new();
     if let Some(file) = project.file.as_deref().filter(|file| *file != target) {
         lines.push(("File", inside(file)));
@@ -27,7 +25,7 @@ pub fn lines(project: &ProjectEntry, target: &str) -> Vec<(&'static str, String)
     lines.extend(parts(&project.extras, &project.groups).map(|parts| ("With", parts)));
     lines.extend(parts(&project.other_extras, &project.other_groups).map(|parts| ("Without", parts)));
     let source = match (&project.python_place, project.python_from) {
-        (Some(place), _) => format!("from {}", file_name(place)),
+        (Some(place), _) => format!("from {}", inside(place)),
         (None, PythonSource::Option) => "assumed".to_owned(),
         (None, _) => "assumed; --assume-python names another".to_owned(),
     };

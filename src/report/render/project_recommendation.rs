@@ -3,10 +3,10 @@
 use super::project;
 use super::recommendation::{Block, Page};
 use crate::report::project_recommendation::ProjectRecommendation;
-use crate::text::{english, file_name};
+use crate::text::{english, within};
 
 fn headline(it: &ProjectRecommendation) -> String {
-    let (name, hardware) = (file_name(it.project.file.as_deref().unwrap_or(&it.target)), &it.hardware);
+    let (name, hardware) = (within(&it.target, it.project.file.as_deref().unwrap_or(&it.target)), &it.hardware);
     if it.obstacle.is_some() {
         format!("No environment for {name} suits {hardware}.")
     } else if !it.edits.is_empty() {
@@ -33,7 +33,7 @@ pub fn page(it: &ProjectRecommendation) -> Page {
     groups.push(
         it.unread
             .iter()
-            .map(|it| sentence(format!("Not known, at {}: {}.", file_name(&it.path), it.message)))
+            .map(|unread| sentence(format!("Not known, at {}: {}.", within(&it.target, &unread.path), unread.message)))
             .collect(),
     );
     let assumptions = project::lines(&it.project, &it.target).into_iter();

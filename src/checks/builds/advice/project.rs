@@ -11,7 +11,7 @@ use crate::cuda::{images, releases};
 use crate::packaging::choose::{Wish, choose};
 use crate::packaging::offer::Needs;
 use crate::text::shell::quoted;
-use crate::text::{english, file_name};
+use crate::text::{english, within};
 
 pub fn replacement(case: &Case, judged: &Judged) -> Fix {
     if judged.is_base_image() {
@@ -47,11 +47,11 @@ fn obstacle(case: &Case, answer: &Answer, impossible: &Impossible) -> Fix {
     match impossible {
         Impossible::GpuTooOld { package, place, floor } => Fix::by_user(format!(
             "No build of {package} runs below compute capability {floor}. Remove it at {} if the program can do without it, or use a newer GPU.",
-            file_name(place)
+            answer.short(place)
         )),
         Impossible::NoCode { package, place } => Fix::by_user(format!(
             "No release of {package} has code for it. Remove it at {} if the program can do without it, or compile it with this GPU added to its setup.py.",
-            file_name(place)
+            answer.short(place)
         )),
         Impossible::NoBuild(families) => {
             let gpus = capabilities(case, true);
@@ -76,7 +76,7 @@ fn obstacle(case: &Case, answer: &Answer, impossible: &Impossible) -> Fix {
 }
 
 fn other_base(case: &Case, base: &Judged) -> Fix {
-    let (tag, place) = (base.version().unwrap_or_default(), file_name(&base.build.path));
+    let (tag, place) = (base.version().unwrap_or_default(), within(&base.target.path, &base.build.path));
     let flavour = ["base", "runtime"].into_iter().find(|flavour| tag.contains(flavour)).unwrap_or("devel");
     let level = case.hardware.driver.as_ref().and_then(|driver| driver.cuda);
     let cuda = releases::newest_toolkit(&capabilities(case, true), level);

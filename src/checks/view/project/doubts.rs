@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, need_of};
-use super::{Answer, Machine, indexes, unavailable};
+use super::{Answer, Machine, indexes, outgrown, unavailable};
 use crate::collections::{distinct, unique};
 use crate::cuda::{Capability, releases};
 use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
@@ -19,7 +19,7 @@ use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
 use crate::packaging::{Origin, add_ons, flaws, older, version};
 use crate::question::Question;
-use crate::text::{english, file_name};
+use crate::text::{english, within};
 
 const NAMED: usize = 6;
 
@@ -31,7 +31,6 @@ pub fn some_of(names: &[String]) -> String {
 pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&Environment>) {
     let mut doubts: Vec<(String, String)> =
         answer.environment.undecided.iter().map(|(place, why)| ((*place).to_owned(), why.clone())).collect();
-    let mut strangers: Vec<String> = Vec::new();
     let file = if answer.project.path.is_empty() { &answer.recorded.path } else { &answer.project.path };
     for part in question.parts.iter().filter(|part| !answer.parts.contains(part)) {
         let kind = if matches!(part, Part::Extra(_)) { "extra" } else { "group" };
@@ -45,56 +44,31 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
             doubts.push((file.to_string(), format!("the installer could not tell what it would install: {why}")));
         }
     }
-    let mut is_refused = answer.environment.clash.is_some() || answer.refusal().is_some();
-    let counts = |it: &&NotRead| it.only_with.is_empty() || it.only_with.iter().any(|part| answer.parts.contains(part));
     let missing = unavailable::missing_lines(&answer.environment, answer.project);
-    let missing = HashSet::<&str>::from_iter(missing.iter().map(|line| line.place.as_str()));
-    is_refused |= !missing.is_empty();
-    for unread in answer.project.unread.iter().filter(counts).filter(|it| !missing.contains(it.place.as_str())) {
-        let known = unread.package.as_deref().map(|name| Known::named(from_conda_name(name)));
-        match (unread.package.as_deref(), known.flatten()) {
-            (None, _) => withhold(&mut answer.environment, |entry| !entry.is_held()),
-            (_, Some(known)) if known.family().is_framework() => {
-                withhold(&mut answer.environment, |entry| {
-                    entry.known().is_some_and(|it| it.family() == known.family())
-                });
-            }
-            (_, Some(known))
-                if let Some(floor) = known.oldest_gpu()
-                    && unread.refused_by.is_none() =>
-            {
-                let is_judged = answer.environment.floors().any(|(line, _)| line.name == known.name());
-                if !is_judged && answer.machine.gpus.iter().any(|&gpu| gpu < floor) {
-                    let why = format!("{}, and if {known} is needed, so is compute capability {floor}", unread.message);
-                    doubts.push((unread.place.to_string(), why));
-                }
-                continue;
-            }
-            (Some(_), _) if unread.refused_by.is_some() => {}
-            (Some(name), _) => {
-                if !published::is_stated("harmless", name) {
-                    strangers.push(name.to_owned());
-                }
-                continue;
-            }
-        }
-        if unavailable::is_refused(unread, &answer.environment, answer.project) {
-            is_refused = true;
-        } else {
-            doubts.push((unread.place.to_string(), unread.message.to_string()));
-        }
-    }
-    doubts.extend(of_sources(&mut answer.environment, &answer.machine));
+    let unread = of_unread(answer, &missing);
+    let is_refused =
+        answer.environment.clash.is_some() || answer.refusal().is_some() || !missing.is_empty() || unread.is_refused;
+    doubts.extend(unread.doubts);
+    doubts.extend(of_sources(&mut answer.environment, &answer.machine, &answer.recorded.path));
     if answer.environment.clash.is_none() && missing.is_empty() {
         doubts.extend(of_frameworks(&answer.environment, &answer.machine));
         doubts.extend(installing::doubts(&answer.environment, answer.project, &mut answer.remarks));
+        for it in outgrown::all(&answer.environment, answer.project) {
+            if it.is_sure {
+                answer.unavailable.push(it.as_error());
+            } else {
+                doubts.push((it.line.place.to_string(), it.as_doubt()));
+            }
+        }
         doubts.extend(of_untried_ptx(&answer.environment, &answer.machine));
     }
 
     let environment = &answer.environment;
     // Whatever a lock's packages bring or pin is in the lock.
     let unlocked = environment.strangers().filter(|(it, install)| !install.is_closed && may_bring_a_framework(it));
+    let mut strangers = unread.strangers;
     strangers.extend(unlocked.map(|(it, _)| it.name.to_string()));
+    strangers.extend(environment.unread_cappers().map(|it| it.name.clone()));
     let strangers = unique(strangers);
     let frameworks = builds::frameworks(environment);
     let is_held = |it: &Judgeable| match by_table {
@@ -132,7 +106,7 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
         let why = match answer.project.imports.first() {
             Some(Import { name, place }) => format!(
                 "{} imports {name}, and no install file says which release; name a requirement or an environment",
-                file_name(place)
+                answer.short(place)
             ),
             None => "it names no CUDA build of torch, JAX, TensorFlow, CuPy, onnxruntime or vLLM, and other packages are judged only once installed".to_owned(),
         };
@@ -151,6 +125,58 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
         is_needed: false,
         is_unknown_release: true,
     }));
+}
+
+/// What the lines that were not understood come to.
+#[derive(Default)]
+struct OfUnread {
+    doubts: Vec<(String, String)>,
+    /// The packages that they name, and that may bring or pin a framework.
+    strangers: Vec<String>,
+    /// The installer stops at one of them.
+    is_refused: bool,
+}
+
+/// A framework that one of them could change is withheld.
+fn of_unread(answer: &mut Answer, missing: &[&Wanted]) -> OfUnread {
+    let mut found = OfUnread::default();
+    let counts = |it: &&NotRead| it.only_with.is_empty() || it.only_with.iter().any(|part| answer.parts.contains(part));
+    let missing = HashSet::<&str>::from_iter(missing.iter().map(|line| line.place.as_str()));
+    for unread in answer.project.unread.iter().filter(counts).filter(|it| !missing.contains(it.place.as_str())) {
+        let known = unread.package.as_deref().map(|name| Known::named(from_conda_name(name)));
+        match (unread.package.as_deref(), known.flatten()) {
+            (None, _) => withhold(&mut answer.environment, |entry| !entry.is_held()),
+            (_, Some(known)) if known.family().is_framework() => {
+                withhold(&mut answer.environment, |entry| {
+                    entry.known().is_some_and(|it| it.family() == known.family())
+                });
+            }
+            (_, Some(known))
+                if let Some(floor) = known.oldest_gpu()
+                    && unread.refused_by.is_none() =>
+            {
+                let is_judged = answer.environment.floors().any(|(line, _)| line.name == known.name());
+                if !is_judged && answer.machine.gpus.iter().any(|&gpu| gpu < floor) {
+                    let why = format!("{}, and if {known} is needed, so is compute capability {floor}", unread.message);
+                    found.doubts.push((unread.place.to_string(), why));
+                }
+                continue;
+            }
+            (Some(_), _) if unread.refused_by.is_some() => {}
+            (Some(name), _) => {
+                if !published::is_stated("harmless", name) {
+                    found.strangers.push(name.to_owned());
+                }
+                continue;
+            }
+        }
+        if unavailable::is_refused(unread, &answer.environment, answer.project) {
+            found.is_refused = true;
+        } else {
+            found.doubts.push((unread.place.to_string(), unread.message.to_string()));
+        }
+    }
+    found
 }
 
 fn may_bring_a_framework(line: &Wanted) -> bool {
@@ -193,7 +219,8 @@ fn is_settled(framework: &Judgeable, environment: &Environment, machine: &Machin
     let lead = framework.lead;
     let are_alike = || {
         let open = left_open(framework.code, environment);
-        open.windows(2).all(|pair| machine.suits(pair[0]) == machine.suits(pair[1]))
+        let has_own = open.iter().any(|it| Some(&it.build.version) == framework.code.version.as_ref());
+        has_own && open.windows(2).all(|pair| machine.suits(pair[0]) == machine.suits(pair[1]))
     };
     lead.is_held()
         || matches!(lead.contents, Contents::Unknown(_))
@@ -225,7 +252,7 @@ fn left_open<'e>(framework: &'e Entry, environment: &Environment) -> Vec<&'e Can
 }
 
 /// Indexes with builds of their own, cut-off dates, and packages that pin a torch that is not known.
-fn of_sources(environment: &mut Environment, machine: &Machine) -> Vec<(String, String)> {
+fn of_sources(environment: &mut Environment, machine: &Machine, target: &str) -> Vec<(String, String)> {
     let mut doubts = Vec::new();
     let pins_torch = |entry: &&Entry| {
         let newest = published::builds(&entry.name, machine.platform).find(|it| it.origin == Origin::PyPi);
@@ -247,7 +274,7 @@ fn of_sources(environment: &mut Environment, machine: &Machine) -> Vec<(String, 
                 doubts.push((place.to_owned(), why));
                 continue;
             }
-            format!("the index at {} may have its own build of it", file_name(place))
+            format!("the index at {} may have its own build of it", within(target, place))
         } else if entry.is_pinned {
             continue;
         } else if let Some(gpu) = machine.gpus.iter().find(|&&gpu| releases::toolkits_for(gpu).is_none())

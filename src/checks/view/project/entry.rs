@@ -74,6 +74,13 @@ impl<'a> Entry<'a> {
         builds.find(|it| it.origin == Origin::PyPi && Some(&it.version) == self.version.as_ref())
     }
 
+    /// It may be compiled, so long as that is from a release whose row states them.
+    pub fn are_requirements_known(&self, system: System) -> bool {
+        let is_published = !self.is_direct || !matches!(self.wanted.source, Source::Repository | Source::Folder);
+        !matches!(self.contents, Contents::Unknown(_))
+            || (is_published && self.build_on_pypi(system).is_some_and(Build::are_requirements_read))
+    }
+
     pub fn known(&self) -> Option<Known> {
         Known::named(&self.name)
     }

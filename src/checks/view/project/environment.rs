@@ -83,6 +83,7 @@ pub fn need_of(wanted: &Wanted) -> Need {
             project::Role::Override => Role::Override,
         },
         origin: indexes::own_origin(wanted),
+        is_unpublished: matches!(wanted.source, Source::Repository | Source::Folder),
     }
 }
 
@@ -333,7 +334,7 @@ impl<'a> Environment<'a> {
                 Knowledge::Unknown => could_be_anything(line),
                 Knowledge::Listed => {
                     let entry = self.named(name);
-                    let is_unlisted = |it: &Entry| matches!(it.contents, Contents::Unknown(_)) && it.known().is_none();
+                    let is_unlisted = |it: &Entry| it.known().is_none() && !it.are_requirements_known(self.system);
                     held.known() == Some(Known::Numpy) && entry.is_some_and(is_unlisted) && once_needed_1()
                 }
                 _ if held.known() == Some(Known::Numpy) => {
@@ -344,6 +345,20 @@ impl<'a> Environment<'a> {
         };
         let lines = self.asked.iter().filter(|(line, install)| is_required(line) && !install.is_closed);
         lines.map(|(line, _)| *line).filter(may_hold).collect()
+    }
+
+    /// The packages whose releases cap a framework, where they are asked for in a form that the table lacks.
+    pub fn unread_cappers(&self) -> impl Iterator<Item = &Entry<'a>> {
+        let is_unread = |it: &&Entry| {
+            let has_extras = self.extras_of(&it.name).next().is_some();
+            it.known().is_none()
+                && it.is_direct
+                && !it.is_from_conda()
+                && !it.install.is_closed
+                && (has_extras || !it.are_requirements_known(self.system))
+                && published::caps_a_framework(&it.name)
+        };
+        self.entries.iter().filter(is_unread)
     }
 
     /// The packages that may have GPU code, and of which the table has no release, with the line of each.

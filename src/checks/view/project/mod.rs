@@ -6,6 +6,7 @@ mod doubts;
 mod entry;
 pub mod environment;
 mod indexes;
+mod outgrown;
 pub mod plan;
 mod resolved;
 mod setting;
@@ -24,6 +25,7 @@ use crate::packaging::published::{self, Build, Knowledge};
 use crate::packaging::resolve::Candidate;
 use crate::packaging::{Platform, add_ons};
 use crate::question::Question;
+use crate::text::within;
 pub use builds::frameworks;
 pub use doubts::some_of;
 pub use entry::{Contents, Entry};
@@ -155,6 +157,15 @@ impl Answer<'_> {
             Reply::Unsatisfiable(words) => Some(words.as_str()),
             Reply::Packages { .. } | Reply::Failed(_) => None,
         })
+    }
+
+    pub fn has_suitable_frameworks(&self) -> bool {
+        builds::all_suit(&self.environment, &self.machine)
+    }
+
+    /// A file or a line of the project, from the folder that was named.
+    pub fn short<'p>(&self, place: &'p str) -> &'p str {
+        within(&self.recorded.path, place)
     }
 
     pub fn platform(&self) -> Platform {

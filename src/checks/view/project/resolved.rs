@@ -1,7 +1,7 @@
 //! What to ask the user's installer, and its answers in place of the installs that they are about.
 
 use super::environment::{applying, is_bounded, is_required, name_of};
-use super::{Answer, indexes};
+use super::{Answer, Entry, indexes};
 use crate::cuda::Release;
 use crate::facts::project::{Index, Install, Manager, Part, Role, Serves, Source, TorchFolder, Wanted};
 use crate::facts::{Inquiry, InstallerAnswer, Project, Reply, Resolved, Taken};
@@ -83,20 +83,18 @@ impl Answer<'_> {
         inquiries
     }
 
-    /// Pins of the frameworks that an earlier install of pip's leaves in place. A dry run knows nothing of those.
+    /// The frameworks that an earlier install leaves in place, as the tables have them. A dry run knows nothing of those.
     fn kept_before(&self, install: usize) -> impl Iterator<Item = Wanted> {
         let earlier = &self.project.installs[..install];
-        let is_kept =
-            move |it: &&super::Entry| earlier.iter().any(|own| std::ptr::eq(own, it.install)) && !it.is_from_conda();
-        self.environment
-            .entries
-            .iter()
-            .filter(is_kept)
-            .filter(|it| it.known().is_some_and(|it| it.is_framework()))
-            .filter_map(|it| {
-                let specifier = format!("=={}", it.version.as_ref()?).into();
-                Some(Wanted { name: it.name.as_str().into(), specifier, role: Role::Constraint, ..Wanted::default() })
-            })
+        let is_kept = move |it: &&Entry| {
+            it.known().is_some_and(Known::is_framework) && earlier.iter().any(|own| std::ptr::eq(own, it.install))
+        };
+        self.environment.entries.iter().filter(is_kept).map(|it| Wanted {
+            name: it.name.as_str().into(),
+            specifier: it.version.as_ref().map(|version| format!("=={version}")).unwrap_or_default().into(),
+            role: Role::Constraint,
+            ..Wanted::default()
+        })
     }
 }
 

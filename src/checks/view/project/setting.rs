@@ -11,7 +11,7 @@ use crate::packaging::known::Known;
 use crate::packaging::resolve::{Obstacle, Strategy};
 use crate::packaging::{Platform, older, published, version};
 use crate::question::Question;
-use crate::text::{english, file_name};
+use crate::text::english;
 
 /// Most packages have wheels for it. Old pins need an older one more often than new pins need a newer.
 const USUAL_MINOR: u32 = 12;
@@ -79,9 +79,9 @@ fn trouble(environment: &Environment) -> (u8, usize) {
     let is_missing = |entry: &&Entry| {
         let has_wheels = published::builds(&entry.name, environment.system.platform)
             .any(|it| !it.is_source_only && entry.version.as_ref().is_none_or(|version| it.version == *version));
-        // Which NumPy conda takes is not known for any Python.
-        let is_vital =
-            entry.known().is_some_and(|it| it.is_of_framework() || (it == Known::Numpy && !entry.is_from_conda()));
+        // Which NumPy or SciPy conda takes is not known for any Python.
+        let is_vital = entry.known().is_some_and(Known::is_of_framework)
+            || (published::is_stated("hard-to-compile", &entry.name) && !entry.is_from_conda());
         matches!(entry.contents, Contents::Unknown(_)) && has_wheels && is_vital
     };
     let level = match &environment.clash {
@@ -221,7 +221,7 @@ impl Answer<'_> {
 /// The installs that are judged though they are not the file's.
 pub(super) fn by_hand(answer: &Answer) -> Vec<(&'static str, String)> {
     let (project, mut remarks) = (answer.project, Vec::new());
-    let commands = distinct(answer.environment.by_hand().map(|install| file_name(&install.place)));
+    let commands = distinct(answer.environment.by_hand().map(|install| answer.short(&install.place)));
     if !commands.is_empty() {
         let noun = english::agree(&commands, "command", "commands");
         let is_passed_over = |part: &Part| matches!(part, Part::Command(_)) && !answer.parts.contains(part);
@@ -229,18 +229,18 @@ pub(super) fn by_hand(answer: &Answer) -> Vec<(&'static str, String)> {
         let mut lines = project.installs.iter().flat_map(|install| &install.wanted);
         let why = match usual.and_then(|usual| lines.find(|it| it.only_with.contains(&usual.part))) {
             _ if let Some((_, index)) = answer.filled_in() => format!(", given the index {index}"),
-            Some(line) => format!(", since the one at {} does not suit", file_name(&line.place)),
+            Some(line) => format!(", since the one at {} does not suit", answer.short(&line.place)),
             None => String::new(),
         };
         remarks.push(("By hand", format!("it is judged with the {noun} at {}{why}", english::list(commands))));
     }
     let implied = project.installs.iter().flat_map(|install| &install.wanted).find(|it| it.form == Form::Import);
     if let Some((line, import)) = implied.zip(project.imports.first()) {
-        let place = file_name(&import.place);
+        let place = answer.short(&import.place);
         let taken = if line.place == import.place {
             "the one that pip would take".to_owned()
         } else {
-            format!("the one named at {}", file_name(&line.place))
+            format!("the one named at {}", answer.short(&line.place))
         };
         remarks
             .push(("Assumed", format!("no install file names the torch that {place} imports, so {taken} is judged")));

@@ -9,7 +9,7 @@ use crate::facts::Project;
 use crate::facts::project::{Form, Index, Install, Manager, NotRead, RefusedBy, Serves, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::{Platform, flaws, published, resolve};
-use crate::text::{english, file_name, within};
+use crate::text::{english, within};
 
 pub struct Unavailable<'a> {
     /// `None` for a requirement on the command line.
@@ -18,7 +18,7 @@ pub struct Unavailable<'a> {
     pub advice: String,
 }
 
-fn place_of(line: &Wanted) -> Option<&str> {
+pub(super) fn place_of(line: &Wanted) -> Option<&str> {
     if line.form == Form::CommandLine { None } else { Some(&line.place) }
 }
 
@@ -26,7 +26,7 @@ fn place_of(line: &Wanted) -> Option<&str> {
 pub fn all<'a>(environment: &Environment<'a>, project: &'a Project, target: &str) -> Vec<Unavailable<'a>> {
     let mut found = Vec::from_iter(invalid(environment, project, target));
     found.extend(missing(environment, project));
-    found.extend(unnamed_source(environment, project));
+    found.extend(unnamed_source(environment, project, target));
     found.extend(placeholders(environment));
     found.extend(absent(environment, project));
     found
@@ -63,10 +63,10 @@ pub(super) fn is_refused(fault: &NotRead, environment: &Environment, project: &P
 }
 
 /// No such pip runs on Python 3.7, and up to 3.12 a new virtual environment may get an older one.
-fn has_new_pip(environment: &Environment, project: &Project) -> bool {
+pub(super) fn has_new_pip(environment: &Environment, project: &Project) -> bool {
     let is_held_back = environment.asked.iter().any(|(line, _)| line.name == "pip" && is_bounded(line));
     let minor = environment.system.python.minor;
-    minor >= 8 && !is_held_back && (minor > 12 || project.has_new_pip || project.tool != Manager::Pip)
+    minor >= 8 && !is_held_back && (minor > 12 || project.readme.has_new_pip || project.tool != Manager::Pip)
 }
 
 fn invalid<'a>(environment: &Environment, project: &'a Project, target: &str) -> Option<Unavailable<'a>> {
@@ -133,9 +133,7 @@ fn absent<'a>(environment: &Environment<'a>, project: &Project) -> Option<Unavai
             Serves::Conda(_) => false,
             _ => index.place.is_some(),
         };
-        project.base.is_some()
-            || project.named_in_readme.contains(&line.name)
-            || install.indexes.iter().any(may_have_it)
+        project.base.is_some() || project.readme.names.contains(&line.name) || install.indexes.iter().any(may_have_it)
     };
     let lacking = fetched(environment, is_absent).filter(|(line, install)| !has_other_source(line, install));
     let lines = Vec::from_iter(lacking.map(|(line, _)| line));
@@ -148,7 +146,7 @@ fn absent<'a>(environment: &Environment<'a>, project: &Project) -> Option<Unavai
     })
 }
 
-fn unnamed_source<'a>(environment: &Environment<'a>, project: &Project) -> Option<Unavailable<'a>> {
+fn unnamed_source<'a>(environment: &Environment<'a>, project: &Project, target: &str) -> Option<Unavailable<'a>> {
     let torch = environment.get(Known::Torch).filter(|it| it.is_direct)?;
     if !has_all_indexes(torch.wanted, project) {
         return None;
@@ -164,6 +162,6 @@ fn unnamed_source<'a>(environment: &Environment<'a>, project: &Project) -> Optio
     Some(Unavailable {
         place: place_of(torch.wanted),
         summary: format!("this build of {} is only on {source}", torch.title()),
-        advice: format!("Add {addition} to the install at {}.", file_name(&torch.install.place)),
+        advice: format!("Add {addition} to the install at {}.", within(target, &torch.install.place)),
     })
 }

@@ -1,7 +1,7 @@
 //! What an environment's packages need of the GPU or of each other, and no installer sees to.
 
 use super::super::indexes;
-use super::{Entry, Environment, is_required};
+use super::{Entry, Environment, is_required, need_of};
 use crate::collections::distinct_by;
 use crate::cuda::Capability;
 use crate::facts::project::{Install, Manager, Serves, Source, Wanted};
@@ -19,10 +19,10 @@ impl<'a> Environment<'a> {
         distinct_by(floors, |(it, _)| &it.name).into_iter()
     }
 
-    /// The packages that the project names and takes from an index, each with its release on PyPI.
+    /// The packages that the project names and takes from PyPI or their makers, each with its release there.
     pub fn add_ons(&self) -> impl Iterator<Item = (&Entry<'a>, &'static Build)> {
         let is_published = |it: &&Entry| match it.wanted.source {
-            Source::Repository | Source::Folder => false,
+            Source::Repository | Source::Folder | Source::Conda { .. } => false,
             // Its makers' own wheels have this in their label. Anyone else may have compiled for other GPUs.
             Source::Wheel { from: Serves::Unknown, .. } => it.is_direct && it.wanted.specifier.contains("cxx11abi"),
             _ => it.is_direct,
@@ -42,7 +42,7 @@ impl<'a> Environment<'a> {
             };
             install.tool == Manager::Pip
                 && is_required(line)
-                && add_ons::is_built_on_torch(&line.name, is_from_git)
+                && add_ons::is_built_on_torch(&line.name, &need_of(line).specifiers, is_from_git)
                 && (is_from_git || is_from_pypi())
         };
         distinct_by(self.asked.iter().copied().filter(is_compiled), |(line, _)| &line.name).into_iter()

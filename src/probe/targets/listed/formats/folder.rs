@@ -101,8 +101,10 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         {
             continue;
         }
-        // The README's own recipe is the usual way, and an image one more.
-        if candidate.kind == Kind::Dockerfile && *has_own_recipe {
+        // The README's own recipe is the usual way, and an image or an exported environment one more.
+        let is_other_way = candidate.kind == Kind::Dockerfile
+            || (candidate.kind == Kind::CondaEnvironment && !readme.speaks_of(&candidate.path));
+        if is_other_way && *has_own_recipe {
             continue;
         }
         // A list that brings its framework through another package is still the project's own.
@@ -161,10 +163,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     }
     readme.weigh_sources(&mut project);
     readme.excuse(&mut project);
-    project.asks_for_no_cuda = readme.asks_for_no_cuda();
-    project.has_new_pip = readme.has_new_pip();
-    project.is_installed_by_readme = readme.installs_own_files();
-    project.named_in_readme = readme.packages_named(files, folder, &project);
+    project.readme = readme.says(files, folder, &project);
     readme.texts().for_each(|text| requirement::heed_sklearns_switch(&mut project, text));
     let add_ons = readme.add_ons(&project);
     project.unread.extend(add_ons);
@@ -218,7 +217,7 @@ fn mark_as_named(found: &mut Vec<Found>, path: PathBuf, rank: usize) {
     found.push(Found { rank_in_readme: Some(rank), ..Found::new(path, &name, kind, DEEPEST, false) });
 }
 
-/// The first file that it installs, if either names a framework, and unless the folder has a lock that it may mean.
+/// The first file that it installs, if either leads to a framework, and unless the folder has a lock that it may mean.
 fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option<Project> {
     let may_be_meant = |it: &Found| matches!(it.kind, Kind::Lock(lock) if !readme.passes_over(lock.tool()));
     if found.iter().any(|it| it.depth == 0 && may_be_meant(it)) {
@@ -234,7 +233,8 @@ fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option
     if first.kind == Kind::Pyproject && readme.passes_over(project.tool) {
         project = super::read_as_pip_does(&files.afresh(), &first.path, project.tool).ok()?;
     }
-    if may_name_a_framework(&project) || readme.installs_a_framework(files) { Some(project) } else { None }
+    let has_framework = may_name_a_framework(&project) || brings_a_framework(&project);
+    if has_framework || readme.installs_a_framework(files) { Some(project) } else { None }
 }
 
 fn may_name_a_framework(project: &Project) -> bool {

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::files::{not_read, tidied};
-use super::requirement::{is_in_name, name_of_repository};
-use super::{Files, Filling, MOST_WANTED, conditions, parts, pyproject, setuptools, too_many};
+use super::requirement::{is_archive, is_in_name, name_of_repository, path_in};
+use super::{Files, Filling, MOST_WANTED, addresses, conditions, parts, pyproject, setuptools, too_many};
 use crate::facts::Project;
 use crate::facts::project::{IndexRole, Manager, NotRead, Part, Role, Source, Wanted};
 
@@ -43,6 +43,18 @@ pub fn follow(files: &Files, project: &mut Project, by: &Wanted, folders: &[Path
         project.pythons.extend(package.pythons);
     }
     project.unread.extend(package.unread.into_iter().map(|fault| NotRead { only_with: by.only_with.clone(), ..fault }));
+}
+
+/// Whether `address` is a file or folder that is not there. A folder within the project is often one to clone first.
+pub fn is_missing(files: &Files, address: &str, locate: impl Fn(&str) -> Vec<PathBuf>) -> bool {
+    let path = path_in(address);
+    let is_plain = !addresses::is_remote(address) && !address.contains(['$', '*', '~', '{', '@']);
+    if !is_plain || !(path.starts_with('/') || is_archive(path)) {
+        return false;
+    }
+    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    let places = [locate(path), locate(&decoded)].concat();
+    !places.is_empty() && !places.iter().any(|it| files.exists(it))
 }
 
 /// A submodule that has not been checked out is an empty folder. As little is known of it as of any other repository.

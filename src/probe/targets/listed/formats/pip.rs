@@ -265,18 +265,6 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// A folder within the project is left out, since it is often one to clone first.
-    fn is_missing(&self, wanted: &Wanted, address: &str) -> bool {
-        let path = requirement::path_in(address);
-        let is_plain = !addresses::is_remote(address) && !address.contains(['$', '*', '~', '{', '@']);
-        if !is_plain || wanted.form == Form::Dockerfile || !(path.starts_with('/') || requirement::is_archive(path)) {
-            return false;
-        }
-        let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
-        let places = [(self.locate)(path), (self.locate)(&decoded)].concat();
-        !places.is_empty() && !places.iter().any(|it| self.files.exists(it))
-    }
-
     /// `like` has all that the text itself does not say.
     fn add_requirement(&mut self, text: &str, like: Wanted) -> Result<(), NotRead> {
         let (wanted, address) = match requirement::parse_for_pip(text, &like.place, like.form) {
@@ -290,7 +278,7 @@ impl<'a> Run<'a> {
                 return Ok(());
             }
         };
-        let is_missing = self.is_missing(&wanted, &address);
+        let is_missing = wanted.form != Form::Dockerfile && local::is_missing(self.files, &address, self.locate);
         for mut wanted in conditions::separated(Wanted { is_missing, ..wanted }) {
             if wanted.source == Source::Folder && !self.project.install().is_closed {
                 let folders = (self.locate)(requirement::path_in(&address));

@@ -193,6 +193,8 @@ impl Manifest<'_> {
                     continue;
                 }
             };
+            let is_missing = local::is_missing(self.files, &address, |path| vec![self.root.file.folder().join(path)]);
+            let wanted = Wanted { is_missing, ..wanted };
             match only_with {
                 [outer] if own_name.as_deref() == Some(&wanted.name) => {
                     self.inclusions.extend(wanted.extras.iter().map(|inner| (outer.clone(), Part::extra(inner))));

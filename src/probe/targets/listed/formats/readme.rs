@@ -14,7 +14,7 @@ use std::path::{Component, Path, PathBuf};
 use super::files::tidied;
 use super::{File, Files, Filling, addresses, pip, python, requirement};
 use crate::facts::project::{
-    Form, Index, IndexRole, IndexStrategy, Manager, Part, PythonAsked, PythonOrigin, Serves, Source,
+    Form, Index, IndexRole, IndexStrategy, Manager, Part, PythonAsked, PythonOrigin, ReadmeSays, Serves, Source,
 };
 use crate::facts::{FilePath, Name, Project};
 use crate::packaging::known::Known;
@@ -70,6 +70,14 @@ fn python_of(file: &File, commands: &[Command]) -> Option<PythonAsked> {
     })
 }
 
+/// Those of the project's file that these lines name.
+fn packages_in<'t>(lines: impl Iterator<Item = &'t str>, project: &Project) -> Vec<Name> {
+    let words = lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)));
+    let words: HashSet<String> = words.map(normalised).collect();
+    let listed = project.wanted().filter(|it| it.form != Form::Readme && words.contains(it.name.as_str()));
+    Vec::from_iter(BTreeSet::from_iter(listed.map(|it| it.name.as_str())).into_iter().map(Name::from))
+}
+
 /// The indexes with which the project's `own` commands get their torch. `None` if it is not clear what those do.
 fn added_indexes(file: &File, own: &[&Command], project: &Project) -> Option<Vec<Index>> {
     let first = own.first()?;
@@ -101,6 +109,12 @@ impl Readme {
 
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.pages().map(|file| file.text.as_str())
+    }
+
+    /// Whether it names this file of conda's, or has conda find it.
+    pub fn speaks_of(&self, environment: &Path) -> bool {
+        let name = environment.file_name().unwrap_or_default().to_string_lossy();
+        self.texts().any(|text| [&*name, "env create", "env update"].iter().any(|it| text.contains(it)))
     }
 
     fn installs_the_package(&self, command: &Command) -> bool {
@@ -163,13 +177,13 @@ impl Readme {
         }
     }
 
-    pub fn asks_for_no_cuda(&self) -> bool {
+    fn asks_for_no_cuda(&self) -> bool {
         let names_it = |text: &str| ["cuda", "cudnn"].iter().any(|it| text.contains(it));
         !self.commands.is_empty() && !self.texts().any(|text| names_it(&text.to_lowercase()))
     }
 
     /// conda puts the newest pip into an environment.
-    pub fn has_new_pip(&self) -> bool {
+    fn has_new_pip(&self) -> bool {
         let upgrades_pip = |it: &Command| {
             it.words.iter().skip(2).any(|word| word == "pip") && (it.mentions("-U") || it.mentions("--upgrade"))
         };
@@ -177,17 +191,17 @@ impl Readme {
         self.commands.iter().any(|it| it.is_run_by_uv || is_condas(it) || upgrades_pip(it))
     }
 
-    pub fn installs_own_files(&self) -> bool {
-        self.commands.iter().any(|it| it.installs_own_files() && !it.is_for_others())
-    }
-
-    pub fn packages_named(&self, files: &Files, folder: &Path, project: &Project) -> Vec<Name> {
+    pub fn says(&self, files: &Files, folder: &Path, project: &Project) -> ReadmeSays {
         let others = pages::others(files, folder, &Vec::from_iter(self.pages()));
-        let texts = self.pages().chain(&others).map(|file| &file.text);
-        let words = texts.flat_map(|text| text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c)));
-        let words: HashSet<String> = words.map(normalised).collect();
-        let listed = project.wanted().filter(|it| it.form != Form::Readme && words.contains(it.name.as_str()));
-        Vec::from_iter(BTreeSet::from_iter(listed.map(|it| it.name.as_str())).into_iter().map(Name::from))
+        let lines = || self.pages().chain(&others).flat_map(|file| file.text.lines());
+        ReadmeSays {
+            installs_it: self.commands.iter().any(|it| it.installs_own_files() && !it.is_for_others()),
+            asks_for_no_cuda: self.asks_for_no_cuda(),
+            has_new_pip: self.has_new_pip(),
+            uses_uv: self.commands.iter().any(|it| it.is_run_by_uv),
+            names: packages_in(lines(), project),
+            installs: packages_in(lines().filter(|line| line.contains("nstall")), project),
+        }
     }
 
     /// Takes back the faults of a list that it has its reader prepare for, or give to conda.
@@ -249,7 +263,14 @@ impl Readme {
             Manager::Pdm => &["pdm", "PDM"],
             _ => return false,
         };
-        let is_use = |line: &str| uses.iter().any(|words| line.contains(words)) && !line.contains("--no-project");
+        // Whoever adds it to a project of their own gets neither its lock nor its indexes.
+        let adds_it = |line: &str| {
+            let mut words = line.split_whitespace().skip_while(|word| *word != "add");
+            words.any(|word| Some(name_in(word.trim_matches(['"', '\'']))) == self.own_name)
+        };
+        let is_use = |line: &str| {
+            uses.iter().any(|words| line.contains(words)) && !line.contains("--no-project") && !adds_it(line)
+        };
         self.commands.iter().any(|it| self.installs_the_package(it) || (it.is_pips() && it.files().any(is_inside)))
             && !self.texts().flat_map(str::lines).any(is_use)
     }

@@ -28,7 +28,8 @@ const OUR_DEVICE: [&str; 5] = ["linux", "ubuntu", "cuda", "gpu", "nvidia"];
 const OTHER_MAKERS: [&str; 5] = ["amd", "rocm", "intel", "npu", "ascend"];
 /// Within a command, these choose a build that is not for CUDA.
 const OTHER_BUILDS: [&str; 8] = ["/cpu", "+cpu", "[cpu]", "cpuonly", "rocm", "xpu", "[tpu]", "directml"];
-const OPTIONAL: [&str; 6] = ["optional", "if you", "for training", "to train", "speed", "faster"];
+const OPTIONAL: [&str; 8] =
+    ["optional", "if you", "for training", "to train", "speed", "faster", "performance", "even without"];
 
 pub struct Command {
     /// Of its first line.

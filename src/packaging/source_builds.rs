@@ -1,0 +1,59 @@
+//! Releases of which PyPI has only the source, and whose `setup.py` fails in the isolated build that pip gives it.
+
+use strum::VariantArray;
+
+use super::flaws::reaches;
+use super::published;
+use super::version::VersionSpecifiers;
+use crate::cuda::PythonVersion;
+
+#[derive(Clone, Copy, PartialEq, VariantArray)]
+pub enum Flaw {
+    InvalidRequirement,
+    ImportsPkgResources,
+    ImportsNumpy,
+    ImportsCython,
+    ImportsPip,
+}
+
+impl Flaw {
+    /// Of the release that an installer would take for this Python.
+    pub fn of(name: &str, asked: &VersionSpecifiers, python: PythonVersion) -> Option<Self> {
+        Self::VARIANTS.iter().copied().find(|it| python.minor >= it.oldest_minor() && is_among(it.key(), name, asked))
+    }
+
+    fn key(self) -> &'static str {
+        match self {
+            Self::InvalidRequirement => "gives-invalid-requirement",
+            Self::ImportsPkgResources => "build-imports pkg_resources",
+            Self::ImportsNumpy => "build-imports numpy",
+            Self::ImportsCython => "build-imports Cython",
+            Self::ImportsPip => "build-imports pip",
+        }
+    }
+
+    /// On an older Python, setuptools still takes it, or pip builds in place by default.
+    fn oldest_minor(self) -> u32 {
+        if self == Self::InvalidRequirement { 7 } else { 9 }
+    }
+
+    /// To install before it is built in place, as arguments for pip.
+    pub fn tools(self) -> &'static [&'static str] {
+        match self {
+            Self::InvalidRequirement => &["'setuptools<66'", "'wheel<0.39'", "'pip<24.1'"],
+            Self::ImportsPkgResources => &["'setuptools<82'", "wheel"],
+            // A script that imports one often imports both, and the table names only the first.
+            Self::ImportsNumpy | Self::ImportsCython => &["setuptools", "wheel", "cython", "numpy"],
+            Self::ImportsPip => &["setuptools", "wheel"],
+        }
+    }
+}
+
+pub fn imports_torch(name: &str, asked: &VersionSpecifiers) -> bool {
+    is_among("build-imports torch", name, asked)
+}
+
+/// Whether the newest release that is `asked` for is in a run that the table lists.
+fn is_among(key: &'static str, name: &str, asked: &VersionSpecifiers) -> bool {
+    published::spans(key, name).any(|(first, end)| reaches(asked, first) && end.is_none_or(|end| !reaches(asked, end)))
+}
