@@ -163,8 +163,8 @@ pub struct Extension {
     pub targets: Vec<Code>,
     /// It reads its arguments or surroundings, and so may leave the list unused.
     pub has_switches: bool,
-    /// It finds out which CUDA compiles it, and so may give each only the targets that it knows.
-    pub reads_cuda_version: bool,
+    /// It has an `if`, and so may give each CUDA only the targets that it knows.
+    pub has_conditions: bool,
 }
 
 impl Install {

@@ -37,13 +37,12 @@ impl Flaw {
         if self == Self::InvalidRequirement { 7 } else { 9 }
     }
 
-    /// To install before it is built in place, as arguments for pip.
+    /// To install before it is built in place, as arguments for pip. The table names only the first that a script lacks.
     pub fn tools(self) -> &'static [&'static str] {
         match self {
             Self::InvalidRequirement => &["'setuptools<66'", "'wheel<0.39'", "'pip<24.1'"],
-            Self::ImportsPkgResources => &["'setuptools<82'", "wheel"],
-            // A script that imports one often imports both, and the table names only the first.
-            Self::ImportsNumpy | Self::ImportsCython => &["setuptools", "wheel", "cython", "numpy"],
+            Self::ImportsPkgResources => &["'setuptools<82'", "wheel", "numpy"],
+            Self::ImportsNumpy | Self::ImportsCython => &["setuptools", "wheel", "'cython<3'", "numpy"],
             Self::ImportsPip => &["setuptools", "wheel"],
         }
     }

@@ -54,7 +54,7 @@ fn an_extension_does_not_compile_for_a_gpu_that_its_cuda_has_dropped() {
     };
     check(&[
         (&[("setup.py", &script(""))], RTX5090, "error: torch 2.11.0 13.0 [arch-unsupported]"),
-        (&[("setup.py", &script("torch.version.cuda"))], RTX5090, "incomplete: torch 2.11.0 13.0 [arch-unsupported]"),
+        (&[("setup.py", &script("1 if OLD else 2"))], RTX5090, "incomplete: torch 2.11.0 13.0 [arch-unsupported]"),
         (&[("setup.py", &script("").replace("2.11.0", "2.8.0"))], RTX5090, OK),
     ]);
     assert_eq!(compat(&[("setup.py", &script(""))], V100).findings(), ["error arch-unsupported"]);

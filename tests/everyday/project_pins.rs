@@ -14,9 +14,14 @@ fn such_a_pin_decides_which_framework_is_taken() {
 
 #[test]
 fn a_transformers_that_is_held_back_is_not_said_to_refuse_an_old_torch() {
-    for pin in
-        ["huggingface-hub==0.25.2", "tokenizers==0.19.1", "datasets==2.14.0", "datasets==1.18.3", "safetensors==0.4.1"]
-    {
+    for pin in [
+        "huggingface-hub==0.25.2",
+        "tokenizers==0.19.1",
+        "datasets==2.14.0",
+        "datasets==1.18.3",
+        "safetensors==0.4.1",
+        "fsspec==2022.1.0",
+    ] {
         check(&[(&listed(&format!("torch==2.4.1\ntransformers\n{pin}")), H100, "ok: torch 2.4.1 12.1 []")]);
     }
 }
@@ -222,7 +227,7 @@ fn a_package_that_caps_torch_decides_its_release_where_the_table_has_what_it_ask
         (&listed("lmdeploy==0.2.0"), RTX5090, doubt),
         (&listed("whisperx @ git+https://example.org/whisperx"), RTX5090, doubt),
         (&listed("torch==2.11.0\nwhisperx @ git+https://example.org/whisperx"), RTX5090, "ok: torch 2.11.0 13.0 []"),
-        (&listed("allennlp"), RTX5090, doubt),
+        (&listed("torch==2.4.1\nlmdeploy==0.2.0"), H100, "incomplete: torch 2.4.1 12.1 [requirement-unmet]"),
     ]);
 }
 
@@ -231,6 +236,7 @@ fn an_old_pin_of_what_is_hard_to_compile_gets_a_python_that_it_has_wheels_for() 
     check(&[
         (&listed("torch\ntransformers==4.15.0"), V100, "ok: torch 2.8.0 12.8 []"),
         (&listed("torch\nscikit-learn==1.0.1"), V100, "ok: torch 2.8.0 12.8 []"),
+        (&listed("torch\npandas==1.1.5"), V100, "ok: torch 2.8.0 12.8 []"),
     ]);
 }
 
@@ -239,4 +245,9 @@ fn a_plan_is_found_where_a_package_pins_both_torch_and_transformers() {
     let list = listed("torch==2.0.1\ntransformers==4.33.0\nllm-foundry==0.3.0\ncomposer==0.16.3");
     let (_, lines) = fix(&list, RTX5090);
     assert!(lines.contains("torch==2.7.0+cu128") && lines.contains("llm-foundry==0.2"), "{lines}");
+}
+
+#[test]
+fn a_torchaudio_that_only_comes_with_another_package_is_moved_to_torchs_cuda() {
+    assert_eq!(fix(&listed("torch==2.6.0\nwhisperx"), V100).1, "torchaudio==2.6.0");
 }

@@ -505,20 +505,17 @@ fn an_onnxruntime_from_before_the_table_is_still_for_the_cpu() {
 }
 
 #[test]
-fn a_readmes_own_recipe_comes_before_an_environment_that_it_does_not_mention() {
-    let exported = ("environment.yml", "dependencies: [python=3.10, pip: [torch==2.4.1]]");
-    let recipe = "pip install torch==2.8.0";
-    check(&[
-        (&[exported, ("README.md", recipe)], V100, "ok: torch 2.8.0 12.8 []"),
-        (&[exported, ("README.md", &format!("{recipe}\n\nOr see environment.yml."))], V100, "ok: torch 2.4.1 12.1 []"),
-    ]);
-}
-
-#[test]
 fn a_project_that_is_added_to_another_brings_no_index_of_its_own() {
     let manifest = "[project]\nname = 'app'\ndependencies = ['torch']\n\
                     [[tool.uv.index]]\nurl = 'https://download.pytorch.org/whl/cu126'";
     let readme = |last: &str| format!("pip install -e .\n\nOr:\n\n{last}");
     let with = |last| compat(&[("pyproject.toml", manifest), ("README.md", &readme(last))], V100).status;
     assert_eq!((with("uv add app@git+https://example.org/app"), with("uv sync")), (1, 0));
+}
+
+#[test]
+fn an_optional_list_in_the_same_block_does_not_take_the_place_of_the_project() {
+    let readme = "```\npip install -e .\n# optional: for the app\npip install -r app/requirements.txt\n```";
+    let manifest = ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['torch==2.4.1']");
+    check(&[(&[manifest, ("app/requirements.txt", "torch"), ("README.md", readme)], V100, "ok: torch 2.4.1 12.1 []")]);
 }

@@ -89,7 +89,7 @@ fn extension(case: &Case, answer: &Answer, extension: &Extension) -> Option<Find
         return None;
     };
     // A target that only some CUDAs get may never reach this one's nvcc.
-    let is_open = extension.has_switches || (unnamed.is_empty() && extension.reads_cuda_version);
+    let is_open = extension.has_switches || (unnamed.is_empty() && extension.has_conditions);
     let finding = if is_open {
         let finding = Finding::new(Severity::Warning, summary);
         Finding {

@@ -36,7 +36,7 @@ struct Search<'a> {
     /// The names that have gained a demand, in order, so that it can be taken back.
     trail: Vec<String>,
     /// The names that the table knows, in the order in which they were first met.
-    queue: Vec<String>,
+    queue: Vec<(String, Rank)>,
     decided: Vec<Decided>,
     offered: BTreeMap<String, Rc<[Candidate]>>,
     choices: HashMap<(String, VersionSpecifiers), Rc<[Choice]>>,
@@ -91,6 +91,7 @@ enum Rank {
     AddOn,
     /// It has hundreds of releases, and suits any framework that is new enough.
     Library,
+    Leaf,
     Companion,
     Framework,
     PinnedByFrameworks,
@@ -102,17 +103,21 @@ fn rank(name: &str, is_for_plan: bool) -> Rank {
         Some(Known::Torch) if is_for_plan => Rank::PlannedTorch,
         Some(Known::Torchvision | Known::Torchaudio) => Rank::Companion,
         Some(Known::Torch | Known::Jaxlib) => Rank::Framework,
-        Some(known) if known == Known::Numpy || known.is_cudnn() => Rank::PinnedByFrameworks,
-        None if ["triton", "ml-dtypes"].contains(&name) => Rank::PinnedByFrameworks,
+        _ if is_pinned_by_frameworks(name) => Rank::PinnedByFrameworks,
+        None if is_leaf(name) => Rank::Leaf,
         None if ["neutral", "harmless"].iter().any(|key| published::is_stated(key, name)) => Rank::Library,
         _ => Rank::AddOn,
     }
 }
 
-/// It requires nothing, so choosing it before those that bound it only leads to dead ends.
+fn is_pinned_by_frameworks(name: &str) -> bool {
+    Known::named(name).is_some_and(|it| it == Known::Numpy || it.is_cudnn()) || ["triton", "ml-dtypes"].contains(&name)
+}
+
+/// It requires nothing that is chosen here, so choosing it before those that bound it only leads to dead ends.
 fn is_leaf(name: &str) -> bool {
     let newest = published::package(name).and_then(|package| package.builds.last());
-    newest.is_some_and(|build| build.requirement_lines().next().is_none())
+    newest.is_some_and(|build| !build.requirement_lines().any(|line| is_followed(&version::name_in(line))))
 }
 
 /// Whether the table has its releases, or at least what it brings.
@@ -144,7 +149,7 @@ impl Search<'_> {
 
     fn add(&mut self, need: &Need, by: Option<(String, Option<version::Version>)>, root: usize) {
         if !self.demands.contains_key(&need.name) && is_followed(&need.name) {
-            self.queue.push(need.name.clone());
+            self.queue.push((need.name.clone(), rank(&need.name, matches!(self.problem.order, Order::Near(_)))));
         }
         let demands = self.demands.entry(need.name.clone()).or_default();
         let is_overridden = need.role == Role::Requirement && demands.iter().any(|it| it.role == Role::Override);
@@ -170,15 +175,17 @@ impl Search<'_> {
         if let Some((index, extra)) = self.unexpanded() {
             return self.expand(index, extra);
         }
-        let is_open = |name: &&String| self.is_required(name) && !self.decided.iter().any(|it| it.name == **name);
+        let is_open =
+            |(name, _): &&(String, Rank)| self.is_required(name) && !self.decided.iter().any(|it| it.name == *name);
         // jaxlib waits for jax, whose extra may add a label to its pin.
         let is_loose = |name: &str| {
             name == Known::Jaxlib.name()
                 || !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some())
         };
-        let order =
-            |name: &&String| (is_loose(name), !self.is_installed_companion(name), self.rank(name), is_leaf(name));
-        let Some(name) = self.queue.iter().filter(is_open).min_by_key(order).cloned() else {
+        let order = |(name, rank): &&(String, Rank)| {
+            (is_loose(name), !self.is_installed_companion(name), self.rank(name, *rank))
+        };
+        let Some((name, _)) = self.queue.iter().filter(is_open).min_by_key(order).cloned() else {
             return Ok(());
         };
         let mut culprits = Culprits::new();
@@ -205,13 +212,13 @@ impl Search<'_> {
     }
 
     /// pip takes the newest of the rest, and replaces an installed jax to please them. uv keeps one that is named.
-    fn rank(&self, name: &str) -> Rank {
+    fn rank(&self, name: &str, usual: Rank) -> Rank {
         let is_kept =
             || self.problem.strategy != super::Strategy::BestMatch && self.on(name).iter().any(|it| it.by.is_none());
         if name == Known::Jax.name() && self.problem.present.contains_key(name) && !is_kept() {
             return Rank::Companion;
         }
-        rank(name, matches!(self.problem.order, Order::Near(_)))
+        usual
     }
 
     fn unexpanded(&self) -> Option<(usize, String)> {
@@ -395,7 +402,7 @@ impl Search<'_> {
             meeting.is_empty()
         } else if self.may_leave_table || package.is_sparse() {
             meeting.is_empty() || admits_older()
-        } else if rank(name, false) == Rank::PinnedByFrameworks {
+        } else if is_pinned_by_frameworks(name) {
             meeting.is_empty()
         } else {
             let given = joined(self.on(name).iter().filter(|demand| demand.by.is_none()));

@@ -332,10 +332,15 @@ impl<'a> Environment<'a> {
             let once_needed_1 = || published::once_needed_numpy_1(name, &need_of(line).specifiers);
             match published::lookup(name) {
                 Knowledge::Unknown => could_be_anything(line),
+                Knowledge::Listed if held.known() != Some(Known::Numpy) => {
+                    self.unread_cappers().any(|it| it.name == name)
+                        && published::builds(name, self.system.platform)
+                            .any(|it| !it.requirements_on(&held.name).is_empty())
+                }
                 Knowledge::Listed => {
                     let entry = self.named(name);
                     let is_unlisted = |it: &Entry| it.known().is_none() && !it.are_requirements_known(self.system);
-                    held.known() == Some(Known::Numpy) && entry.is_some_and(is_unlisted) && once_needed_1()
+                    entry.is_some_and(is_unlisted) && once_needed_1()
                 }
                 _ if held.known() == Some(Known::Numpy) => {
                     is_stated("needs-numpy-1") || (is_stated("on-numpy") && once_needed_1())

@@ -57,11 +57,12 @@ fn old_scripts<'a>(environment: &Environment<'a>, project: &Project) -> Option<O
     // Python 3.9 may have a pip from before 25.3, which builds in place where it finds setuptools and wheel.
     let is_isolated = system.python.minor >= 10 || flaws.contains(&Flaw::InvalidRequirement);
     let names = Vec::from_iter(lines.iter().map(|line| line.name.to_string()));
+    let pip = if project.readme.uses_uv { "uv pip" } else { "pip" };
     let tools = distinct(flaws.iter().flat_map(|it| it.tools()).copied()).join(" ");
     Some(Outgrown {
         line: lines.first()?,
-        summary: format!("today's pip cannot build {} from source", super::some_of(&names)),
-        cure: format!("first run `pip install {tools}`, and add `--no-build-isolation`"),
+        summary: format!("today's installers cannot build {} from source", super::some_of(&names)),
+        cure: format!("first run `{pip} install {tools}`, and add `--no-build-isolation`"),
         is_sure: is_isolated
             && has_new_pip(environment, project)
             && lines.iter().any(|line| !project.readme.names.contains(&line.name)),

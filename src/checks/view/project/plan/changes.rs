@@ -58,7 +58,10 @@ impl Search<'_> {
                 Some(known) if known.is_torch_companion() => {
                     let is_stranded =
                         environment.clash.as_ref().is_some_and(|it| it.kind == ClashKind::Replacement(known));
-                    moves(Known::Torch) || ((is_asked(&pick.name) || is_stranded) && !self.is_unchanged(candidate))
+                    let major = |known: Known| Some(environment.get(known)?.cuda()?.major);
+                    let is_for_other_cuda = major(known).is_some_and(|own| Some(own) != major(Known::Torch));
+                    moves(Known::Torch)
+                        || ((is_asked(&pick.name) || is_stranded || is_for_other_cuda) && !self.is_unchanged(candidate))
                 }
                 Some(known) if known.is_framework() => moves(known.family()),
                 _ => refuses_the_rest(&pick.name),

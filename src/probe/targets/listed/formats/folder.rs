@@ -101,10 +101,8 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         {
             continue;
         }
-        // The README's own recipe is the usual way, and an image or an exported environment one more.
-        let is_other_way = candidate.kind == Kind::Dockerfile
-            || (candidate.kind == Kind::CondaEnvironment && !readme.speaks_of(&candidate.path));
-        if is_other_way && *has_own_recipe {
+        // The README's own recipe is the usual way, and an image one more.
+        if candidate.kind == Kind::Dockerfile && *has_own_recipe {
             continue;
         }
         // A list that brings its framework through another package is still the project's own.

@@ -23,6 +23,11 @@ use command::Command;
 use pages::Page;
 
 const MANIFESTS: [&str; 3] = ["pyproject.toml", "setup.py", "setup.cfg"];
+/// With one of these, a README may have its reader do without the newest pip, or without its isolated builds.
+#[rustfmt::skip]
+const OLD_TOOLS: &[&str] = &[
+    "pip<", "pip==", "setuptools<", "setuptools==", "build-constraint", "_CONSTRAINT", "BUILD_ISOLATION", "mim install",
+];
 
 #[derive(Default)]
 pub struct Readme {
@@ -111,12 +116,6 @@ impl Readme {
         self.pages().map(|file| file.text.as_str())
     }
 
-    /// Whether it names this file of conda's, or has conda find it.
-    pub fn speaks_of(&self, environment: &Path) -> bool {
-        let name = environment.file_name().unwrap_or_default().to_string_lossy();
-        self.texts().any(|text| [&*name, "env create", "env update"].iter().any(|it| text.contains(it)))
-    }
-
     fn installs_the_package(&self, command: &Command) -> bool {
         command.installs_the_folder() || self.own_name.as_ref().is_some_and(|name| command.installs_from_index(name))
     }
@@ -132,8 +131,8 @@ impl Readme {
         // Beside a list, the project itself is as a rule installed only so that it can be imported.
         let is_of_a_part = |list: &Command| list.files().all(|path| path.iter().filter(|it| *it != ".").count() > 2);
         let comes_first = |own: &Command| {
-            let is_later = |list: &Command| own.number < list.number && !own.shares_block_with(list);
-            lists.iter().all(|list| is_later(list) && (list.is_optional() || is_of_a_part(list)))
+            let is_aside = |list: &Command| list.is_optional() || (is_of_a_part(list) && !own.shares_block_with(list));
+            lists.iter().all(|list| own.number < list.number && is_aside(list))
         };
         if self.commands.iter().find(|it| self.installs_the_package(it)).is_some_and(comes_first) {
             let manifests = MANIFESTS.map(|name| tidied(&folder.join(name)));
@@ -189,6 +188,7 @@ impl Readme {
         };
         let is_condas = |it: &Command| it.words.iter().take(3).any(|word| word == "create");
         self.commands.iter().any(|it| it.is_run_by_uv || is_condas(it) || upgrades_pip(it))
+            && !self.texts().any(|text| OLD_TOOLS.iter().any(|sign| text.contains(sign)))
     }
 
     pub fn says(&self, files: &Files, folder: &Path, project: &Project) -> ReadmeSays {
@@ -200,7 +200,7 @@ impl Readme {
             has_new_pip: self.has_new_pip(),
             uses_uv: self.commands.iter().any(|it| it.is_run_by_uv),
             names: packages_in(lines(), project),
-            installs: packages_in(lines().filter(|line| line.contains("nstall")), project),
+            installs: packages_in(lines().filter(|line| line.contains("nstall ")), project),
         }
     }
 

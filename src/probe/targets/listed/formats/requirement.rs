@@ -164,7 +164,7 @@ pub fn parse_for_pip(text: &str, place: &FilePath, form: Form) -> Result<(Wanted
 /// The path in a `file:` address. PDM and Hatch have their own words for the project's folder.
 pub fn path_in(address: &str) -> &str {
     let path = address.split('#').next().unwrap_or_default();
-    let roots = ["file:///${PROJECT_ROOT}/", "{root:uri}/", "file://", "file:"];
+    let roots = ["file:///${PROJECT_ROOT}/", "{root:uri}/", "file://localhost", "file://", "file:"];
     roots.iter().find_map(|root| path.strip_prefix(root)).unwrap_or(path)
 }
 

@@ -15,6 +15,7 @@ use crate::facts::Project;
 use crate::facts::project::{Form, NotRead, Offered, Part, Source, Wanted};
 use crate::packaging::known::{Known, from_conda_name};
 use crate::packaging::published::{self, Knowledge};
+use crate::packaging::source_builds::Flaw;
 use crate::packaging::version::name_in;
 use crate::packaging::{Origin, Platform};
 use crate::text::pattern;
@@ -34,17 +35,20 @@ impl Step<'_> {
         self.read.wanted().map(|it| it.name.as_str()).chain(unread).filter_map(known)
     }
 
-    /// Whether it installs anything that may have GPU code, or a say in which framework is left.
+    /// Whether it installs anything that may have GPU code, fail to build, or have a say in which framework is left.
     fn may_matter(&self) -> bool {
         let is_inert = |name: &str| match published::lookup(name) {
             Knowledge::Harmless => true,
             Knowledge::Surveyed(brought) => brought.iter().next().is_none(),
             Knowledge::Listed | Knowledge::Brings(_) | Knowledge::Unknown => false,
         };
+        let may_not_build = |it: &Wanted| {
+            it.specifier.parse().is_ok_and(|asked| Flaw::of(&it.name, &asked, published::newest_python()).is_some())
+        };
         self.names().next().is_some()
             || (self.command.is_pips()
                 && !self.command.names_a_purpose()
-                && !self.read.wanted().all(|it| is_inert(&it.name)))
+                && !self.read.wanted().all(|it| is_inert(&it.name) && !may_not_build(it)))
     }
 
     /// Whether the file would put another release in its place, so that the step changes nothing.

@@ -16,7 +16,6 @@ use crate::text::pattern;
 const ASKS_THE_MACHINE: [&str; 6] =
     ["get_device_", "get_arch_list", "get_gencode_flags", "CUDA_ARCH", "nvidia-smi", "compute_cap"];
 const SWITCHES: [&str; 4] = ["environ", "getenv", "argv", "platform"];
-const CUDA_VERSION: [&str; 5] = ["version.cuda", "cuda_version", "CUDA_VERSION", "bare_metal", "nvcc_version"];
 
 pub fn of_folder(files: &Files, folder: &Path) -> Option<Extension> {
     of_script(&files.afresh().open_if_there(&folder.join("setup.py")).ok()??)
@@ -35,7 +34,7 @@ pub fn of_script(file: &File) -> Option<Extension> {
         place: file.line(found.first()?.0),
         targets: distinct(found.iter().map(|(_, code)| *code)),
         has_switches: SWITCHES.iter().any(|it| file.text.contains(it)),
-        reads_cuda_version: CUDA_VERSION.iter().any(|it| file.text.contains(it)),
+        has_conditions: file.text.lines().any(|line| line.contains("if ") && !line.contains("__name__")),
     })
 }
 
