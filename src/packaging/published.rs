@@ -112,11 +112,13 @@ pub fn brings_a_framework(name: &str) -> bool {
     }
 }
 
-/// Whether any of its releases in the table sets an upper bound on a framework.
+/// Whether any of its releases in the table rules out the newest of a framework, without extras.
 pub fn caps_a_framework(name: &str) -> bool {
     let caps = |line: &'static str| {
-        Known::named(&version::name_in(line)).is_some_and(Known::is_framework)
-            && requirement(line).is_some_and(|it| version::has_upper_bound(&version::specifiers_of(it)))
+        let framework =
+            Known::named(&version::name_in(line)).filter(|it| it.is_framework() && !line.contains("extra =="));
+        let newest = framework.and_then(|it| package(it.name())?.newest());
+        newest.is_some_and(|newest| requirement(line).is_some_and(|it| !version::specifiers_of(it).contains(newest)))
     };
     !is_stated("neutral", name) && builds(name, Platform::LinuxX86_64).flat_map(Build::requirement_lines).any(caps)
 }

@@ -251,3 +251,18 @@ fn a_plan_is_found_where_a_package_pins_both_torch_and_transformers() {
 fn a_torchaudio_that_only_comes_with_another_package_is_moved_to_torchs_cuda() {
     assert_eq!(fix(&listed("torch==2.6.0\nwhisperx"), V100).1, "torchaudio==2.6.0");
 }
+
+#[test]
+fn a_bound_beyond_the_newest_torch_is_no_cap() {
+    check(&[(
+        &listed("torch\nbitsandbytes @ git+https://example.org/bnb"),
+        V100,
+        "error: torch 2.16.0 13.2 [arch-unsupported]",
+    )]);
+}
+
+#[test]
+fn a_build_string_of_conda_forges_tells_the_channel() {
+    let file = "channels: [defaults, conda-forge]\ndependencies: [python=3.9, pytorch=1.9.1=cuda111py39hb4a4491_3]";
+    check(&[(&[("environment.yml", file)], V100, "ok: torch 1.9.1 11.1 []")]);
+}

@@ -82,6 +82,10 @@ impl Specs<'_, '_> {
         match torch.map(|line| (&line.source, build_string(line))) {
             Some((Source::Conda { channel: Some(channel), .. }, _)) => Some(*channel),
             Some((_, build)) if is_pytorchs_build(build) => Some(Channel::Pytorch),
+            // As in `cuda111py39hb4a4491_3`, whichever channel comes first.
+            Some((_, build)) if build.starts_with("cuda") && self.channels().any(|it| it == Channel::CondaForge) => {
+                Some(Channel::CondaForge)
+            }
             _ if self.named(CUDA_PINS[0]).is_some() => Some(Channel::Pytorch),
             _ => {
                 // Anaconda's own torch lags behind, so the solver goes on past it where a channel was added for torch.
