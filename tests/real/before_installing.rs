@@ -87,8 +87,8 @@ fn the_locks_that_uv_writes_are_read() {
 #[test]
 fn resolve_asks_real_uv_and_builds_nothing() {
     let sandbox = Sandbox::new("no-gpu", "");
-    // facenet-pytorch caps torch, which no table says. docopt has only a source release.
-    write(&sandbox.path("app/requirements.txt"), "torch\nfacenet-pytorch==2.6.0\ndocopt\n-e .");
+    // This fastai caps torch, which no table says. docopt has only a source release.
+    write(&sandbox.path("app/requirements.txt"), "torch\nfastai==2.7.15\ndocopt\n-e .");
     let marker = sandbox.text_path("ran");
     write(
         &sandbox.path("app/setup.py"),
@@ -104,7 +104,7 @@ fn resolve_asks_real_uv_and_builds_nothing() {
     assert_eq!(compat(&[]).report()["verdict"], "incomplete");
     let outcome = compat(&["--resolve"]);
     assert_eq!(outcome.findings(), ["error arch-unsupported"]);
-    assert_eq!(outcome.build("torch")["version"], "2.2.2");
+    assert_eq!(outcome.build("torch")["version"], "2.3.1");
     assert_eq!(outcome.report()["targets"][0]["project"]["resolved_by"][0], "uv");
     assert!(!Path::new(&marker).exists());
 }
