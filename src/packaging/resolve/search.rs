@@ -7,7 +7,7 @@ use super::{
     Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Order, Pick, Problem, Role, candidates, pin_in,
 };
 use crate::packaging::known::Known;
-use crate::packaging::published::{self, Build, Knowledge};
+use crate::packaging::published::{self, Build, Knowledge, Package};
 use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, flaws, unstated};
 
@@ -366,10 +366,18 @@ impl Search<'_> {
         self.choices.entry(key).or_insert(choices.into()).clone()
     }
 
+    /// `None` where the table has no releases of it, or their caps on a framework may not be those of the one asked for.
+    fn releases(&self, name: &str) -> Option<&'static Package> {
+        let package = published::package(name)?;
+        let is_unpublished = self.problem.needs.iter().any(|need| need.is_unpublished && need.name == name);
+        if is_unpublished && Known::named(name).is_none() && published::caps_a_framework(name) {
+            return None;
+        }
+        Some(package)
+    }
+
     fn choices_within(&mut self, name: &str, specifiers: VersionSpecifiers) -> Vec<Choice> {
-        let is_unpublished = || self.problem.needs.iter().any(|need| need.is_unpublished && need.name == name);
-        let is_beyond_table = || Known::named(name).is_none() && is_unpublished() && published::caps_a_framework(name);
-        let Some(package) = published::package(name).filter(|_| !is_beyond_table()) else {
+        let Some(package) = self.releases(name) else {
             return if is_possible(&specifiers) { vec![Choice::Unlisted] } else { Vec::new() };
         };
         let (offered, system) = (self.offered(name), self.problem.system);

@@ -68,7 +68,8 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
     let unlocked = environment.strangers().filter(|(it, install)| !install.is_closed && may_bring_a_framework(it));
     let mut strangers = unread.strangers;
     strangers.extend(unlocked.map(|(it, _)| it.name.to_string()));
-    strangers.extend(environment.unread_cappers().map(|it| it.name.clone()));
+    let cappers = environment.entries.iter().filter(|it| environment.is_unread_capper(it));
+    strangers.extend(cappers.map(|it| it.name.clone()));
     let strangers = unique(strangers);
     let frameworks = builds::frameworks(environment);
     let is_held = |it: &Judgeable| match by_table {

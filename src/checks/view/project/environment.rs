@@ -333,7 +333,7 @@ impl<'a> Environment<'a> {
             match published::lookup(name) {
                 Knowledge::Unknown => could_be_anything(line),
                 Knowledge::Listed if held.known() != Some(Known::Numpy) => {
-                    self.unread_cappers().any(|it| it.name == name)
+                    self.named(name).is_some_and(|it| self.is_unread_capper(it))
                         && published::builds(name, self.system.platform)
                             .any(|it| !it.requirements_on(&held.name).is_empty())
                 }
@@ -352,18 +352,13 @@ impl<'a> Environment<'a> {
         lines.map(|(line, _)| *line).filter(may_hold).collect()
     }
 
-    /// The packages whose releases cap a framework, where they are asked for in a form that the table lacks.
-    pub fn unread_cappers(&self) -> impl Iterator<Item = &Entry<'a>> {
-        let is_unread = |it: &&Entry| {
-            let has_extras = self.extras_of(&it.name).next().is_some();
-            it.known().is_none()
-                && it.is_direct
-                && !it.is_from_conda()
-                && !it.install.is_closed
-                && (has_extras || !it.are_requirements_known(self.system))
-                && published::caps_a_framework(&it.name)
-        };
-        self.entries.iter().filter(is_unread)
+    /// Whether its releases cap a framework, and it is asked for in a form that the table lacks.
+    pub fn is_unread_capper(&self, entry: &Entry) -> bool {
+        if entry.known().is_some() || !entry.is_direct || entry.is_from_conda() || entry.install.is_closed {
+            return false;
+        }
+        let has_extras = self.extras_of(&entry.name).next().is_some();
+        (has_extras || !entry.are_requirements_known(self.system)) && published::caps_a_framework(&entry.name)
     }
 
     /// The packages that may have GPU code, and of which the table has no release, with the line of each.
