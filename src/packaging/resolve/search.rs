@@ -1,15 +1,17 @@
 //! A depth-first search, which jumps back over the choices that had no part in a dead end.
 
+mod choices;
+mod order;
+mod requirements;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
-use super::{
-    Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Order, Pick, Problem, Role, candidates, pin_in,
-};
+use super::{Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Order, Pick, Problem, Role, pin_in};
 use crate::packaging::known::Known;
-use crate::packaging::published::{self, Build, Knowledge, Package};
-use crate::packaging::version::{self, ExtraName, MarkerEnvironment, VersionSpecifier, VersionSpecifiers};
-use crate::packaging::{Origin, flaws, unstated};
+use crate::packaging::published::{self, Build, Knowledge};
+use crate::packaging::version::{self, MarkerEnvironment, VersionSpecifiers};
+use order::Rank;
 
 /// Real projects take a few hundred choices at most.
 const MOST_CHOICES: u32 = 5_000;
@@ -82,44 +84,6 @@ pub(super) fn run(problem: Problem, may_leave_table: bool) -> Result<Vec<Pick>, 
     }
 }
 
-/// A package is decided before those that it pins. uv comes to the same order after a few conflicts.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    Leader,
-    /// A plan moves torch as little as it can, and takes the add-ons that go with that one.
-    PlannedTorch,
-    AddOn,
-    /// It has hundreds of releases, and suits any framework that is new enough.
-    Library,
-    Leaf,
-    Companion,
-    Framework,
-    PinnedByFrameworks,
-}
-
-fn rank(name: &str, is_for_plan: bool) -> Rank {
-    match Known::named(name) {
-        Some(Known::Vllm | Known::Sglang | Known::Jax) => Rank::Leader,
-        Some(Known::Torch) if is_for_plan => Rank::PlannedTorch,
-        Some(Known::Torchvision | Known::Torchaudio) => Rank::Companion,
-        Some(Known::Torch | Known::Jaxlib) => Rank::Framework,
-        _ if is_pinned_by_frameworks(name) => Rank::PinnedByFrameworks,
-        None if is_leaf(name) => Rank::Leaf,
-        None if ["neutral", "harmless"].iter().any(|key| published::is_stated(key, name)) => Rank::Library,
-        _ => Rank::AddOn,
-    }
-}
-
-fn is_pinned_by_frameworks(name: &str) -> bool {
-    Known::named(name).is_some_and(|it| it == Known::Numpy || it.is_cudnn()) || ["triton", "ml-dtypes"].contains(&name)
-}
-
-/// It requires nothing that is chosen here, so choosing it before those that bound it only leads to dead ends.
-fn is_leaf(name: &str) -> bool {
-    let newest = published::package(name).and_then(|package| package.builds.last());
-    newest.is_some_and(|build| !build.requirement_lines().any(|line| is_followed(&version::name_in(line))))
-}
-
 /// Whether the table has its releases, or at least what it brings.
 fn is_followed(name: &str) -> bool {
     let knowledge = published::lookup(name);
@@ -149,7 +113,7 @@ impl Search<'_> {
 
     fn add(&mut self, need: &Need, by: Option<(String, Option<version::Version>)>, root: usize) {
         if !self.demands.contains_key(&need.name) && is_followed(&need.name) {
-            self.queue.push((need.name.clone(), rank(&need.name, matches!(self.problem.order, Order::Near(_)))));
+            self.queue.push((need.name.clone(), Rank::of(&need.name, matches!(self.problem.order, Order::Near(_)))));
         }
         let demands = self.demands.entry(need.name.clone()).or_default();
         let is_overridden = need.role == Role::Requirement && demands.iter().any(|it| it.role == Role::Override);
@@ -175,19 +139,7 @@ impl Search<'_> {
         if let Some((index, extra)) = self.unexpanded() {
             return self.expand(index, extra);
         }
-        let is_open =
-            |(name, _): &&(String, Rank)| self.is_required(name) && !self.decided.iter().any(|it| it.name == *name);
-        // jaxlib waits for jax, whose extra may add a label to its pin.
-        let is_loose = |name: &str| {
-            name == Known::Jaxlib.name()
-                || !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some())
-        };
-        let order = |(name, rank): &&(String, Rank)| {
-            (is_loose(name), !self.is_installed_companion(name), self.rank(name, *rank))
-        };
-        let Some((name, _)) = self.queue.iter().filter(is_open).min_by_key(order).cloned() else {
-            return Ok(());
-        };
+        let Some(name) = self.next_to_decide() else { return Ok(()) };
         let mut culprits = Culprits::new();
         // A dead end does not name the package that asked for an extra, so it may not hold without that one.
         let has_extras_of_others = self.on(&name).iter().any(|it| it.by.is_some() && !it.extras.is_empty());
@@ -209,16 +161,6 @@ impl Search<'_> {
         }
         culprits.append(&mut self.narrowers(&name));
         Err(culprits)
-    }
-
-    /// pip takes the newest of the rest, and replaces an installed jax to please them. uv keeps one that is named.
-    fn rank(&self, name: &str, usual: Rank) -> Rank {
-        let is_kept =
-            || self.problem.strategy != super::Strategy::BestMatch && self.on(name).iter().any(|it| it.by.is_none());
-        if name == Known::Jax.name() && self.problem.present.contains_key(name) && !is_kept() {
-            return Rank::Companion;
-        }
-        usual
     }
 
     fn unexpanded(&self) -> Option<(usize, String)> {
@@ -345,153 +287,6 @@ impl Search<'_> {
         self.problem.present.contains_key(name)
             && Known::named(name).is_some_and(Known::is_torch_companion)
             && self.on(name).iter().any(|it| it.by.is_none() && it.role == Role::Requirement)
-    }
-
-    fn offered(&mut self, name: &str) -> Rc<[Candidate]> {
-        let problem = &self.problem;
-        self.offered.entry(name.to_owned()).or_insert_with(|| candidates::of(problem, name).into()).clone()
-    }
-
-    fn choices(&mut self, name: &str) -> Rc<[Choice]> {
-        self.choices_for(name, joined(self.on(name)))
-    }
-
-    /// Most releases of a package ask the same of another, so the same question comes up often.
-    fn choices_for(&mut self, name: &str, specifiers: VersionSpecifiers) -> Rc<[Choice]> {
-        let key = (name.to_owned(), specifiers);
-        if let Some(known) = self.choices.get(&key) {
-            return known.clone();
-        }
-        let choices = self.choices_within(name, key.1.clone());
-        self.choices.entry(key).or_insert(choices.into()).clone()
-    }
-
-    /// `None` where the table has no releases of it, or their caps on a framework may not be those of the one asked for.
-    fn releases(&self, name: &str) -> Option<&'static Package> {
-        let package = published::package(name)?;
-        let is_unpublished = self.problem.needs.iter().any(|need| need.is_unpublished && need.name == name);
-        if is_unpublished && Known::named(name).is_none() && published::caps_a_framework(name) {
-            return None;
-        }
-        Some(package)
-    }
-
-    fn choices_within(&mut self, name: &str, specifiers: VersionSpecifiers) -> Vec<Choice> {
-        let Some(package) = self.releases(name) else {
-            return if is_possible(&specifiers) { vec![Choice::Unlisted] } else { Vec::new() };
-        };
-        let (offered, system) = (self.offered(name), self.problem.system);
-        let mut choices = Vec::new();
-        if self.is_present(name, &specifiers) {
-            choices.push(Choice::Present);
-        }
-        let mut last_resorts = Vec::new();
-        let meeting = Vec::from_iter(offered.iter().filter(|it| it.meets(&specifiers)));
-        for &candidate in &meeting {
-            if (candidate.build.is_yanked && pin_in(&specifiers).is_none()) || !(self.problem.admits)(candidate) {
-                continue;
-            }
-            match (candidate.installs_on(system), candidate.build.is_source_only) {
-                (true, false) => choices.push(Choice::Wheel(candidate.clone())),
-                (true, true) => choices.push(Choice::Compiled(candidate.clone())),
-                (false, _) if candidate.may_compile_on(system) => {
-                    last_resorts.push(Choice::Compiled(candidate.clone()))
-                }
-                (false, _) => {}
-            }
-        }
-        if choices.is_empty() {
-            choices = last_resorts;
-        }
-        let older = VersionSpecifier::less_than_version(package.since.clone());
-        let has_older = package.since > version::Version::new([0]);
-        let admits_older = || has_older && version::admits_any(&specifiers.iter().cloned().chain([older]).collect());
-        let is_unlisted = if name == Known::Jaxlib.name() && pin_in(&specifiers).is_some() {
-            meeting.is_empty()
-        } else if self.may_leave_table || package.is_sparse() {
-            meeting.is_empty() || admits_older()
-        } else if is_pinned_by_frameworks(name) {
-            meeting.is_empty()
-        } else {
-            let given = joined(self.on(name).iter().filter(|demand| demand.by.is_none()));
-            meeting.is_empty() && !offered.iter().any(|it| given.contains(&it.version))
-        };
-        if is_unlisted && !(self.problem.must_be_listed)(name) && is_possible(&specifiers) {
-            choices.push(Choice::Unlisted);
-        }
-        choices
-    }
-
-    fn requirements(&mut self, name: &str, choice: &Choice, extra: &str) -> Rc<[Need]> {
-        let any_release = |name: &str, extras: Vec<String>| Need { extras, ..Need::any(name) };
-        match (choice, published::lookup(name)) {
-            (Choice::Wheel(candidate) | Choice::Compiled(candidate), _) => self.declared(candidate.build, extra),
-            (Choice::Unlisted, Knowledge::Brings(names) | Knowledge::Surveyed(names)) if extra.is_empty() => {
-                names.iter().map(|name| any_release(name, Vec::new())).collect()
-            }
-            // Another release is taken to require the same packages, in releases that are not known.
-            (Choice::Unlisted, Knowledge::Listed) if Known::named(name).is_none_or(Known::is_torch_companion) => {
-                let Some(build) = self.offered(name).last().map(|it| it.build) else { return Rc::default() };
-                self.declared(build, extra).iter().map(|it| any_release(&it.name, it.extras.clone())).collect()
-            }
-            // pip reads what an installed package requires too, and replaces it if a pin rules that out.
-            (Choice::Present, _) => {
-                let version = self.problem.present.get(name).cloned().flatten().map(version::Version::without_local);
-                let mut builds = published::builds(name, self.problem.system.platform);
-                let build = builds.find(|it| it.origin == Origin::PyPi && Some(&it.version) == version.as_ref());
-                let needs = build.map(|build| self.declared(build, extra)).unwrap_or_default();
-                // PyPI's row stands in for every build, and those differ in the wheels of CUDA that they pin.
-                let counts = |it: &&Need| {
-                    self.is_installed_companion(name)
-                        || (self.named.contains(&*it.name) && !it.name.starts_with("nvidia-") && it.name != "triton")
-                };
-                needs.iter().filter(counts).cloned().collect()
-            }
-            (Choice::Unlisted, _) => Rc::default(),
-        }
-    }
-
-    /// vLLM alone bounds some sixty packages beyond the table, and comparing all such bounds slows the search for a
-    /// plan. So those on a package that the input does not name are compared only among the frameworks.
-    fn bears_on_choice(&self, required: &str) -> bool {
-        self.named.contains(required) || required.starts_with("nvidia-") || is_followed(required)
-    }
-
-    fn declared(&mut self, build: &'static Build, extra: &str) -> Rc<[Need]> {
-        let key = (std::ptr::from_ref(build), extra.to_owned());
-        if let Some(known) = self.required.get(&key) {
-            return known.clone();
-        }
-        let extras: Vec<ExtraName> = extra.parse().into_iter().collect();
-        let mut needs = Vec::new();
-        let family = Known::named(build.name).map(Known::family);
-        let is_framework = matches!(family, Some(Known::Torch | Known::Jax | Known::Tensorflow));
-        // Parsing is the slow part, and most lines are for other extras.
-        for line in build.requirement_lines().filter(|line| line.contains("extra ==") != extra.is_empty()) {
-            if !is_framework && !self.bears_on_choice(&version::name_in(line)) {
-                continue;
-            }
-            let Some(requirement) = published::requirement(line) else { continue };
-            if self.markers.as_ref().is_some_and(|markers| requirement.marker.evaluate(markers, &extras)) {
-                needs.push(Need {
-                    extras: requirement.extras.iter().map(ToString::to_string).collect(),
-                    specifiers: version::specifiers_of(requirement),
-                    ..Need::any(requirement.name.as_ref())
-                });
-            }
-        }
-        // A JAX without CUDA is left as it is.
-        let is_aside =
-            build.name == Known::Jax.name() && extra.is_empty() && !self.problem.needs.iter().any(Need::is_cuda_jaxlib);
-        if self.problem.heeds_unstated && !is_aside {
-            needs.extend(
-                unstated::needs(build, &extras).iter().map(|it| Need::constraint(it.on, it.range.specifiers())),
-            );
-            if flaws::is_for_numpy_1(build.name, build.release()) && build.has_code() {
-                needs.push(Need::constraint(Known::Numpy.name(), flaws::numpy_1()));
-            }
-        }
-        self.required.entry(key).or_insert(needs.into()).clone()
     }
 
     fn picks(mut self) -> Vec<Pick> {
