@@ -90,3 +90,30 @@ pub fn outline(script: &str) -> Outline {
     reader.end_command();
     Outline { commands: reader.commands, text_lines }
 }
+
+/// The branches, loops and functions that are open, as a script is read from its start.
+#[derive(Default)]
+pub struct Blocks(usize);
+
+impl Blocks {
+    /// Takes in the next command, and tells whether it lies in one of them.
+    pub fn holds(&mut self, command: &Command) -> bool {
+        match keyword(command) {
+            "if" | "case" | "for" | "while" | "until" | "{" => self.0 += 1,
+            "function" if command.iter().any(|(_, word)| word == "{") => self.0 += 1,
+            "fi" | "esac" | "done" | "}" => self.0 = self.0.saturating_sub(1),
+            _ => {}
+        }
+        self.0 > 0
+    }
+}
+
+/// As in `[ -d x ] && …`, which makes a condition without opening a block.
+pub fn is_test(command: &Command) -> bool {
+    ["[", "[[", "test"].contains(&keyword(command))
+}
+
+fn keyword(command: &Command) -> &str {
+    let mut words = command.iter().map(|(_, word)| word.as_str());
+    words.find(|word| !["then", "else", "do"].contains(word)).unwrap_or_default()
+}

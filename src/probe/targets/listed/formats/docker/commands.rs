@@ -117,8 +117,10 @@ impl<'a> Shell<'a> {
             after.split([';', '&', '\n']).next().is_some_and(|it| it.contains(" install ") && !it.contains("apt"))
         };
         self.is_conditional |= text.split("||").skip(1).any(is_installing);
-        let (outer, mut open) = (self.is_conditional, 0_usize);
+        let (mut is_rest_conditional, mut blocks) = (self.is_conditional, shell::Blocks::default());
         for command in commands {
+            is_rest_conditional |= shell::is_test(&command);
+            self.is_conditional = blocks.holds(&command) || is_rest_conditional;
             let mut words = Vec::new();
             for (_, word) in command {
                 let expanded = self.stage.variables.expanded(&word);
@@ -128,12 +130,6 @@ impl<'a> Shell<'a> {
                     words.push(expanded);
                 }
             }
-            match words.first().map(String::as_str) {
-                Some("if" | "case" | "for" | "while" | "until" | "[" | "[[" | "test") => open += 1,
-                Some("fi" | "esac" | "done") => open = open.saturating_sub(1),
-                _ => {}
-            }
-            self.is_conditional = outer || open > 0;
             let words = self.without_redirections(words);
             self.command(&words);
             self.previous = words.join(" ");

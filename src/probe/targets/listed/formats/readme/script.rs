@@ -26,17 +26,9 @@ pub struct Script {
 impl Script {
     pub fn of(text: &str) -> Self {
         let outline = shell::outline(text);
-        let (mut conditional, mut open) = (HashSet::new(), 0_usize);
+        let (mut conditional, mut blocks) = (HashSet::new(), shell::Blocks::default());
         for command in &outline.commands {
-            let words = command.iter().map(|(_, word)| word.as_str());
-            let first = words.clone().find(|word| !["then", "else", "do"].contains(word)).unwrap_or_default();
-            match first {
-                "if" | "case" | "for" | "while" | "until" | "{" => open += 1,
-                "function" if words.clone().any(|word| word == "{") => open += 1,
-                "fi" | "esac" | "done" | "}" => open = open.saturating_sub(1),
-                _ => {}
-            }
-            if open > 0 || ["[", "[[", "test"].contains(&first) {
+            if blocks.holds(command) || shell::is_test(command) {
                 conditional.extend(command.iter().map(|&(number, _)| number as usize));
             }
         }
