@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FilePath, Message, Name, Setting, VersionText};
 use crate::cuda::{Code, CudaVersion, Release};
-use crate::packaging::version::normalised;
+use crate::packaging::version::{self, normalised};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -206,6 +206,10 @@ pub struct Wanted {
 }
 
 impl Wanted {
+    pub fn name_with_extras(&self) -> String {
+        version::with_extras(&self.name, self.extras.iter().map(|it| it.as_str()))
+    }
+
     /// Whether it counts when these parts are chosen, its marker aside.
     pub fn is_in(&self, chosen: &[Part]) -> bool {
         let any_chosen = |parts: &[Part]| parts.iter().any(|part| chosen.contains(part));

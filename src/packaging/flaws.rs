@@ -4,7 +4,7 @@
 
 use super::known::Known;
 use super::published::{self, Build, GpuCode};
-use super::version::{self, Version, VersionSpecifiers};
+use super::version::{self, Version, VersionSpecifiers, reaches};
 use super::{Origin, Platform};
 use crate::cuda::fit::{self, Conditions, Fatbins, Fit};
 use crate::cuda::{Arch, Capability, Code, CudaVersion, Release, releases};
@@ -166,14 +166,6 @@ pub fn lost_dependency(name: &str, release: Release) -> Option<Lost> {
     let is_hit = name == Known::Vllm.name() && (Release(0, 5, 0)..FIRST_VLLM_WITHOUT_PYAIRPORTS).contains(&release);
     let only_for = if release >= Release(0, 6, 0) { Some("guided decoding") } else { None };
     if is_hit { Some(Lost { name: "pyairports", only_for }) } else { None }
-}
-
-/// Whether an installer would take `first` or a later release.
-pub fn reaches(asked: &VersionSpecifiers, first: Version) -> bool {
-    match version::exact(asked) {
-        Some(pin) => *pin >= first,
-        None => !version::are_disjoint(asked, &version::VersionSpecifier::greater_than_equal_version(first).into()),
-    }
 }
 
 /// The package to ask for, if this leads to a release whose `setup.py` only says so and fails.

@@ -75,6 +75,13 @@ pub enum GpuCode {
     Read(Vec<Fatbins>),
 }
 
+/// Releases that follow each other.
+pub struct Run {
+    first: Version,
+    /// The first release after them, if there is one.
+    pub end: Option<Version>,
+}
+
 /// A list in the table.
 #[derive(Clone, Copy, Debug)]
 pub struct Words(&'static str);
@@ -123,6 +130,11 @@ pub fn caps_a_framework(name: &str) -> bool {
     !is_stated("neutral", name) && builds(name, Platform::LinuxX86_64).flat_map(Build::requirement_lines).any(caps)
 }
 
+/// An old release of such a package seldom compiles on a Python that came after it.
+pub fn is_hard_to_compile(name: &str) -> bool {
+    is_stated("hard-to-compile", name)
+}
+
 /// Whether a list in the table's header has this name.
 pub fn is_stated(key: &'static str, name: &str) -> bool {
     static SETS: Mutex<BTreeMap<&str, BTreeSet<&str>>> = Mutex::new(BTreeMap::new());
@@ -131,21 +143,27 @@ pub fn is_stated(key: &'static str, name: &str) -> bool {
 }
 
 /// The items of `NAME[ITEM,…]`, in a list in the table's header.
-fn items(key: &'static str, name: &str) -> Option<impl Iterator<Item = &'static str> + use<>> {
-    static MAPS: Mutex<BTreeMap<&str, HashMap<&str, &str>>> = Mutex::new(BTreeMap::new());
+fn items(key: &str, name: &str) -> Option<impl Iterator<Item = &'static str> + use<>> {
+    static MAPS: Mutex<BTreeMap<String, HashMap<&str, &str>>> = Mutex::new(BTreeMap::new());
     let words = || statements(key).flat_map(|(_, names)| names.iter());
     let by_name = || words().filter_map(|word| word.strip_suffix(']')?.split_once('[')).collect();
     let mut maps = MAPS.lock().unwrap_or_else(PoisonError::into_inner);
-    Some(maps.entry(key).or_insert_with(by_name).get(name).copied()?.split(','))
+    Some(maps.entry(key.to_owned()).or_insert_with(by_name).get(name).copied()?.split(','))
 }
 
-/// The runs of releases in `NAME[FIRST-END,…]`. The end is the first release after a run, if there is one.
-pub fn spans(key: &'static str, name: &str) -> impl Iterator<Item = (Version, Option<Version>)> + use<> {
-    let span = |item: &str| {
+/// Of the runs in `NAME[FIRST-END,…]`, the one with the newest release that is `asked` for.
+pub fn run_with(key: &str, name: &str, asked: &VersionSpecifiers) -> Option<Run> {
+    let run = |item: &str| {
         let (first, end) = item.split_once('-')?;
-        Some((first.parse().ok()?, end.parse().ok()))
+        Some(Run { first: first.parse().ok()?, end: end.parse().ok() })
     };
-    items(key, name).into_iter().flatten().filter_map(span)
+    let reaches = |release: &Version| version::reaches(asked, release.clone());
+    items(key, name)?.filter_map(run).find(|it| reaches(&it.first) && !it.end.as_ref().is_some_and(reaches))
+}
+
+/// The run with that release, if it has wheels only for older Pythons, and no source or one that is hard to compile.
+pub fn left_behind_by(python: PythonVersion, name: &str, asked: &VersionSpecifiers) -> Option<Run> {
+    run_with(&format!("no-wheel-for {python}"), name, asked)
 }
 
 /// Whether a surveyed package brings no more with this extra than without it.
@@ -221,7 +239,7 @@ pub fn newest_python() -> PythonVersion {
 }
 
 /// The header's lines that read `KEY [SUBJECT]: WORD…`.
-pub(super) fn statements(key: &'static str) -> impl Iterator<Item = (&'static str, Words)> {
+pub(super) fn statements(key: &str) -> impl Iterator<Item = (&'static str, Words)> {
     static HEADER: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
         TABLE.lines().take_while(|line| !line.starts_with('[')).filter_map(|line| line.split_once(": ")).collect()
     });

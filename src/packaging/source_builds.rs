@@ -2,7 +2,6 @@
 
 use strum::VariantArray;
 
-use super::flaws::reaches;
 use super::published;
 use super::version::VersionSpecifiers;
 use crate::cuda::PythonVersion;
@@ -19,7 +18,8 @@ pub enum Flaw {
 impl Flaw {
     /// Of the release that an installer would take for this Python.
     pub fn of(name: &str, asked: &VersionSpecifiers, python: PythonVersion) -> Option<Self> {
-        Self::VARIANTS.iter().copied().find(|it| python.minor >= it.oldest_minor() && is_among(it.key(), name, asked))
+        let mut possible = Self::VARIANTS.iter().copied().filter(|it| python.minor >= it.oldest_minor());
+        possible.find(|it| published::run_with(it.key(), name, asked).is_some())
     }
 
     fn key(self) -> &'static str {
@@ -49,10 +49,5 @@ impl Flaw {
 }
 
 pub fn imports_torch(name: &str, asked: &VersionSpecifiers) -> bool {
-    is_among("build-imports torch", name, asked)
-}
-
-/// Whether the newest release that is `asked` for is in a run that the table lists.
-fn is_among(key: &'static str, name: &str, asked: &VersionSpecifiers) -> bool {
-    published::spans(key, name).any(|(first, end)| reaches(asked, first) && end.is_none_or(|end| !reaches(asked, end)))
+    published::run_with("build-imports torch", name, asked).is_some()
 }

@@ -147,3 +147,17 @@ pub fn admits_any(specifiers: &VersionSpecifiers) -> bool {
         None => has_suffix || !are_disjoint(specifiers, &VersionSpecifiers::empty()),
     }
 }
+
+/// Whether an installer would take `first` or a later release.
+pub fn reaches(asked: &VersionSpecifiers, first: Version) -> bool {
+    match exact(asked) {
+        Some(pin) => *pin >= first,
+        None => !are_disjoint(asked, &VersionSpecifier::greater_than_equal_version(first).into()),
+    }
+}
+
+/// `name[one,other]`, or the name alone.
+pub fn with_extras<'a>(name: &str, extras: impl IntoIterator<Item = &'a str>) -> String {
+    let extras = Vec::from_iter(extras);
+    if extras.is_empty() { name.to_owned() } else { format!("{name}[{}]", extras.join(",")) }
+}

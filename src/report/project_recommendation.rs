@@ -36,9 +36,14 @@ pub struct ProjectRecommendation {
     pub hardware: String,
 }
 
-/// A fault of a build that may or may not come about. What was not read is about no build, and is listed already.
+/// A fault that may or may not come about, and that the plan does not rule out.
+fn stays_in_doubt(finding: &Reported) -> bool {
+    finding.leaves_incomplete && !finding.fix.as_ref().is_some_and(|fix| fix.is_shared)
+}
+
+/// What was not read is about no build, and is listed already.
 fn as_doubt(finding: &Reported) -> Option<Unread> {
-    if !finding.leaves_incomplete {
+    if !stays_in_doubt(finding) {
         return None;
     }
     Some(Unread {
@@ -53,7 +58,7 @@ impl ProjectRecommendation {
     pub fn new(case: &Case, answer: &Answer) -> Self {
         let mut findings = checks::diagnose(case).findings;
         let unread = answer.target.unread.iter().cloned().chain(findings.iter().filter_map(as_doubt)).collect();
-        findings.retain(|it| it.is_problem() && !it.leaves_incomplete);
+        findings.retain(|it| it.is_problem() && !stays_in_doubt(it));
         let base = answer.project.base.as_ref().map(|base| base.place.as_str());
         let is_of_base = |it: &&Reported| {
             it.build.as_deref() == base

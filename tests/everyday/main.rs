@@ -48,6 +48,7 @@ mod project_files;
 mod project_installing;
 mod project_old_jax;
 mod project_pins;
+mod project_pythons;
 mod project_readmes;
 mod project_refused;
 mod project_resolved;

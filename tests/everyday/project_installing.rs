@@ -55,10 +55,18 @@ fn an_old_torch_from_its_own_channel_does_not_hold_condas_numpy_back() {
         format!("channels: [pytorch, nvidia]\ndependencies: [pytorch=2.1.0, torchvision, pytorch-cuda=11.8, {rest}]")
     };
     check(&[
-        (&[("environment.yml", &conda("python=3.10"))], H100, "incomplete: torch 2.1.0 11.8 [numpy-mismatch]"),
-        (&[("environment.yml", &conda("python=3.10, numpy=2.0"))], H100, "error: torch 2.1.0 11.8 [numpy-mismatch]"),
-        (&[("environment.yml", &conda("python=3.10, numpy<2"))], H100, "ok: torch 2.1.0 11.8 []"),
-        (&[("environment.yml", &conda("python=3.8"))], H100, "ok: torch 2.1.0 11.8 []"),
+        (
+            &[("environment.yml", &conda("python=3.10"))],
+            H100,
+            "incomplete: torch 2.1.0 11.8 [numpy-mismatch requirement-unmet]",
+        ),
+        (
+            &[("environment.yml", &conda("python=3.10, numpy=2.0"))],
+            H100,
+            "error: torch 2.1.0 11.8 [numpy-mismatch requirement-unmet]",
+        ),
+        (&[("environment.yml", &conda("python=3.10, numpy<2"))], H100, "warning: torch 2.1.0 11.8 [requirement-unmet]"),
+        (&[("environment.yml", &conda("python=3.8"))], H100, "warning: torch 2.1.0 11.8 [requirement-unmet]"),
     ]);
     let advice = project(&[("environment.yml", &conda("python=3.10"))]).run(&format!("recommend app {H100}"));
     assert!(advice.status == 2 && advice.stdout.contains("NumPy"), "{}", advice.stdout);

@@ -70,7 +70,7 @@ fn a_release_that_a_recent_pip_refuses_is_not_passed_unless_another_installer_is
 }
 
 /// The first finding's fix, as its sentence and its lines.
-fn fix(files: Files, options: &str) -> (String, String) {
+pub fn fix(files: Files, options: &str) -> (String, String) {
     let fix = &compat(files, options).report()["findings"][0]["fix"];
     let lines = Vec::from_iter(fix["commands"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()));
     (fix["summary"].as_str().unwrap().to_owned(), lines.join(" "))
@@ -213,7 +213,7 @@ fn from_python_3_11_faiss_needs_newer_libraries_than_an_old_torch_pins() {
     check(&[
         (&with("3.10"), H100, "ok: torch 2.4.1 12.1 []"),
         (&with("3.11"), H100, "error:  [requirements-conflict]"),
-        (&[("environment.yml", conda)], H100, "ok: torch 2.4.1 12.1 []"),
+        (&[("environment.yml", conda)], H100, "warning: torch 2.4.1 12.1 [requirement-unmet]"),
     ]);
 }
 

@@ -239,7 +239,11 @@ fn a_build_that_no_named_index_or_channel_has_is_an_error() {
             V100,
             "error: torch 1.10.1 10.2 [requirements-conflict]",
         ),
-        (&exported("conda create -n app --file requirements.txt -c pytorch"), V100, "ok: torch 1.10.1 10.2 []"),
+        (
+            &exported("conda create -n app --file requirements.txt -c pytorch"),
+            V100,
+            "warning: torch 1.10.1 10.2 [requirement-unmet]",
+        ),
     ]);
 }
 
@@ -268,7 +272,7 @@ fn an_index_beside_the_projects_file_is_not_dropped() {
 fn without_a_readmes_word_the_environment_among_the_scripts_comes_before_a_baselines_list() {
     let environment = ("scripts/app.yml", "channels: [pytorch]\ndependencies: [pytorch=1.10.2, cudatoolkit=11.3]");
     let files = [environment, ("scripts/a.yml", "epochs: 3"), ("baselines/requirements.txt", "torch")];
-    check(&[(&files, V100, "ok: torch 1.10.2 11.3 []")]);
+    check(&[(&files, V100, "warning: torch 1.10.2 11.3 [requirement-unmet]")]);
 }
 
 #[test]

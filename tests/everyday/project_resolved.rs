@@ -112,7 +112,10 @@ fn pip_keeps_the_torch_that_conda_says_it_would_install() {
     add_program(&sandbox, "micromamba", &format!(r#"echo '{{"actions": {{"LINK": [{package}]}}}}'"#));
     let readme = "conda install pytorch pytorch-cuda=12.1 -c pytorch -c nvidia\npip install -r requirements.txt";
     write(&sandbox.path("app/README.md"), readme);
-    assert_eq!(brief(&sandbox.json(&format!("compat app {H100} --resolve"))), "ok: torch 2.4.1 12.1 []");
+    assert_eq!(
+        brief(&sandbox.json(&format!("compat app {H100} --resolve"))),
+        "warning: torch 2.4.1 12.1 [requirement-unmet]"
+    );
 }
 
 #[test]

@@ -116,8 +116,9 @@ fn a_labelled_torch_without_its_index_is_said_to_need_that() {
 fn an_old_torch_from_its_conda_channel_should_hold_mkl_back() {
     let file = "channels: [pytorch, nvidia]\ndependencies:\n- pytorch=2.0.1\n- pytorch-cuda=11.8\n";
     let findings = |text: &str| compat(&[("environment.yml", text)], H100).findings();
-    assert_eq!(findings(file), ["note requirement-unmet"]);
-    assert_eq!(findings(&file.replace("2.0.1", "2.5.1")), ["note requirement-unmet"]);
+    assert_eq!(findings(file), ["warning requirement-unmet"]);
+    assert_eq!(findings(&file.replace("2.0.1", "2.5.1")), ["warning requirement-unmet"]);
+    assert_eq!(compat(&[("environment.yml", file)], RTX5090).findings(), ["error arch-unsupported"]);
     assert_eq!(findings(&format!("{file}- mkl=2024.0")), NONE);
 }
 
@@ -143,7 +144,7 @@ fn every_kind_of_project_is_judged() {
     check(&[
         (&[("pyproject.toml", poetry), ("poetry.lock", lock)], RTX5090, "error: torch 2.2.1 12.1 [arch-unsupported]"),
         (&[("environment.yml", conda)], RTX5090, "error: torch 1.12.1 11.3 [arch-unsupported]"),
-        (&[("environment.yml", conda)], V100, "ok: torch 1.12.1 11.3 []"),
+        (&[("environment.yml", conda)], V100, "warning: torch 1.12.1 11.3 [requirement-unmet]"),
         (&[("environment.yml", "dependencies:\n- pytorch=1.12.1\n- cudatoolkit=11.3")], RTX5090, "incomplete:  [release-unknown]"),
         (&[("setup.py", "from setuptools import setup\nsetup(name='demo', install_requires=['torch==2.6.0'])")], RTX5090, "error: torch 2.6.0 12.4 [arch-unsupported]"),
         (&[("inference/requirements.txt", "torch==2.4.1")], RTX5090, "error: torch 2.4.1 12.1 [arch-unsupported]"),
@@ -299,7 +300,7 @@ fn conda_takes_the_build_that_its_channels_and_the_driver_allow() {
         (&[("environment.yml", &forge("pytorch"))], RTX5090, "incomplete:  [release-unknown]"),
         (&[("Dockerfile", &image("pytorch=2.10"))], H100, "incomplete:  [release-unknown]"),
         (&[("Dockerfile", &image("pytorch=2.10=cuda129*"))], H100, "ok: torch 2.10.0 12.9 []"),
-        (&[("environment.yml", yanked)], V100, "ok: torch 2.0.0 11.7 []"),
+        (&[("environment.yml", yanked)], V100, "warning: torch 2.0.0 11.7 [requirement-unmet]"),
         (&[("environment.yml", windows)], V100, "incomplete:  [release-unknown]"),
         (&[("environment.yml", windows), ("requirements.txt", "torch==2.6.0")], V100, "ok: torch 2.6.0 12.4 []"),
     ]);
@@ -315,7 +316,7 @@ fn a_folder_is_judged_by_the_file_that_its_readme_installs_and_never_passes_unre
     let lists = ("README.md", "pip install -r gone.txt\npip install -r needs-cpu.txt\npip install -r needs.txt");
     check(&[
         (&[setup, conda], V100, "error: torch 2.16.0 13.2 [arch-unsupported]"),
-        (&[setup, conda, readme], V100, "ok: torch 1.12.1 11.3 []"),
+        (&[setup, conda, readme], V100, "warning: torch 1.12.1 11.3 [requirement-unmet]"),
         (&[conda, readme, ("uv.lock", &lock)], V100, "ok: torch 2.4.0 12.1 []"),
         (&[lists, ("needs-cpu.txt", "torch==2.7.1+cpu"), ("needs.txt", "torch==2.6.0")], V100, "ok: torch 2.6.0 12.4 []"),
         (&[("README.md", "pip install -r ../outside.txt"), ("../outside.txt", "torch==2.6.0")], V100, "ok:  []"),
@@ -441,7 +442,7 @@ fn a_readmes_commands_are_judged_with_the_file_that_they_surround() {
         ("pip install torch \\\n  --index-url https://download.pytorch.org/whl/cu124", "torch", V100, "ok: torch 2.6.0 12.4 []"),
         ("pip install torch==2.4.0\npip install torch==2.8.0", "torch", RTX5090, "ok: torch 2.8.0 12.8 []"),
         ("pip install torch==2.4.0\npip install torch==2.5.1", "torch", RTX5090, OLD),
-        (&format!("{CONDA}11.7\n{CONDA}11.8"), "torch\nnumpy<2", H100, "ok: torch 2.0.1 11.8 []"),
+        (&format!("{CONDA}11.7\n{CONDA}11.8"), "torch\nnumpy<2", H100, "warning: torch 2.0.1 11.8 [requirement-unmet]"),
         ("pip install torch==2.4.0 && pip install -r requirements.txt", "torch", RTX5090, OLD),
         ("Run `pip install -r requirements.txt` and `pip install torch==2.4.0`.", "torch", RTX5090, OLD),
         ("pip install -r requirements.txt torch==2.4.0", "torch", RTX5090, OLD),

@@ -38,6 +38,23 @@ fn a_pin_of_a_dependency_gives_the_framework_that_uv_takes() {
     }
 }
 
+#[test]
+fn uv_finds_no_wheel_for_a_release_that_is_left_behind_and_one_for_its_fix() {
+    let sandbox = Sandbox::new("no-gpu", "");
+    let has_wheel = |pin: &str| {
+        write(&sandbox.path("wanted.in"), pin);
+        let options = "--no-deps --only-binary :all: --python-version 3.12 --python-platform x86_64-manylinux_2_35";
+        let output = uv(&sandbox.path("")).args(["pip", "compile", "wanted.in"]).args(options.split(' ')).output();
+        output.unwrap().status.success()
+    };
+    for pin in ["open3d==0.16.0", "ray==2.3.0", "opencv-python==4.2.0.34", "sentencepiece==0.1.99", "scipy==1.10.1"] {
+        write(&sandbox.path("requirements.txt"), format!("torch==2.6.0\n{pin}"));
+        let outcome = sandbox.json("compat requirements.txt --assume-gpu h100 --assume-python 3.12");
+        assert!(!has_wheel(pin), "{pin}");
+        assert!(has_wheel(&outcome.commands("requirement-unmet")), "{}", outcome.stdout);
+    }
+}
+
 /// Lines that name PyTorch's own index are left out, so that the tier needs only PyPI.
 #[test]
 fn each_recommended_line_from_pypi_resolves_to_what_passes_compat() {

@@ -16,6 +16,7 @@ from pip._internal.exceptions import NetworkConnectionError
 
 import conda
 import matrix
+import outlived
 import survey
 import table
 from index import Index
@@ -69,7 +70,7 @@ def names_in(lines: list[str], files: list[Path]) -> set[str]:
 
 def surveyed(reader: Reader, before: str, options: argparse.Namespace, stated: dict[str, Any], rows: Rows) -> list[str]:
     """The header's lines on the packages that are not listed. Without `--survey`, they stay as they are."""
-    lines = [line for line in before.splitlines() if line.startswith(survey.KEYS + survey.KEYS_OF_FLAWS)]
+    lines = [line for line in before.splitlines() if line.startswith((*survey.KEYS, *survey.KEYS_OF_FLAWS, outlived.KEY))]
     if options.survey is None:
         return lines
     read_whole = [line for line in lines if line.startswith(survey.READ_WHOLE)]
@@ -80,7 +81,8 @@ def surveyed(reader: Reader, before: str, options: argparse.Namespace, stated: d
     is_decisive = {name: name == survey.NUMPY or name not in harmless for name in rows}
     newest = {name: max(Version(it.version) for it in own) for name, own in rows.items() if own and is_decisive[name]}
     names = names_in(lines, options.survey).union(vouched, in_full).difference(rows)
-    found = survey.Survey(reader.index, reader.pool, newest, set(stated["neutral"].split()), harmless)
+    neutral, hard = (set(stated[key].split()) for key in ("neutral", "hard-to-compile"))
+    found = survey.Survey(reader.index, reader.pool, newest, neutral, harmless, hard)
     found.read(names)
     in_full |= vouched | found.neutral
     once_flawed = names_in([line for line in lines if line.startswith(survey.KEYS_OF_FLAWS)], [])
@@ -88,7 +90,13 @@ def surveyed(reader: Reader, before: str, options: argparse.Namespace, stated: d
         *found.statements(names, vouched),
         *found.numpy_statement(in_full),
         *found.flaw_statements(names, in_full | once_flawed),
+        *outlived.statements({name: found.pythons[name] for name in names}, newest_python(rows).minor),
     ]
+
+
+def newest_python(rows: Rows) -> Version:
+    lasts = (row.pythons.replace("-", " ").split()[-1] for row in rows.get("torch", []))
+    return max(map(Version, lasts), default=Version("3.0"))
 
 
 def main() -> int:
@@ -133,11 +141,10 @@ def main() -> int:
 
     listed = sorted((package for package in packages if rows.get(package.name)), key=lambda package: package.name)
     last_date = re.search(r"^date: (.*)", before, re.MULTILINE)
-    built = (row.pythons for package in listed for row in rows[package.name] if package.name == "torch")
     lines = [
         "# Written by tools/published. Do not edit: see docs/published.md.",
         f"date: {last_date[1] if options.only and last_date else datetime.now(UTC).date()}",
-        f"newest-python: {max((it.replace('-', ' ').split()[-1] for it in built), key=Version, default='3.0')}",
+        f"newest-python: {newest_python(rows)}",
         f"listed: {' '.join(package.name for package in listed)}",
         *statements(stated),
         *surveyed(reader, before, options, stated, rows),

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from email.parser import HeaderParser
-from itertools import groupby, pairwise
 from zipfile import BadZipFile, ZipFile
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+import outlived
 import source
 import wheel
 from index import File, Index
+from table import spans
 
 PLATFORM = "linux-x86_64"
 USUAL_PYTHON = {"python_version": "3.11", "python_full_version": "3.11.9"}
@@ -87,12 +88,14 @@ class Survey:
     neutral: set[str]
     # They are stated to bring no framework, which holds even where their metadata cannot be read.
     harmless: set[str]
+    hard_to_compile: set[str]
     # One file for each release, oldest first.
     files: dict[str, list[File]] = field(default_factory=dict)
     # Newest first. Empty if the index has none.
     releases: dict[str, list[Release]] = field(default_factory=dict)
     # The index has no file of these for the platform, not even a yanked one.
     absent: set[str] = field(default_factory=set)
+    pythons: dict[str, outlived.Pythons] = field(default_factory=dict)
 
     def release(self, file: File) -> Release:
         flaw = None
@@ -113,6 +116,7 @@ class Survey:
         published = self.index.all_files_if_any(name)
         if published is not None and not any(it.platform in preference for it in published):
             self.absent.add(name)
+        self.pythons[name] = outlived.pythons(published or [], name in self.hard_to_compile)
         files = [it for it in published or [] if it.platform in preference and not it.is_yanked]
         files = [it for it in files if not it.version.is_prerelease] or files
         files.sort(key=lambda it: (it.version, preference.index(it.platform)))
@@ -218,7 +222,7 @@ class Survey:
             flaws = self.pool.map(lambda it: self.release(it).flaw if it.platform == "source" else None, files)
             releases = [(file.version, flaw) for file, flaw in zip(files, flaws, strict=True)]
             for flaw in source.Flaw:
-                if found := spans(releases, flaw):
+                if found := spans((version, own == flaw) for version, own in releases):
                     lists[flaw].append(f"{name}[{','.join(found)}]")
         yield from (f"{key}: {' '.join(words)}" for key, words in sorted(lists.items()))
 
@@ -248,9 +252,3 @@ def is_held_back(need: Requirement, newest: Version) -> bool:
             f"2.{minor}.{patch}" in need.specifier for minor in range(newest.minor + 1) for patch in range(7)
         )
     return newest not in need.specifier
-
-
-def spans(releases: list[tuple[Version, source.Flaw | None]], flaw: source.Flaw) -> list[str]:
-    """Each run of releases with this flaw, as its first and the one after its last: `1.2-1.5`, or `1.2-` if none is."""
-    runs = [(has_it, next(run)[0].public) for has_it, run in groupby(releases, lambda it: it[1] == flaw)]
-    return [f"{first}-{end}" for (has_it, first), (_, end) in pairwise([*runs, (False, "")]) if has_it]

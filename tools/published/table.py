@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 from packaging.version import Version
 
@@ -50,6 +51,12 @@ def pythons_text(minors: Iterable[int]) -> str:
         return f"3.{first}" if first == last else f"3.{first}-3.{last}"
 
     return " ".join(text(first, last) for first, last in runs)
+
+
+def spans(releases: Iterable[tuple[Version, bool]]) -> list[str]:
+    """Each run of marked releases, as its first and the one after its last: `1.2-1.5`, or `1.2-` if none is."""
+    runs = [(is_marked, next(run)[0].public) for is_marked, run in groupby(releases, lambda it: it[1])]
+    return [f"{first}-{end}" for (is_marked, first), (_, end) in pairwise([*runs, (False, "")]) if is_marked]
 
 
 def parse(text: str) -> dict[str, list[Row]]:

@@ -235,6 +235,23 @@ class Generator(unittest.TestCase):
         self.server.publish_pure("old", "5", needs=[])
         self.assertIn(lines.replace("4-", "4-5"), self.generate("--survey")[1])
 
+    def test_releases_whose_wheels_are_all_for_older_pythons_are_listed_in_runs(self) -> None:
+        self.server.publish("simple", "3.0.0", "14.0")
+        for name in ["closed", "easy", "pillow"]:
+            for version, minor in [("1", 15), ("2", 16), ("3", 17)]:
+                path = f"/simple/{name}/{name}-{version}-cp3{minor}-cp3{minor}-manylinux_2_17_x86_64.whl"
+                self.server.wheels[path] = b""
+                if name != "closed":
+                    self.server.publish_source(name, {"setup.py": ""}, version)
+        (self.folder / "names").write_text("closed easy pillow")
+        lines = "\nno-wheel-for 3.16: closed[1-2] pillow[1-2]\nno-wheel-for 3.17: closed[1-3] pillow[1-3]\n"
+        table = self.generate("--survey", str(self.folder / "names"))[1]
+        self.assertIn(lines, table)
+        self.assertNotIn("no-wheel-for 3.15", table)
+        self.assertIn(lines, self.generate()[1])
+        del self.server.wheels["/simple/closed/closed-2-cp316-cp316-manylinux_2_17_x86_64.whl"]
+        self.assertIn("\nno-wheel-for 3.16: closed[1-] ", self.generate("--survey")[1])
+
     def test_a_compiled_source_release_has_the_targets_of_its_setup_script_unless_it_works_them_out(self) -> None:
         self.server.publish("simple", "3.0.0", "14.0")
         entry = '{ since = "0", code = "?", in_source = true }'

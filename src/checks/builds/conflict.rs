@@ -57,7 +57,7 @@ fn of_answer(case: &Case, answer: &Answer) -> Option<Finding> {
         let finding = of_clash(answer, answer.environment.clash.as_ref()?);
         finding.fix(match answer.plan() {
             // Removing that package, as its own finding says, would leave this one.
-            Err(Impossible::GpuTooOld { .. } | Impossible::NoCode { .. }) => {
+            Err(Impossible::GpuTooOld { .. } | Impossible::NoCode { .. } | Impossible::NoWheel { .. }) => {
                 Fix::by_user("Change one of the lines that disagree.")
             }
             _ => advice::project::fix(case, answer),

@@ -13,9 +13,9 @@ pub use commands::Commands;
 pub use steps::{Line, Step};
 pub use vet::{clash, vet};
 
-use crate::packaging::Origin;
 use crate::packaging::choose::Choice;
 use crate::packaging::published::{self, Build};
+use crate::packaging::{Origin, version};
 
 /// One run of pip or uv.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,8 +66,8 @@ impl Install {
     fn from_origin(choice: &Choice, origin: Origin) -> Self {
         let offer = &choice.offer;
         let label = origin.torch_folder().map(|folder| format!("+{folder}")).unwrap_or_default();
-        let extras = if offer.extras.is_empty() { String::new() } else { format!("[{}]", offer.extras.join(",")) };
-        let mut requirements = vec![format!("{}{extras}=={}{label}", offer.build.name, offer.build.version)];
+        let name = version::with_extras(offer.build.name, offer.extras.iter().map(AsRef::as_ref));
+        let mut requirements = vec![format!("{name}=={}{label}", offer.build.version)];
         requirements.extend(offer.companions.iter().map(|it| format!("{}=={}{label}", it.name, it.version)));
         requirements.extend(offer.limits.iter().cloned());
         Self { requirements, origin, ..Self::default() }

@@ -97,12 +97,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
         (_, Form::CommandLine) => {
             let mut whole = install.clone();
             if let Some(line) = line.filter(|line| !plan.replaced.iter().any(|it| *it == line.name.as_str())) {
-                let extras = if line.extras.is_empty() {
-                    String::new()
-                } else {
-                    format!("[{}]", Vec::from_iter(line.extras.iter().map(|it| it.as_str())).join(","))
-                };
-                whole.requirements.insert(0, format!("{}{extras}{}", line.name, line.specifier));
+                whole.requirements.insert(0, format!("{}{}", line.name_with_extras(), line.specifier));
             }
             Fix::by_user(format!("{first}Install this in its place:")).run(pip_line(&whole))
         }

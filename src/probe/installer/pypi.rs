@@ -7,7 +7,7 @@ use super::{Asking, is_plain_name, shortened};
 use crate::facts::project::{Resolution, Role, Wanted};
 use crate::facts::{Inquiry, Installer, Reply, Taken};
 use crate::packaging::known::Known;
-use crate::packaging::version::{name_in, normalised};
+use crate::packaging::version::{name_in, normalised, with_extras};
 use crate::packaging::{Origin, Platform, add_ons, published};
 use crate::text::pattern;
 
@@ -68,13 +68,9 @@ fn write_lists(asking: &Asking, inquiry: &Inquiry, kept: &[Wanted], left_out: &[
         let counts =
             |it: &&Wanted| it.role == role && is_plain_name(&it.name) && !left_out.contains(&it.name.to_string());
         let line = |it: &Wanted| {
-            let extras = Vec::from_iter(it.extras.iter().map(|it| it.as_str()).filter(|it| is_plain_name(it)));
-            let extras = if extras.is_empty() || role == Role::Constraint {
-                String::new()
-            } else {
-                format!("[{}]", extras.join(","))
-            };
-            format!("{}{extras}{}\n", it.name, it.specifier)
+            let extras =
+                it.extras.iter().map(|it| it.as_str()).filter(|it| is_plain_name(it) && role != Role::Constraint);
+            format!("{}{}\n", with_extras(&it.name, extras), it.specifier)
         };
         inquiry.wanted.iter().chain(kept).filter(counts).map(line).collect()
     };

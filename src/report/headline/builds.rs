@@ -94,7 +94,11 @@ pub fn alone(report: &Report, case: &Case) -> String {
     } else {
         // An application without kernels of its own runs through those of its packages.
         let runnable = such(&all, |build| has_code(build, case) || (is_linked(build) && build.listing.is_none()));
-        format!("{} can run on {gpus}", Subject::of(&runnable).words)
+        let python = match &case.answers[..] {
+            [only] if let Some(python) = only.unusual_python() => format!(" with Python {python}"),
+            _ => String::new(),
+        };
+        format!("{} can run on {gpus}{python}", Subject::of(&runnable).words)
     };
     with_what_was_left(report, case, claim)
 }

@@ -53,6 +53,10 @@ fn obstacle(case: &Case, answer: &Answer, impossible: &Impossible) -> Fix {
             "No release of {package} has code for it. Remove it at {} if the program can do without it, or compile it with this GPU added to its setup.py.",
             answer.short(place)
         )),
+        Impossible::NoWheel { package, place, python } => Fix::by_user(format!(
+            "The rest would suit with Python {python}, but no later release of {package} is known to have a wheel for that. Remove it at {} if the program can do without it, and ask again.",
+            answer.short(place)
+        )),
         Impossible::NoBuild(families) => {
             let gpus = capabilities(case, true);
             let needs = Needs { platform: answer.platform(), ..published::needs(case, None, &gpus) };

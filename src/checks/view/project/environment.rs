@@ -1,8 +1,10 @@
 //! A project's installs, one after another, and the packages that they leave.
 
 mod jax;
+mod locked;
 mod stranded;
 mod unstated;
+mod wheels;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,6 +19,7 @@ use crate::packaging::resolve::{
 };
 use crate::packaging::version::{self, MarkerTree, VersionSpecifiers};
 use crate::packaging::{Platform, flaws, older};
+pub use wheels::Outcome;
 
 pub struct Environment<'a> {
     pub system: System,
@@ -32,6 +35,8 @@ pub struct Environment<'a> {
     pub undecided: Vec<(&'a str, String)>,
     /// One of those is undecided only because the search gave up.
     pub is_cut_short: bool,
+    /// The Python that would have been assumed, and the release that has no wheel for it.
+    pub passed_over: Option<(PythonVersion, String)>,
 }
 
 pub struct Clash<'a> {
@@ -136,6 +141,7 @@ impl<'a> Environment<'a> {
             clash: None,
             undecided: Vec::new(),
             is_cut_short: false,
+            passed_over: None,
         };
         for install in installs {
             let wanted = applying(install, parts, system);
@@ -172,6 +178,7 @@ impl<'a> Environment<'a> {
     }
 
     fn install(&mut self, install: &'a Install, mut wanted: Vec<&'a Wanted>, strategy: Strategy) {
+        locked::thin_out(&mut wanted, self.system);
         let mut needs: Vec<Need> = wanted.iter().map(|it| need_in(install, it, self.system.platform)).collect();
         let reread = self.add_implied(install, &mut wanted, &mut needs);
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);

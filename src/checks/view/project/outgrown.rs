@@ -8,7 +8,7 @@ use crate::collections::{distinct, distinct_by};
 use crate::facts::project::{Install, Manager, Wanted};
 use crate::facts::{Name, Project};
 use crate::packaging::source_builds::Flaw;
-use crate::packaging::version::Version;
+use crate::packaging::version::{self, Version};
 use crate::packaging::{Platform, flaws, resolve};
 
 pub struct Outgrown<'a> {
@@ -80,8 +80,9 @@ fn invalid_metadata<'a>(environment: &Environment<'a>, project: &Project) -> Opt
         // pip cannot change itself for the install that it is running.
         let mut earlier = environment.asked.iter().take_while(|(_, other)| !std::ptr::eq(*other, install));
         install.tool == Manager::Pip
-            && !earlier
-                .any(|(line, _)| line.name == "pip" && !flaws::reaches(&need_of(line).specifiers, first_strict.clone()))
+            && !earlier.any(|(line, _)| {
+                line.name == "pip" && !version::reaches(&need_of(line).specifiers, first_strict.clone())
+            })
     };
     let is_refused = |entry: &&Entry| {
         matches!(entry.contents, Contents::Row(_))

@@ -47,6 +47,8 @@ pub enum Impossible {
     GpuTooOld { package: String, place: String, floor: Capability },
     /// None of its releases has code for one of the GPUs.
     NoCode { package: String, place: String },
+    /// None of its releases is known to have a wheel for the Python that the rest needs, or a source to compile.
+    NoWheel { package: String, place: String, python: PythonVersion },
     /// No releases of these frameworks both suit and install together.
     NoBuild(Vec<Known>),
 }
@@ -100,10 +102,14 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
     if !matches!(answer.python, PythonChoice::Assumed(Some(_))) {
         others.insert(0, own);
     }
+    let abandoned = |python| environment.left_behind_by(python).into_iter().find(|(_, run)| run.end.is_none());
+    others.sort_by_cached_key(|&python| abandoned(python).is_some());
     for python in others {
-        if let Some(solution) = search.best(System { python, ..environment.system }) {
-            return Ok(Plan { python: if python == own { None } else { Some(python) }, ..search.changes(&solution) });
+        let Some(solution) = search.best(System { python, ..environment.system }) else { continue };
+        if let Some((line, _)) = abandoned(python) {
+            return Err(Impossible::NoWheel { package: line.name.to_string(), place: line.place.to_string(), python });
         }
+        return Ok(Plan { python: if python == own { None } else { Some(python) }, ..search.changes(&solution) });
     }
     let families = distinct(
         search.needs(environment.system, None).iter().filter_map(|need| Known::named(&need.name)).map(Known::family),
@@ -287,7 +293,8 @@ impl Search<'_> {
         let is_too_new = |it: &Candidate| {
             it.build.name == Known::CudnnCuda12.name() && limit.as_ref().is_some_and(|limit| it.version >= *limit)
         };
-        let admits = |it: &Candidate| self.admits(it) && !is_too_new(it) && !lacks_extra(it);
+        let is_compiled = |it: &Candidate| !it.installs_on(system) && published::is_hard_to_compile(it.build.name);
+        let admits = |it: &Candidate| self.admits(it) && !is_too_new(it) && !lacks_extra(it) && !is_compiled(it);
         let resolved = |needs: &[Need]| {
             let problem = Problem {
                 system,
@@ -310,12 +317,9 @@ impl Search<'_> {
             picks = resolved(&needs)?;
         }
         let lacks_plugin = wants_cuda_jax && !has_cuda_jax(&picks);
-        // An old NumPy does not compile on a Python that came after it.
-        let lacks_numpy =
-            picks.iter().any(|it| it.name == Known::Numpy.name() && matches!(it.choice, Choice::Compiled(_)));
-        let is_sound = !lacks_numpy
-            && picks.iter().filter(|pick| is_vital(&pick.name)).all(|pick| matches!(pick.choice, Choice::Wheel(_)))
-            && !lacks_plugin;
+        let is_sound =
+            picks.iter().filter(|pick| is_vital(&pick.name)).all(|pick| matches!(pick.choice, Choice::Wheel(_)))
+                && !lacks_plugin;
         if is_sound { Some(picks) } else { None }
     }
 

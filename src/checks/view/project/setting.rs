@@ -1,6 +1,5 @@
 //! Which extras, groups and Python a project is judged with, where the user did not say.
 
-use super::entry::{Contents, Entry};
 use super::environment::{ClashKind, Environment, name_of, need_of, pinned_tensorflow};
 use super::{Answer, Machine, builds, indexes};
 use crate::collections::{distinct, grouped};
@@ -76,14 +75,6 @@ fn last_python(line: &Wanted) -> Option<PythonVersion> {
 
 /// Lower is better.
 fn trouble(environment: &Environment) -> (u8, usize) {
-    let is_missing = |entry: &&Entry| {
-        let has_wheels = published::builds(&entry.name, environment.system.platform)
-            .any(|it| !it.is_source_only && entry.version.as_ref().is_none_or(|version| it.version == *version));
-        // Which NumPy or SciPy conda takes is not known for any Python.
-        let is_vital = entry.known().is_some_and(Known::is_of_framework)
-            || (published::is_stated("hard-to-compile", &entry.name) && !entry.is_from_conda());
-        matches!(entry.contents, Contents::Unknown(_)) && has_wheels && is_vital
-    };
     let level = match &environment.clash {
         Some(clash) if clash.kind != ClashKind::Refusal => 0,
         None if environment.undecided.is_empty() => 0,
@@ -91,7 +82,15 @@ fn trouble(environment: &Environment) -> (u8, usize) {
         Some(clash) if clash.conflict.obstacle == Obstacle::Versions => 1,
         Some(_) => 2,
     };
-    (level, environment.entries.iter().filter(is_missing).count())
+    (level, environment.frameworks_without_wheels() + environment.without_wheels().len())
+}
+
+/// The package that keeps it from installing on its Python.
+fn lacking_wheel(environment: &Environment) -> Option<String> {
+    match environment.clash.as_ref().map(|clash| &clash.conflict) {
+        Some(conflict) if matches!(conflict.obstacle, Obstacle::Python(_)) => Some(conflict.name.clone()),
+        _ => environment.without_wheels().into_iter().next().map(|it| it.title),
+    }
 }
 
 fn best_of<'a>(
@@ -109,7 +108,8 @@ fn best_of<'a>(
         }
         let other = with(python);
         if trouble(&other) < trouble(&best) {
-            best = other;
+            let passed_over = best.passed_over.take().or_else(|| Some((best.system.python, lacking_wheel(&best)?)));
+            best = Environment { passed_over, ..other };
         }
     }
     best
@@ -210,6 +210,12 @@ fn worth_adding<'a>(project: &'a Project, parts: &[Part], plain: &Environment) -
 }
 
 impl Answer<'_> {
+    /// The Python that it is judged with, if nobody named that one and its pins or its range rule the usual one out.
+    pub fn unusual_python(&self) -> Option<PythonVersion> {
+        let python = self.environment.system.python;
+        if matches!(self.python, PythonChoice::Usual) && python.minor != USUAL_MINOR { Some(python) } else { None }
+    }
+
     /// A README's command that leaves its CUDA blank has an install for each. This is the chosen one, with its address.
     pub fn filled_in(&self) -> Option<(&Install, String)> {
         let own = self.environment.get(Known::Torch).map(|it| it.install).filter(|it| it.is_from_readme)?;
@@ -261,6 +267,9 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
     }
     if let Some(index) = own.entries.iter().find_map(indexes::needed_and_unnamed) {
         remarks.push(("Index", format!("it names none that has its torch, so give the installer {index} too")));
+    }
+    if let Some((python, package)) = &own.passed_over {
+        remarks.push(("Otherwise", format!("with Python {python} there is no wheel for its {package}")));
     }
     let depends_on_python = project.installs.iter().flat_map(|install| &install.wanted).any(|it| {
         Known::named(name_of(it)).is_some_and(Known::is_framework)

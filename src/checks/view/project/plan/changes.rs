@@ -70,9 +70,8 @@ impl Search<'_> {
                 continue;
             }
             let needs = solution.needs.iter().filter(|need| need.name == pick.name);
-            let extras = distinct(needs.flat_map(|need| need.extras.clone()));
-            let extras = if extras.is_empty() { String::new() } else { format!("[{}]", extras.join(",")) };
-            plan.requirements.push(format!("{}{extras}=={}", pick.name, candidate.version));
+            let extras = distinct(needs.flat_map(|need| &need.extras).map(String::as_str));
+            plan.requirements.push(format!("{}=={}", version::with_extras(&pick.name, extras), candidate.version));
             if is_of_torch(&pick.name) {
                 plan.origin = solution.origin;
             }
@@ -91,6 +90,12 @@ impl Search<'_> {
             // A bound that names a pre-release would let pip take those.
             plan.requirements.push(format!("{name}{specifiers}").replace(' ', "").replace(".dev0", ""));
             plan.replaced.push(name);
+        }
+        for (line, run) in environment.left_behind_by(solution.system.python) {
+            if let Some(first) = run.end.filter(|_| !plan.replaced.iter().any(|it| *it == *line.name)) {
+                plan.requirements.push(format!("{}=={first}", line.name_with_extras()));
+                plan.replaced.push(line.name.to_string());
+            }
         }
         for need in solution.relaxed.iter().map(|&index| &solution.needs[index]).filter(|it| is_follower(&it.name)) {
             let is_limited = plan.requirements.iter().any(|it| version::name_in(it) == need.name);

@@ -1,0 +1,83 @@
+//! Pins that have wheels only for older Pythons: which Python is judged, and what a fix does about them.
+
+use crate::project_pins::fix;
+use crate::projects_answered::{RTX5090, V100, check, compat, listed, project};
+
+const ON_3_12: &str = "--assume-gpu v100 --assume-driver 580 --assume-python 3.12";
+const OK: &str = "ok: torch 2.6.0 12.4 []";
+const DOUBT: &str = "incomplete: torch 2.6.0 12.4 [requirement-unmet]";
+
+#[test]
+fn a_release_without_a_wheel_for_the_named_python_is_not_passed() {
+    let elsewhere = "--extra-index-url https://wheels.example/simple\ntorch==2.6.0+cu126\nopen3d==0.16.0";
+    check(&[
+        (&listed("torch==2.6.0\nopen3d==0.16.0"), ON_3_12, "error: torch 2.6.0 12.4 [requirement-unmet]"),
+        (&listed("torch==2.6.0\nopen3d<0.17"), ON_3_12, DOUBT),
+        (&listed("torch==2.6.0\nopen3d-python"), ON_3_12, DOUBT),
+        (&listed("torch==2.6.0\nsentencepiece==0.1.99"), ON_3_12, DOUBT),
+        (&listed("torch==2.6.0\nnumpy==1.23.5"), ON_3_12, DOUBT),
+        (&listed("torch==2.6.0\ntransformers==4.15.0"), ON_3_12, DOUBT),
+        (&listed("torch==2.6.0\nopen3d==0.19.0\nsentencepiece\nnumpy==1.26.4"), ON_3_12, OK),
+        (&listed("torch==2.6.0\nopen3d==0.16.0; python_version<'3.11'"), ON_3_12, OK),
+        (&listed("torch==2.6.0\nray==2.31.0rc1"), ON_3_12, OK),
+        (&listed("torch==2.6.0\npsutil==5.8.0"), ON_3_12, OK),
+        (&listed(elsewhere), ON_3_12, "incomplete: torch 2.6.0 12.6 [requirement-unmet]"),
+        (&listed("-f ./wheels\ntorch==2.6.0+cu126\nopen3d==0.16.0"), ON_3_12, "ok: torch 2.6.0 12.6 []"),
+    ]);
+}
+
+#[test]
+fn where_nobody_names_a_python_such_a_pin_chooses_it_and_the_first_line_says_so() {
+    let files = listed("torch\nray==1.0.0");
+    check(&[(&files, RTX5090, "error: torch 2.4.1 12.1 [arch-unsupported]")]);
+    let text = project(&files).run(&format!("compat app {V100}")).stdout;
+    assert!(text.starts_with("torch 2.4.1 can run on the V100 with Python 3.8.\n"), "{text}");
+    assert!(text.contains("with Python 3.12 there is no wheel for its ray 1.0.0"), "{text}");
+    let text = project(&listed("torch==2.6.0")).run(&format!("compat app {V100}")).stdout;
+    assert!(text.starts_with("torch 2.6.0 can run on the V100.\n"), "{text}");
+}
+
+#[test]
+fn a_fix_takes_the_first_release_with_a_wheel_for_its_python() {
+    let list = listed("torch==2.6.0\nray[tune]==2.3.0\nnumpy==1.23.5");
+    assert_eq!(fix(&list, ON_3_12).1, "numpy==1.26.4 ray[tune]==2.31.0");
+
+    let old = listed("torch==1.4.0\nscipy==1.4.1\nopencv-python==4.2.0.34");
+    let (sentence, lines) = fix(&old, RTX5090);
+    assert!(sentence.starts_with("Use Python 3.9."), "{sentence}");
+    assert!(lines.ends_with("torch==2.7.1+cu128 scipy==1.5.4 opencv-python==4.4.0.46"), "{lines}");
+    assert_eq!(compat(&listed(&lines.replace(" ", "\n").replace("-url\n", "-url ")), RTX5090).status, 0);
+}
+
+#[test]
+fn recommend_gives_the_edit_that_settles_a_doubt() {
+    let outcome = project(&listed("torch==2.6.0\nnumpy==1.23.5")).run(&format!("recommend app {ON_3_12}"));
+    assert_eq!(outcome.status, 0);
+    assert!(outcome.stdout.contains("\n  numpy==1.26.4\n"), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_package_that_ended_before_every_suitable_python_is_named() {
+    let (sentence, lines) = fix(&listed("torch\nopen3d-python"), RTX5090);
+    assert!(sentence.contains("no later release of open3d-python") && lines.is_empty(), "{sentence}");
+}
+
+#[test]
+fn of_several_releases_in_an_old_poetry_lock_only_a_choice_that_matters_is_a_doubt() {
+    let lock = |others: &[(&str, &str)]| {
+        let entry = |(name, version): &(&str, &str)| format!("[[package]]\nname = '{name}'\nversion = '{version}'\n");
+        let entries = String::from_iter([("torch", "2.2.2")].iter().chain(others).map(entry));
+        format!("{entries}[metadata]\nlock-version = '2.0'\n")
+    };
+    let (ok, doubt) = ("ok: torch 2.2.2 12.1 []", "incomplete:  [release-unknown]");
+    let on = |python: &str| format!("{V100} --assume-python {python}");
+    let across = lock(&[("numpy", "1.24.4"), ("numpy", "2.0.2")]);
+    check(&[
+        (&[("poetry.lock", &lock(&[("numpy", "1.23.5"), ("numpy", "1.26.2")]))], &on("3.10"), ok),
+        (&[("poetry.lock", &lock(&[("tqdm", "4.60.0"), ("tqdm", "4.66.1")]))], &on("3.10"), ok),
+        (&[("poetry.lock", &across)], &on("3.8"), ok),
+        (&[("poetry.lock", &across)], &on("3.10"), doubt),
+        (&[("poetry.lock", &across)], &on("3.12"), "error: torch 2.2.2 12.1 [numpy-mismatch]"),
+        (&[("poetry.lock", &lock(&[("torch", "2.1.2")]))], &on("3.10"), doubt),
+    ]);
+}
