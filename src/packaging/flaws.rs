@@ -7,7 +7,7 @@ use super::published::{self, Build, GpuCode};
 use super::version::{self, Version, VersionSpecifiers, reaches};
 use super::{Origin, Platform};
 use crate::cuda::fit::{self, Conditions, Fatbins, Fit};
-use crate::cuda::{Arch, Capability, Code, CudaVersion, Release, releases};
+use crate::cuda::{Arch, Capability, Code, CudaVersion, PythonVersion, Release, releases};
 
 pub const FIRST_TORCH_FOR_NUMPY_2: Release = Release(2, 3, 0);
 
@@ -26,6 +26,17 @@ pub fn is_for_numpy_1(name: &str, release: Release) -> bool {
         _ => return false,
     };
     release < first
+}
+
+/// The same for a build with GPU code, or one of pandas and the like whose wheels end before Python 3.12. That Python
+/// came out eight months before NumPy 2.
+pub fn needs_numpy_1(build: &Build) -> bool {
+    if !published::is_hard_to_compile(build.name) {
+        return is_for_numpy_1(build.name, build.release()) && build.has_code();
+    }
+    let is_old = |it: &Build| it.pythons.newest().is_some_and(|newest| newest < PythonVersion::new(3, 12));
+    let mut own = published::builds(build.name, build.platform).filter(|it| it.version == build.version);
+    is_old(build) && !build.requirements_on(Known::Numpy.name()).is_empty() && own.all(is_old)
 }
 
 /// The builds of torch on its own conda channel admit any MKL, and fail to import with this one or a later one

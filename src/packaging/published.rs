@@ -163,7 +163,16 @@ pub fn run_with(key: &str, name: &str, asked: &VersionSpecifiers) -> Option<Run>
 
 /// The run with that release, if it has wheels only for older Pythons, and no source or one that is hard to compile.
 pub fn left_behind_by(python: PythonVersion, name: &str, asked: &VersionSpecifiers) -> Option<Run> {
-    run_with(&format!("no-wheel-for {python}"), name, asked)
+    run_with(&no_wheel_for(python), name, asked)
+}
+
+/// Whether any of its releases is in such a run.
+pub fn has_left_behind(python: PythonVersion, name: &str) -> bool {
+    items(&no_wheel_for(python), name).is_some()
+}
+
+fn no_wheel_for(python: PythonVersion) -> String {
+    format!("no-wheel-for {python}")
 }
 
 /// Whether a surveyed package brings no more with this extra than without it.

@@ -5,13 +5,13 @@ use crate::projects_answered::{RTX5090, V100, check, compat, listed, project};
 
 const ON_3_12: &str = "--assume-gpu v100 --assume-driver 580 --assume-python 3.12";
 const OK: &str = "ok: torch 2.6.0 12.4 []";
-const DOUBT: &str = "incomplete: torch 2.6.0 12.4 [requirement-unmet]";
+const DOUBT: &str = "incomplete: torch 2.6.0 12.4 [requirements-conflict]";
 
 #[test]
 fn a_release_without_a_wheel_for_the_named_python_is_not_passed() {
     let elsewhere = "--extra-index-url https://wheels.example/simple\ntorch==2.6.0+cu126\nopen3d==0.16.0";
     check(&[
-        (&listed("torch==2.6.0\nopen3d==0.16.0"), ON_3_12, "error: torch 2.6.0 12.4 [requirement-unmet]"),
+        (&listed("torch==2.6.0\nopen3d==0.16.0"), ON_3_12, "error: torch 2.6.0 12.4 [requirements-conflict]"),
         (&listed("torch==2.6.0\nopen3d<0.17"), ON_3_12, DOUBT),
         (&listed("torch==2.6.0\nopen3d-python"), ON_3_12, DOUBT),
         (&listed("torch==2.6.0\nsentencepiece==0.1.99"), ON_3_12, DOUBT),
@@ -21,7 +21,7 @@ fn a_release_without_a_wheel_for_the_named_python_is_not_passed() {
         (&listed("torch==2.6.0\nopen3d==0.16.0; python_version<'3.11'"), ON_3_12, OK),
         (&listed("torch==2.6.0\nray==2.31.0rc1"), ON_3_12, OK),
         (&listed("torch==2.6.0\npsutil==5.8.0"), ON_3_12, OK),
-        (&listed(elsewhere), ON_3_12, "incomplete: torch 2.6.0 12.6 [requirement-unmet]"),
+        (&listed(elsewhere), ON_3_12, "incomplete: torch 2.6.0 12.6 [requirements-conflict]"),
         (&listed("-f ./wheels\ntorch==2.6.0+cu126\nopen3d==0.16.0"), ON_3_12, "ok: torch 2.6.0 12.6 []"),
     ]);
 }
@@ -38,22 +38,67 @@ fn where_nobody_names_a_python_such_a_pin_chooses_it_and_the_first_line_says_so(
 }
 
 #[test]
-fn a_fix_takes_the_first_release_with_a_wheel_for_its_python() {
-    let list = listed("torch==2.6.0\nray[tune]==2.3.0\nnumpy==1.23.5");
-    assert_eq!(fix(&list, ON_3_12).1, "numpy==1.26.4 ray[tune]==2.31.0");
+fn such_a_pin_counts_wherever_the_install_finds_it() {
+    let error = "error: torch 2.6.0 12.4 [requirements-conflict]";
+    let lock =
+        "[[package]]\nname = 'torch'\nversion = '2.6.0'\n[[package]]\nname = 'open3d'\nversion = '0.16.0'\n[metadata]";
+    let readme = "```\npip install -r requirements.txt\npip install open3d==0.16.0\n```";
+    let constrained = ("requirements.txt", "-c pins.txt\ntorch==2.6.0\nopen3d");
+    check(&[
+        (&[("poetry.lock", lock)], ON_3_12, error),
+        (&[("poetry.lock", lock)], V100, OK),
+        (&[constrained, ("pins.txt", "open3d==0.16.0")], ON_3_12, error),
+        (&[constrained, ("pins.txt", "ray==1.0.0")], ON_3_12, OK),
+        (&[("requirements.txt", "torch==2.6.0"), ("README.md", readme)], ON_3_12, error),
+        (&listed("torch==2.6.0\npandas==0.24.2"), ON_3_12, DOUBT),
+        (&listed("torch==2.6.0\npandas<2"), ON_3_12, DOUBT),
+    ]);
+}
 
-    let old = listed("torch==1.4.0\nscipy==1.4.1\nopencv-python==4.2.0.34");
+#[test]
+fn a_python_of_the_pins_day_is_the_smallest_fix() {
+    let outcome = project(&listed("torch==2.6.0\nnumpy==1.23.5\nray==2.3.0")).run(&format!("recommend app {ON_3_12}"));
+    assert_eq!(outcome.status, 0);
+    assert!(outcome.stdout.contains("\nUse Python 3.11.\n"), "{}", outcome.stdout);
+    assert!(outcome.stdout.contains("python3.11 -m venv"), "{}", outcome.stdout);
+}
+
+#[test]
+fn where_the_project_rules_that_python_out_the_pins_move() {
+    let manifest = "[project]\nname = 'a'\nrequires-python = '>=3.12'\n\
+        dependencies = ['torch==2.6.0', 'ray[tune]==2.3.0', 'numpy==1.23.5']";
+    let (sentence, lines) = fix(&[("pyproject.toml", manifest)], ON_3_12);
+    assert!(sentence.starts_with("A newer ray may need other pins to move"), "{sentence}");
+    assert!(lines.contains("numpy==1.26.4") && lines.contains("ray[tune]>=2.31.0"), "{lines}");
+}
+
+#[test]
+fn a_fix_that_needs_a_newer_python_moves_the_pins_that_lack_wheels_for_it() {
+    let old = listed("torch==1.4.0\npandas==0.24.2\nopencv-python==4.2.0.34");
     let (sentence, lines) = fix(&old, RTX5090);
     assert!(sentence.starts_with("Use Python 3.9."), "{sentence}");
-    assert!(lines.ends_with("torch==2.7.1+cu128 scipy==1.5.4 opencv-python==4.4.0.46"), "{lines}");
+    // That pandas is built for NumPy 1, and does not say so.
+    assert!(lines.ends_with("torch==2.7.1+cu128 pandas==1.1.5 numpy<2 opencv-python>=4.4.0.46"), "{lines}");
     assert_eq!(compat(&listed(&lines.replace(" ", "\n").replace("-url\n", "-url ")), RTX5090).status, 0);
 }
 
 #[test]
-fn recommend_gives_the_edit_that_settles_a_doubt() {
-    let outcome = project(&listed("torch==2.6.0\nnumpy==1.23.5")).run(&format!("recommend app {ON_3_12}"));
-    assert_eq!(outcome.status, 0);
-    assert!(outcome.stdout.contains("\n  numpy==1.26.4\n"), "{}", outcome.stdout);
+fn the_fix_edits_the_line_at_which_an_install_would_stop() {
+    let image = "FROM python:3.8\nRUN pip install torch==2.4.1\nRUN pip install open3d==0.13.0";
+    let (sentence, _) = fix(&[("Dockerfile", image)], RTX5090);
+    assert!(sentence.contains("At Dockerfile:2, put this in place of torch and open3d"), "{sentence}");
+}
+
+#[test]
+fn a_companion_from_a_page_of_many_builds_is_not_taken_for_pypis() {
+    let list = listed("-f WHL/torch_stable.html\ntorch==1.12.1+cu113\ntorchvision==0.13.1\nnumpy<2");
+    let summary = &compat(&list, V100).report()["findings"][0]["summary"];
+    assert_eq!(summary, "torchvision 0.13.1 may come in a build for another CUDA than the 11.3 of torch 1.12.1");
+}
+
+#[test]
+fn an_old_torchaudio_decides_which_torch_is_taken() {
+    check(&[(&listed("torch\ntorchaudio==0.9.0\nnumpy<2"), V100, "ok: torch 1.9.0 10.2 []")]);
 }
 
 #[test]

@@ -268,7 +268,7 @@ fn doubt_reaches_as_far_as_what_it_could_change() {
         (&listed("our-own-tools"), V100, "incomplete:  [release-unknown]"),
         (&listed("torch==2.6.0\n-r https://example.org/more.txt"), V100, "incomplete: torch 2.6.0 12.4 [release-unknown]"),
         (&listed("torch\n-r https://example.org/more.txt"), V100, "incomplete:  [release-unknown]"),
-        (&listed("torch\ntorchaudio==0.9.0"), V100, "incomplete:  [release-unknown]"),
+        (&listed("torch\ntorchaudio==0.3.0"), V100, "incomplete:  [release-unknown]"),
         (&by_hand, V100, "incomplete: torch 2.6.0 12.4 [release-unknown]"),
         (&by_hand, H100, "ok: torch 2.6.0 12.4 []"),
         (&listed("torch"), "--assume-gpu sm_130", "incomplete:  [release-unknown]"),

@@ -48,10 +48,12 @@ fn uv_finds_no_wheel_for_a_release_that_is_left_behind_and_one_for_its_fix() {
         output.unwrap().status.success()
     };
     for pin in ["open3d==0.16.0", "ray==2.3.0", "opencv-python==4.2.0.34", "sentencepiece==0.1.99", "scipy==1.10.1"] {
-        write(&sandbox.path("requirements.txt"), format!("torch==2.6.0\n{pin}"));
-        let outcome = sandbox.json("compat requirements.txt --assume-gpu h100 --assume-python 3.12");
+        let manifest =
+            format!("[project]\nname = 'a'\nrequires-python = '==3.12.*'\ndependencies = ['torch==2.6.0', '{pin}']");
+        write(&sandbox.path("pyproject.toml"), manifest);
+        let edit = sandbox.json("compat pyproject.toml --assume-gpu h100").commands("requirements-conflict");
         assert!(!has_wheel(pin), "{pin}");
-        assert!(has_wheel(&outcome.commands("requirement-unmet")), "{}", outcome.stdout);
+        assert!(has_wheel(&edit.split('"').nth(1).expect(&edit).replace(">=", "==")), "{edit}");
     }
 }
 

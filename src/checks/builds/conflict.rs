@@ -1,19 +1,22 @@
 //! A project that its installer would refuse.
 
 use super::advice;
+use super::together::about;
 use crate::checks::view::project::plan::Impossible;
-use crate::checks::view::project::{Answer, Clash, ClashKind, PythonChoice, Unavailable};
-use crate::checks::{AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, Source, not_applicable};
+use crate::checks::view::project::{Answer, Clash, ClashKind, PythonChoice, Shortfall, Unavailable, some_of};
+use crate::checks::{
+    AsCause, Case, Certainty, Check, Detector, Finding, Fix, Notes, Outcome, Severity, Source, not_applicable,
+};
 use crate::facts::project::Form;
 use crate::packaging::known::Known;
 use crate::packaging::resolve::{Demand, Obstacle};
-use crate::packaging::{older, version};
+use crate::packaging::{older, published, version};
 use crate::question::Topic;
 
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "What the project asks for cannot be installed together, or on this Python.",
-    found_when: "Error: a project's pins rule each other out, or a release that it needs has no wheel for its Python or glibc, or a line is invalid or names a file that is not there, or its indexes lack a package or hold only a placeholder, or a later install replaces the framework that its torchvision or JAX's plug-in is built on",
+    found_when: "Error: a project's pins rule each other out, or a release that it needs has no wheel for its Python or glibc, or a line is invalid or names a file that is not there, or its indexes lack a package or hold only a placeholder, or a later install replaces the framework that its torchvision or JAX's plug-in is built on. Warning: a release without a wheel for its Python would be compiled, and is hard to compile",
     advice: "Change one of the pins, or the Python. `gpucheck recommend FOLDER` says which.",
     examines: &[Source::Targets],
     restated_by: &[],
@@ -32,7 +35,27 @@ fn run(case: &Case) -> Outcome {
     }
     let conflicts = case.answers.iter().filter_map(|answer| of_answer(case, answer));
     let unavailable = case.answers.iter().flat_map(|answer| &answer.unavailable).map(of_unavailable);
-    Ok(conflicts.chain(unavailable).map(|it| it.unmet_if(case.question.expect_fit.is_some())).collect())
+    let refusals = conflicts.chain(unavailable).map(|it| it.unmet_if(case.question.expect_fit.is_some()));
+    Ok(refusals.chain(case.answers.iter().filter_map(|answer| without_wheels(case, answer))).collect())
+}
+
+/// All have one cause and one fix, so the surest stands for the rest.
+fn without_wheels(case: &Case, answer: &Answer) -> Option<Finding> {
+    let mut all = answer.environment.without_wheels();
+    all.sort_by_key(|it| it.shortfall != Shortfall::Refused);
+    let (first, others) = all.split_first()?;
+    let summary = format!("{} has no wheel for Python {}", first.title, answer.environment.system.python);
+    let doubt = |summary| Finding { leaves_incomplete: true, ..Finding::new(Severity::Warning, summary) };
+    let finding = match first.shortfall {
+        Shortfall::Refused => {
+            Finding::error(summary).certainty(Certainty::Likely).you_may_see("No matching distribution found")
+        }
+        Shortfall::Compiled => doubt(format!("{summary}, and may not compile")),
+        Shortfall::NotKnown => doubt(format!("{summary} in the tables of {}", published::date())),
+    };
+    let others = Vec::from_iter(others.iter().map(|it| it.title.clone()));
+    let finding = if others.is_empty() { finding } else { finding.evidence("Nor has", some_of(&others), "") };
+    Some(about(case, answer, first.path.clone(), first.line, finding))
 }
 
 /// It is only likely, since the user's own settings may name another index.

@@ -128,6 +128,15 @@ pub fn companions(case: &Case) -> Vec<Finding> {
                     .is_some_and(|(own, torchs)| add_ons::is_torchaudio_ahead(own, torchs));
             let summary = match (entry.cuda(), torch.cuda()) {
                 _ if entry.is_from_conda() => continue,
+                (Some(own), Some(torchs))
+                    if own.major != torchs.major && answer.environment.has_other_builds(entry) =>
+                {
+                    format!(
+                        "{} may come in a build for another CUDA than the {torchs} of {}",
+                        entry.title(),
+                        torch.title()
+                    )
+                }
                 (Some(own), Some(torchs)) if own.major != torchs.major => {
                     format!("{} is built for CUDA {own}, and {} for CUDA {torchs}", entry.title(), torch.title())
                 }

@@ -1,12 +1,12 @@
 //! What a project's packages need of each other or of the system, though no installer sees to it.
 
-use super::together::{about, unless_held_back};
+use super::together::{about, gpus, labels, unless_held_back};
 use crate::checks::view::project::plan::is_follower;
-use crate::checks::view::project::{Answer, Contents, Entry, Outcome, frameworks, some_of};
+use crate::checks::view::project::{Answer, Contents, Entry, frameworks};
 use crate::checks::{Case, Certainty, Finding, Fix, Severity};
 use crate::facts::project::{Form, Source, Wanted};
 use crate::packaging::known::Known;
-use crate::packaging::published::{self, Build};
+use crate::packaging::published::Build;
 use crate::packaging::unstated::{Range, Unstated};
 use crate::packaging::{flaws, version};
 
@@ -29,9 +29,10 @@ fn at_odds(case: &Case, answer: &Answer) -> Vec<Finding> {
 
 /// For `requirement-unmet`.
 pub fn findings(case: &Case) -> Vec<Finding> {
-    let of_answers = case.answers.iter().flat_map(|answer| {
-        [without_libraries(answer), old_bitsandbytes(case, answer), unbounded_mkl(answer), without_wheels(case, answer)]
-    });
+    let of_answers = case
+        .answers
+        .iter()
+        .flat_map(|answer| [without_libraries(answer), old_bitsandbytes(case, answer), unbounded_mkl(case, answer)]);
     case.answers.iter().flat_map(|answer| at_odds(case, answer)).chain(of_answers.flatten()).collect()
 }
 
@@ -48,23 +49,6 @@ fn old_bitsandbytes(case: &Case, answer: &Answer) -> Option<Finding> {
         .certainty(Certainty::Likely)
         .evidence("It came in", format!("{} {first}", entry.name), "");
     Some(about(case, answer, entry.path(), entry.wanted, finding))
-}
-
-/// All have one cause and one fix, so the surest stands for the rest.
-fn without_wheels(case: &Case, answer: &Answer) -> Option<Finding> {
-    let mut all = answer.environment.without_wheels();
-    all.sort_by_key(|it| it.outcome != Outcome::Refused);
-    let (first, others) = all.split_first()?;
-    let summary = format!("{} has no wheel for Python {}", first.title, answer.environment.system.python);
-    let doubt = |summary| Finding { leaves_incomplete: true, ..Finding::new(Severity::Warning, summary) };
-    let finding = match first.outcome {
-        Outcome::Refused => Finding::error(summary).you_may_see("No matching distribution found"),
-        Outcome::Compiled => doubt(format!("{summary}, and may not compile")),
-        Outcome::NotKnown => doubt(format!("{summary} in the tables of {}", published::date())),
-    };
-    let others = Vec::from_iter(others.iter().map(|it| it.title.clone()));
-    let finding = if others.is_empty() { finding } else { finding.evidence("Nor has", some_of(&others), "") };
-    Some(about(case, answer, first.path.clone(), first.line, finding))
 }
 
 /// The wheels of TensorFlow and JAX have none of CUDA's libraries, and without them they fall back to the CPU.
@@ -120,7 +104,7 @@ fn without_libraries(answer: &Answer) -> Option<Finding> {
 }
 
 /// Whether conda takes the newest MKL depends on the rest, NumPy's build above all.
-fn unbounded_mkl(answer: &Answer) -> Option<Finding> {
+fn unbounded_mkl(case: &Case, answer: &Answer) -> Option<Finding> {
     let torch = answer.environment.get(Known::Torch)?;
     let first = flaws::mkl_without(version::release_of(torch.version.as_ref()?))?;
     let too_new = format!(">={first}").parse().ok()?;
@@ -133,10 +117,12 @@ fn unbounded_mkl(answer: &Answer) -> Option<Finding> {
     if !is_of_its_channel || !is_kept || answer.environment.asked.iter().any(|(line, _)| holds_it_back(line)) {
         return None;
     }
-    let finding =
-        Finding::new(Severity::Warning, format!("{} does not import if conda takes a new MKL", torch.title()))
-            .you_may_see("undefined symbol: iJIT_NotifyEvent")
-            .evidence_of("Asked for in", Some(&torch.wanted.place), "")
-            .fix(Fix::by_user(format!("Add `mkl<{first}` to what conda installs there.")));
-    Some(Finding { build: Some(torch.path()), ..finding })
+    let on_gpus = match &gpus(case, |_| true)[..] {
+        [] => String::new(),
+        gpus => format!(" on {}", labels(gpus)),
+    };
+    let summary = format!("{} can run{on_gpus} only if conda takes an MKL from before {first}", torch.title());
+    let advice = format!("Add `mkl<{first}` to what conda installs at {}.", answer.short(&torch.wanted.place));
+    let finding = Finding::new(Severity::Warning, summary).you_may_see("undefined symbol: iJIT_NotifyEvent");
+    Some(Finding { build: Some(torch.path()), ..finding.fix(Fix::by_user(advice)) })
 }

@@ -17,7 +17,7 @@ use crate::text::english;
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "A package's declared need of another is not met.",
-    found_when: "Warning: a GPU package lacks a framework or GPU package that it requires, or has one of another series; or a package needs another torch or Triton than is there, though no installer enforces that; or a project's TensorFlow or JAX comes without CUDA's libraries, its conda file leaves an old torch's MKL open, or one of its releases has no wheel for its Python. Error if such a release has no source either, or if a project would get a torch that its transformers turns off, a torch or Triton that an add-on does not load or compile with, or a jaxlib, SciPy or cuDNN that its JAX fails with. Note for NVIDIA's wheels, for patch releases, and for an add-on that links to a newer framework than it declares",
+    found_when: "Warning: a GPU package lacks a framework or GPU package that it requires, or has one of another series; or a package needs another torch or Triton than is there, though no installer enforces that; or a project's TensorFlow or JAX comes without CUDA's libraries, or its conda file leaves an old torch's MKL open. Error if a project would get a torch that its transformers turns off, a torch or Triton that an add-on does not load or compile with, or a jaxlib, SciPy or cuDNN that its JAX fails with. Note for NVIDIA's wheels, for patch releases, and for an add-on that links to a newer framework than it declares",
     advice: "Install the package again, by name and version, so that the installer restores what it requires.",
     examines: &[Source::Targets],
     restated_by: &[],

@@ -67,6 +67,10 @@ fn preface(plan: &Plan) -> String {
             english::list(names)
         );
     }
+    if !plan.unchecked.is_empty() {
+        let names = english::list(&plan.unchecked);
+        text += &format!("A newer {names} may need other pins to move, which `--resolve` would show. ");
+    }
     text
 }
 
@@ -104,7 +108,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
         _ if let Some(when) = readme::when_to_install(answer, plan) => {
             Fix::by_user(format!("{first}{when}")).run_all(compiled::torch_first(&install))
         }
-        _ if project.form == Form::Dockerfile && !answer.environment.is_refused() => {
+        _ if project.form == Form::Dockerfile && !answer.environment.is_refused() && !plan.must_come_first => {
             Fix::by_user(format!("{first}In {}, add this after its last install:", answer.short(&project.path)))
                 .write(Syntax::Plain, [format!("RUN {}", pip_line(&install))])
         }

@@ -53,7 +53,7 @@ pub fn when_to_install(answer: &Answer, plan: &Plan) -> Option<String> {
             let places = english::list(distinct(lines.iter().map(|line| answer.short(&line.place))));
             Some(format!("In place of {names} at {places}, install this:"))
         }
-        None if is_left_to_reader(answer) && !answer.environment.is_refused() => {
+        None if is_left_to_reader(answer) && !answer.environment.is_refused() && !plan.must_come_first => {
             Some("Once the rest is installed, run:".to_owned())
         }
         None => None,

@@ -19,7 +19,7 @@ use crate::packaging::resolve::{
 };
 use crate::packaging::version::{self, MarkerTree, VersionSpecifiers};
 use crate::packaging::{Platform, flaws, older};
-pub use wheels::Outcome;
+pub use wheels::{LeftBehind, Shortfall};
 
 pub struct Environment<'a> {
     pub system: System,
@@ -160,6 +160,11 @@ impl<'a> Environment<'a> {
 
     pub(super) fn lines_of(&self, install: &Install) -> Vec<&'a Wanted> {
         self.asked.iter().filter(|(_, own)| std::ptr::eq(*own, install)).map(|(line, _)| *line).collect()
+    }
+
+    /// Whether one of its indexes may have builds of it that the table does not know.
+    pub fn has_other_builds(&self, entry: &Entry) -> bool {
+        indexes::doubt(entry.install, &entry.name, &self.lines_of(entry.install)).is_some()
     }
 
     pub fn get(&self, package: Known) -> Option<&Entry<'a>> {

@@ -29,7 +29,7 @@ use crate::text::within;
 pub use builds::frameworks;
 pub use doubts::some_of;
 pub use entry::{Contents, Entry};
-pub use environment::{Clash, ClashKind, Environment, Outcome};
+pub use environment::{Clash, ClashKind, Environment, Shortfall};
 pub use setting::PythonChoice;
 pub use unavailable::Unavailable;
 

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::entry::{Contents, Entry};
-use super::environment::{self, is_nvidias, need_in, need_of};
+use super::environment::{self, LeftBehind, is_nvidias, need_in, need_of};
 use super::{Answer, PythonChoice, builds, setting};
 use crate::collections::{distinct, grouped};
 use crate::cuda::{Capability, CudaVersion, PythonVersion};
@@ -33,6 +33,10 @@ pub struct Plan {
     pub unpinned: Vec<String>,
     /// If another one is needed.
     pub python: Option<PythonVersion>,
+    /// Packages beyond the table that it moves, and whose new requirements are therefore not known.
+    pub unchecked: Vec<String>,
+    /// The project's own install may stop at one of the lines that it replaces, so it is no use after that.
+    pub must_come_first: bool,
 }
 
 impl Plan {
@@ -96,20 +100,29 @@ pub(super) fn make(answer: &Answer) -> Result<Plan, Impossible> {
     let own = environment.system.python;
     let supported = answer.project.pythons.iter().filter(|it| it.origin == PythonOrigin::Supported);
     let mut others: Vec<PythonVersion> = setting::usual_first().filter(|&it| it != own && it.minor >= 8).collect();
-    others.sort_by_key(|&python| {
-        (!supported.clone().all(|it| setting::admits(it, python)), python.minor.abs_diff(own.minor))
-    });
+    let is_supported = |python| supported.clone().all(|it| setting::admits(it, python));
+    others.sort_by_key(|&python| (!is_supported(python), python.minor.abs_diff(own.minor)));
     if !matches!(answer.python, PythonChoice::Assumed(Some(_))) {
         others.insert(0, own);
     }
-    let abandoned = |python| environment.left_behind_by(python).into_iter().find(|(_, run)| run.end.is_none());
+    let abandoned = |python| environment.left_behind_by(python).into_iter().find(|it| it.run.end.is_none());
     others.sort_by_cached_key(|&python| abandoned(python).is_some());
-    for python in others {
-        let Some(solution) = search.best(System { python, ..environment.system }) else { continue };
-        if let Some((line, _)) = abandoned(python) {
+    let on = |python| search.best(System { python, ..environment.system });
+    if let Some(mut solution) = others.iter().find_map(|&python| on(python)) {
+        let python = solution.system.python;
+        if let Some(LeftBehind { line, .. }) = abandoned(python) {
             return Err(Impossible::NoWheel { package: line.name.to_string(), place: line.place.to_string(), python });
         }
-        return Ok(Plan { python: if python == own { None } else { Some(python) }, ..search.changes(&solution) });
+        // Pins that only lack wheels go together, so a Python of their day is a smaller change than moving them.
+        if python == own && !environment.without_wheels().is_empty() {
+            let moved = |it: &Solution| it.relaxed.len() + environment.left_behind_by(it.system.python).len();
+            let has_wheels =
+                |&it: &PythonVersion| it < own && is_supported(it) && environment.left_behind_by(it).is_empty();
+            let older =
+                others.iter().copied().filter(has_wheels).filter_map(on).find(|it| moved(it) < moved(&solution));
+            solution = older.unwrap_or(solution);
+        }
+        return Ok(search.changes(&solution));
     }
     let families = distinct(
         search.needs(environment.system, None).iter().filter_map(|need| Known::named(&need.name)).map(Known::family),
@@ -293,7 +306,9 @@ impl Search<'_> {
         let is_too_new = |it: &Candidate| {
             it.build.name == Known::CudnnCuda12.name() && limit.as_ref().is_some_and(|limit| it.version >= *limit)
         };
-        let is_compiled = |it: &Candidate| !it.installs_on(system) && published::is_hard_to_compile(it.build.name);
+        let is_compiled = |it: &Candidate| {
+            (it.build.is_source_only || !it.installs_on(system)) && published::is_hard_to_compile(it.build.name)
+        };
         let admits = |it: &Candidate| self.admits(it) && !is_too_new(it) && !lacks_extra(it) && !is_compiled(it);
         let resolved = |needs: &[Need]| {
             let problem = Problem {

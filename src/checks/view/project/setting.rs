@@ -7,7 +7,7 @@ use crate::cuda::PythonVersion;
 use crate::facts::Project;
 use crate::facts::project::{Form, Install, Manager, Offered, Part, PythonAsked, PythonOrigin, Source, Wanted};
 use crate::packaging::known::Known;
-use crate::packaging::resolve::{Obstacle, Strategy};
+use crate::packaging::resolve::{self, Obstacle, Strategy};
 use crate::packaging::{Platform, older, published, version};
 use crate::question::Question;
 use crate::text::english;
@@ -88,7 +88,10 @@ fn trouble(environment: &Environment) -> (u8, usize) {
 /// The package that keeps it from installing on its Python.
 fn lacking_wheel(environment: &Environment) -> Option<String> {
     match environment.clash.as_ref().map(|clash| &clash.conflict) {
-        Some(conflict) if matches!(conflict.obstacle, Obstacle::Python(_)) => Some(conflict.name.clone()),
+        Some(conflict) if matches!(conflict.obstacle, Obstacle::Python(_)) => {
+            let pin = conflict.demands.iter().find_map(|it| resolve::pin_in(&it.specifiers));
+            Some(pin.map_or(conflict.name.clone(), |pin| format!("{} {pin}", conflict.name)))
+        }
         _ => environment.without_wheels().into_iter().next().map(|it| it.title),
     }
 }
@@ -269,7 +272,9 @@ pub(super) fn alternatives(answer: &Answer) -> Vec<(&'static str, String)> {
         remarks.push(("Index", format!("it names none that has its torch, so give the installer {index} too")));
     }
     if let Some((python, package)) = &own.passed_over {
-        remarks.push(("Otherwise", format!("with Python {python} there is no wheel for its {package}")));
+        let has_gap = python.minor.abs_diff(own.system.python.minor) > 1;
+        let between = if has_gap { ", and any Python in between falls short too" } else { "" };
+        remarks.push(("Otherwise", format!("with Python {python} there is no wheel for its {package}{between}")));
     }
     let depends_on_python = project.installs.iter().flat_map(|install| &install.wanted).any(|it| {
         Known::named(name_of(it)).is_some_and(Known::is_framework)

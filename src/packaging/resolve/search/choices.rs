@@ -56,11 +56,11 @@ impl Search<'_> {
             }
             match (candidate.installs_on(system), candidate.build.is_source_only) {
                 (true, false) => choices.push(Choice::Wheel(candidate.clone())),
-                (true, true) => choices.push(Choice::Compiled(candidate.clone())),
-                (false, _) if candidate.may_compile_on(system) => {
-                    last_resorts.push(Choice::Compiled(candidate.clone()))
+                (true, true) if !published::is_hard_to_compile(name) => {
+                    choices.push(Choice::Compiled(candidate.clone()))
                 }
-                (false, _) => {}
+                _ if candidate.may_compile_on(system) => last_resorts.push(Choice::Compiled(candidate.clone())),
+                _ => {}
             }
         }
         if choices.is_empty() {

@@ -75,7 +75,7 @@ impl Search<'_> {
             needs.extend(
                 unstated::needs(build, &extras).iter().map(|it| Need::constraint(it.on, it.range.specifiers())),
             );
-            if flaws::is_for_numpy_1(build.name, build.release()) && build.has_code() {
+            if flaws::needs_numpy_1(build) {
                 needs.push(Need::constraint(Known::Numpy.name(), flaws::numpy_1()));
             }
         }

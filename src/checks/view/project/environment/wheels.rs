@@ -1,13 +1,15 @@
 //! The releases that a project asks for and that have wheels only for other Pythons.
 
+use std::collections::HashMap;
+
 use super::super::indexes;
-use super::super::unavailable::fetched;
-use super::{Contents, Entry, Environment, need_of};
+use super::{Contents, Entry, Environment, is_bounded, is_required, need_of};
 use crate::collections::distinct_by;
 use crate::cuda::PythonVersion;
-use crate::facts::project::{Install, Role, Serves, Source, Wanted};
+use crate::facts::project::{Form, Install, Role, Serves, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Run};
+use crate::packaging::version::{self, VersionSpecifiers};
 use crate::packaging::{Platform, resolve};
 
 pub struct NoWheel<'a> {
@@ -15,11 +17,18 @@ pub struct NoWheel<'a> {
     pub line: &'a Wanted,
     pub path: String,
     pub title: String,
-    pub outcome: Outcome,
+    pub shortfall: Shortfall,
+}
+
+pub struct LeftBehind<'a> {
+    /// The one that bounds it, if any does.
+    pub line: &'a Wanted,
+    asked: VersionSpecifiers,
+    pub run: Run,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum Shortfall {
     Compiled,
     /// It has no source either.
     Refused,
@@ -34,21 +43,20 @@ impl<'a> Environment<'a> {
             line: entry.wanted,
             path: entry.path(),
             title: entry.title(),
-            outcome: Outcome::Compiled,
+            shortfall: Shortfall::Compiled,
         };
-        let of_line = |(line, run): (&'a Wanted, Run)| {
-            let asked = need_of(line).specifiers;
+        let of_line = |LeftBehind { line, asked, run }: LeftBehind<'a>| {
             let pin = resolve::pin_in(&asked);
-            let outcome = match pin {
-                _ if published::is_hard_to_compile(&line.name) => Outcome::Compiled,
-                Some(_) if run.end.is_some() && !self.names_an_index() => Outcome::Refused,
-                _ => Outcome::NotKnown,
+            let shortfall = match pin {
+                _ if published::is_hard_to_compile(&line.name) => Shortfall::Compiled,
+                Some(_) if run.end.is_some() && !self.names_an_index() => Shortfall::Refused,
+                _ => Shortfall::NotKnown,
             };
             let title = match pin {
                 Some(pin) => format!("{} {pin}", line.name),
                 None => format!("{}{}", line.name, line.specifier),
             };
-            NoWheel { line, path: line.place.to_string(), title, outcome }
+            NoWheel { line, path: line.place.to_string(), title, shortfall }
         };
         let listed = self.entries.iter().filter(|it| self.is_compiled_for_want_of_a_wheel(it)).map(of_entry);
         listed.chain(self.left_behind_by(self.system.python).into_iter().map(of_line)).collect()
@@ -79,20 +87,47 @@ impl<'a> Environment<'a> {
         parts.filter(|it| matches!(it.contents, Contents::Unknown(_)) && has_others(it)).count()
     }
 
-    /// The lines for packages beyond the table that lead to a release from before this Python.
-    pub fn left_behind_by(&self, python: PythonVersion) -> Vec<(&'a Wanted, Run)> {
+    /// The packages beyond the table of which an install would take a release from before this Python.
+    pub fn left_behind_by(&self, python: PythonVersion) -> Vec<LeftBehind<'a>> {
         if self.system.platform != Platform::LinuxX86_64 {
             return Vec::new();
         }
-        let behind = |(line, install): (&'a Wanted, &Install)| {
-            let asked = need_of(line).specifiers;
-            let run = published::left_behind_by(python, &line.name, &asked)?;
-            // The table has only PyPI's final releases, and an installer has found what is locked.
-            let is_beyond_table = line.role == Role::Locked
-                || resolve::pin_in(&asked).is_some_and(|pin| pin.any_prerelease() || pin.is_local())
-                || indexes::doubt(install, &line.name, &[line]).is_some();
-            if is_beyond_table { None } else { Some((line, run)) }
-        };
-        distinct_by(fetched(self, |_| true).filter_map(behind), |(line, _)| &line.name)
+        let mut mentions: HashMap<&str, Vec<(&Wanted, &Install)>> = HashMap::new();
+        let candidates =
+            Vec::from_iter(self.asked.iter().filter(|(line, _)| published::has_left_behind(python, &line.name)));
+        for &&(line, install) in &candidates {
+            mentions.entry(&line.name).or_default().push((line, install));
+        }
+        let firsts = distinct_by(candidates.into_iter().filter(|(line, _)| is_required(line)), |(line, _)| &line.name);
+        firsts.into_iter().filter_map(|(line, _)| left_behind(python, &mentions[&*line.name])).collect()
     }
+}
+
+/// `mentions` are all of one package.
+fn left_behind<'a>(python: PythonVersion, mentions: &[(&'a Wanted, &Install)]) -> Option<LeftBehind<'a>> {
+    let is_from_pypi = |(line, install): &(&Wanted, &Install)| {
+        // The user's installer has found what it answers with. A lock file may hold a release without a wheel.
+        let is_found = line.role == Role::Locked && line.form != Form::Lock;
+        matches!(line.source, Source::Indexes | Source::Index(Serves::Pypi))
+            && !is_found
+            && indexes::doubt(install, &line.name, &[line]).is_none()
+    };
+    if !mentions.iter().all(is_from_pypi) {
+        return None;
+    }
+    let of_install = |own: &[(&'a Wanted, &Install)]| {
+        let is_overridden = own.iter().any(|(line, _)| line.role == Role::Override);
+        let lines = || own.iter().map(|(line, _)| *line).filter(|it| !is_overridden || it.role == Role::Override);
+        let asked: VersionSpecifiers = lines().flat_map(|line| need_of(line).specifiers).collect();
+        // The table has only final releases. Several in a lock, or a conflict, admit none.
+        if resolve::pin_in(&asked).is_some_and(|pin| pin.any_prerelease() || pin.is_local())
+            || !version::admits_any(&asked)
+        {
+            return None;
+        }
+        let line = lines().min_by_key(|line| !is_bounded(line))?;
+        Some(LeftBehind { run: published::left_behind_by(python, &line.name, &asked)?, line, asked })
+    };
+    let installs = mentions.chunk_by(|one, other| std::ptr::eq(one.1, other.1));
+    installs.filter(|own| own.iter().any(|(line, _)| is_required(line))).find_map(of_install)
 }

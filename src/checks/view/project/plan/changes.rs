@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::super::Entry;
-use super::super::environment::{self, ClashKind};
+use super::super::environment::{self, ClashKind, LeftBehind};
 use super::{Plan, Search, Solution, extras_of_jax, has_cuda_jax, is_follower, is_of_table, picked};
 use crate::collections::distinct;
 use crate::facts::project::{Form, Install, Role, Wanted};
 use crate::packaging::known::{Known, is_of_torch};
-use crate::packaging::published::Build;
+use crate::packaging::published::{self, Build};
 use crate::packaging::resolve::{self, Candidate, Need, Pick};
 use crate::packaging::unstated::{self, Range, Unstated};
-use crate::packaging::version::{self, VersionSpecifier, VersionSpecifiers};
+use crate::packaging::version::{self, Version, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, flaws};
 
 impl Search<'_> {
@@ -42,7 +42,8 @@ impl Search<'_> {
                 || [Known::Torch, Known::Jax].into_iter().any(|it| self.would_replace(entry, it, &solution.picks))
         };
         let is_asked = |name: &str| environment.asked.iter().any(|(wanted, _)| environment::name_of(wanted) == name);
-        let mut plan = Plan::default();
+        let python = solution.system.python;
+        let mut plan = Plan { python: Some(python).filter(|&it| it != environment.system.python), ..Plan::default() };
         let mut picks: Vec<&Pick> = solution.picks.iter().collect();
         picks.sort_by_key(|pick| Known::named(&pick.name).map_or((true, None), |it| (!it.is_framework(), Some(it))));
         for pick in picks.iter().filter(|pick| !is_follower(&pick.name)) {
@@ -91,12 +92,21 @@ impl Search<'_> {
             plan.requirements.push(format!("{name}{specifiers}").replace(' ', "").replace(".dev0", ""));
             plan.replaced.push(name);
         }
-        for (line, run) in environment.left_behind_by(solution.system.python) {
+        // The first release with a wheel may be built for NumPy 1, or refuse another pin, so the installer is left to choose.
+        for LeftBehind { line, run, .. } in environment.left_behind_by(python) {
             if let Some(first) = run.end.filter(|_| !plan.replaced.iter().any(|it| *it == *line.name)) {
-                plan.requirements.push(format!("{}=={first}", line.name_with_extras()));
+                plan.requirements.push(format!("{}>={first}", line.name_with_extras()));
                 plan.replaced.push(line.name.to_string());
+                plan.unchecked.push(line.name.to_string());
             }
         }
+        let lacks_wheel = |name: &String| {
+            let build = environment.named(name).and_then(|it| it.build_on_pypi(environment.system));
+            published::is_hard_to_compile(name) && build.is_some_and(|it| !it.pythons.contains(python))
+        };
+        plan.must_come_first = !plan.unchecked.is_empty()
+            || !environment.without_wheels().is_empty()
+            || plan.replaced.iter().any(lacks_wheel);
         for need in solution.relaxed.iter().map(|&index| &solution.needs[index]).filter(|it| is_follower(&it.name)) {
             let is_limited = plan.requirements.iter().any(|it| version::name_in(it) == need.name);
             let is_too_old =
@@ -164,10 +174,14 @@ impl Search<'_> {
             limits.push(format!("{}<{limit}", cudnn.name));
         }
         let mut builds = solution.picks.iter().filter_map(|pick| pick.choice.candidate()).map(|it| it.build);
-        let needs_1 = builds.any(|it| it.has_code() && flaws::is_for_numpy_1(it.name, it.release()));
+        let needs_1 = builds.any(flaws::needs_numpy_1);
         let numpy = self.answer.environment.get(Known::Numpy).and_then(|it| it.version.as_ref());
         let is_replaced = solution.relaxed.iter().any(|&index| solution.needs[index].name == Known::Numpy.name());
-        if needs_1 && !is_replaced && numpy.is_none_or(|it| version::release_of(it).0 >= 2) {
+        // On an old Python, only that may have kept NumPy back.
+        let is_bounded =
+            |need: &Need| need.name == Known::Numpy.name() && !version::reaches(&need.specifiers, Version::new([2]));
+        let is_set_free = solution.system != self.answer.environment.system && !solution.needs.iter().any(is_bounded);
+        if needs_1 && !is_replaced && (is_set_free || numpy.is_none_or(|it| version::release_of(it).0 >= 2)) {
             limits.push(format!("{}{}", Known::Numpy, flaws::numpy_1()));
         }
         limits

@@ -43,7 +43,9 @@ impl Step<'_> {
             Knowledge::Listed | Knowledge::Brings(_) | Knowledge::Unknown => false,
         };
         let may_not_build = |it: &Wanted| {
-            it.specifier.parse().is_ok_and(|asked| Flaw::of(&it.name, &asked, published::newest_python()).is_some())
+            let (Ok(asked), python) = (it.specifier.parse(), published::newest_python()) else { return false };
+            Flaw::of(&it.name, &asked, python).is_some()
+                || published::left_behind_by(python, &it.name, &asked).is_some()
         };
         self.names().next().is_some()
             || (self.command.is_pips()
