@@ -28,15 +28,16 @@ pub fn is_for_numpy_1(name: &str, release: Release) -> bool {
     release < first
 }
 
-/// The same for a build with GPU code, or one of pandas and the like whose wheels end before Python 3.12. That Python
-/// came out eight months before NumPy 2.
+/// It came out eight months before NumPy 2, so a release whose wheels end before it was built for NumPy 1.
+pub const LAST_PYTHON_BEFORE_NUMPY_2: PythonVersion = PythonVersion::new(3, 12);
+
+/// As `is_for_numpy_1`, for a build with GPU code or one of pandas and the like.
 pub fn needs_numpy_1(build: &Build) -> bool {
-    if !published::is_hard_to_compile(build.name) {
+    if !published::is_stated("built-on-numpy", build.name) {
         return is_for_numpy_1(build.name, build.release()) && build.has_code();
     }
-    let is_old = |it: &Build| it.pythons.newest().is_some_and(|newest| newest < PythonVersion::new(3, 12));
-    let mut own = published::builds(build.name, build.platform).filter(|it| it.version == build.version);
-    is_old(build) && !build.requirements_on(Known::Numpy.name()).is_empty() && own.all(is_old)
+    let is_old = |it: &Build| it.pythons.newest().is_some_and(|newest| newest < LAST_PYTHON_BEFORE_NUMPY_2);
+    is_old(build) && published::builds(build.name, build.platform).filter(|it| it.version == build.version).all(is_old)
 }
 
 /// The builds of torch on its own conda channel admit any MKL, and fail to import with this one or a later one

@@ -235,8 +235,8 @@ fn a_package_that_caps_torch_decides_its_release_where_the_table_has_what_it_ask
 fn an_old_pin_of_what_is_hard_to_compile_gets_a_python_that_it_has_wheels_for() {
     check(&[
         (&listed("torch\ntransformers==4.15.0"), V100, "ok: torch 2.8.0 12.8 []"),
-        (&listed("torch\nscikit-learn==1.0.1"), V100, "ok: torch 2.8.0 12.8 []"),
-        (&listed("torch\npandas==1.1.5"), V100, "ok: torch 2.8.0 12.8 []"),
+        (&listed("torch\nscikit-learn==1.0.1\nnumpy<2"), V100, "ok: torch 2.8.0 12.8 []"),
+        (&listed("torch\npandas==1.1.5\nnumpy<2"), V100, "ok: torch 2.8.0 12.8 []"),
     ]);
 }
 

@@ -83,6 +83,29 @@ fn a_fix_that_needs_a_newer_python_moves_the_pins_that_lack_wheels_for_it() {
 }
 
 #[test]
+fn a_fix_that_raises_the_python_keeps_numpy_back_for_an_old_torch() {
+    let (sentence, lines) =
+        fix(&listed("torch==1.5.1\nnumpy"), "--assume-gpu h100 --assume-driver 535 --assume-python 3.7");
+    assert!(sentence.starts_with("Use Python 3.8.") && lines.ends_with("numpy<2"), "{sentence} {lines}");
+}
+
+#[test]
+fn a_wheel_from_before_numpy_2_is_a_warning_beside_it() {
+    let (on_3_11, warning) = (&format!("{V100} --assume-python 3.11"), "warning: torch 2.6.0 12.4 [numpy-mismatch]");
+    check(&[
+        (&listed("torch==2.6.0\npandas==1.5.3"), on_3_11, warning),
+        (&listed("torch==2.6.0\nh5py==3.8.0"), on_3_11, warning),
+        (&listed("torch==2.6.0\npandas==1.5.3\nh5py==3.8.0\nnumpy<2"), on_3_11, OK),
+        (&listed("torch==2.6.0\npandas==2.2.3\nh5py\npillow==9.5.0"), on_3_11, OK),
+    ]);
+    for pin in ["pandas==1.5.3", "h5py==3.8.0"] {
+        assert_eq!(fix(&listed(&format!("torch==2.6.0\n{pin}")), on_3_11).1, "numpy<2");
+    }
+    let (sentence, _) = fix(&listed("torch==2.6.0\nh5py==3.8.0\nnumpy==2.1.0"), on_3_11);
+    assert_eq!(sentence, "Ask for a newer release than h5py 3.8.0.");
+}
+
+#[test]
 fn the_fix_edits_the_line_at_which_an_install_would_stop() {
     let image = "FROM python:3.8\nRUN pip install torch==2.4.1\nRUN pip install open3d==0.13.0";
     let (sentence, _) = fix(&[("Dockerfile", image)], RTX5090);

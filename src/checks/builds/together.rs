@@ -101,7 +101,28 @@ pub fn numpy(case: &Case) -> Vec<Finding> {
         let finding = if needs_2 { Finding::error(summary) } else { unless_held_back(answer, numpy, summary) };
         Some(about(case, answer, lead.path(), numpy.wanted, finding.you_may_see(message)))
     };
-    case.answers.iter().filter_map(of_answer).collect()
+    case.answers.iter().filter_map(|answer| of_answer(answer).or_else(|| others_for_numpy_1(case, answer))).collect()
+}
+
+/// It is only a warning, since the framework still works and the program may never import these.
+fn others_for_numpy_1(case: &Case, answer: &Answer) -> Option<Finding> {
+    let environment = &answer.environment;
+    let numpy = environment.get(Known::Numpy).filter(|it| !it.is_from_conda())?;
+    let version = numpy.version.as_ref().filter(|it| version::release_of(it).0 >= 2)?;
+    let is_sure = numpy.is_pinned || environment.may_hold_back(numpy).is_empty();
+    if !is_sure || environment.clash.is_some() || !environment.without_wheels().is_empty() {
+        return None;
+    }
+    let (lines, titles): (Vec<&Wanted>, Vec<String>) = environment.built_for_numpy_1().into_iter().unzip();
+    let (line, was) = (lines.first()?, english::agree(&titles, "was", "were"));
+    let summary = format!("{} {was} built for NumPy 1, but would get NumPy {version}", some_of(&titles));
+    let finding = Finding::new(Severity::Warning, summary).certainty(Certainty::Likely);
+    let finding = about(case, answer, line.place.to_string(), line, finding.you_may_see("numpy.dtype size changed"));
+    // Where the rest needs NumPy 2, the plan leaves a package beyond the table as it is.
+    if answer.plan().as_ref().is_ok_and(|plan| plan.requirements.is_empty()) {
+        return Some(finding.fix(Fix::by_user(format!("Ask for a newer release than {}.", some_of(&titles)))));
+    }
+    Some(finding)
 }
 
 /// The table lacks conda's other builds, any of which may hold NumPy back.

@@ -11,7 +11,7 @@ use crate::question::Topic;
 pub const CHECK: Check = Check {
     topic: Topic::Builds,
     cause: "A package was built for another major release of NumPy.",
-    found_when: "Error: a framework or GPU package that was built for NumPy 1 meets NumPy 2, or numba-cuda's Numba meets one that it refuses. Warning if, once installed, it imports, and fails only on arrays, or if it requires NumPy 2 and meets NumPy 1",
+    found_when: "Error: a framework or GPU package that was built for NumPy 1 meets NumPy 2, or numba-cuda's Numba meets one that it refuses. Warning if, once installed, it imports, and fails only on arrays, or if it requires NumPy 2 and meets NumPy 1, or if a project would give NumPy 2 to an old pandas, h5py or the like",
     advice: "Install `numpy<2`, or a newer release of the package.",
     examines: &[Source::Targets],
     restated_by: &[],

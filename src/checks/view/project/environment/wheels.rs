@@ -10,7 +10,7 @@ use crate::facts::project::{Form, Install, Role, Serves, Source, Wanted};
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Run};
 use crate::packaging::version::{self, VersionSpecifiers};
-use crate::packaging::{Platform, resolve};
+use crate::packaging::{Platform, flaws, resolve};
 
 pub struct NoWheel<'a> {
     /// The line that led to it.
@@ -36,6 +36,15 @@ pub enum Shortfall {
     NotKnown,
 }
 
+impl LeftBehind<'_> {
+    fn title(&self) -> String {
+        match resolve::pin_in(&self.asked) {
+            Some(pin) => format!("{} {pin}", self.line.name),
+            None => format!("{}{}", self.line.name, self.line.specifier),
+        }
+    }
+}
+
 impl<'a> Environment<'a> {
     /// A framework without a wheel is a doubt of its own, and is not among these.
     pub fn without_wheels(&self) -> Vec<NoWheel<'a>> {
@@ -45,21 +54,29 @@ impl<'a> Environment<'a> {
             title: entry.title(),
             shortfall: Shortfall::Compiled,
         };
-        let of_line = |LeftBehind { line, asked, run }: LeftBehind<'a>| {
-            let pin = resolve::pin_in(&asked);
-            let shortfall = match pin {
-                _ if published::is_hard_to_compile(&line.name) => Shortfall::Compiled,
-                Some(_) if run.end.is_some() && !self.names_an_index() => Shortfall::Refused,
+        let of_line = |it: LeftBehind<'a>| {
+            let shortfall = match resolve::pin_in(&it.asked) {
+                _ if published::is_hard_to_compile(&it.line.name) => Shortfall::Compiled,
+                Some(_) if it.run.end.is_some() && !self.names_an_index() => Shortfall::Refused,
                 _ => Shortfall::NotKnown,
             };
-            let title = match pin {
-                Some(pin) => format!("{} {pin}", line.name),
-                None => format!("{}{}", line.name, line.specifier),
-            };
-            NoWheel { line, path: line.place.to_string(), title, shortfall }
+            NoWheel { line: it.line, path: it.line.place.to_string(), title: it.title(), shortfall }
         };
         let listed = self.entries.iter().filter(|it| self.is_compiled_for_want_of_a_wheel(it)).map(of_entry);
         listed.chain(self.left_behind_by(self.system.python).into_iter().map(of_line)).collect()
+    }
+
+    /// The wheels without GPU code that predate NumPy 2, each with its line.
+    pub fn built_for_numpy_1(&self) -> Vec<(&'a Wanted, String)> {
+        let is_listed = |it: &&Entry| {
+            published::is_stated("built-on-numpy", &it.name)
+                && !it.is_from_conda()
+                && matches!(it.contents, Contents::Row(build) if flaws::needs_numpy_1(build))
+        };
+        let listed = self.entries.iter().filter(is_listed).map(|it| (it.wanted, it.title()));
+        let others = self.left_behind_by(flaws::LAST_PYTHON_BEFORE_NUMPY_2).into_iter();
+        let others = others.filter(|it| published::is_stated("built-on-numpy", &it.line.name));
+        listed.chain(others.map(|it| (it.line, it.title()))).collect()
     }
 
     /// One that is taken for a mirror of PyPI may still hold wheels that its owner has built.

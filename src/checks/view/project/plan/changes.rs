@@ -163,6 +163,15 @@ impl Search<'_> {
         unmet.map(|it| format!("{}{}", it.on, it.range.specifiers())).collect()
     }
 
+    /// The search does not know of the packages beyond the table, so the rest may rule NumPy 1 out.
+    fn holds_numpy_back_for_others(&self, solution: &Solution) -> bool {
+        let numpy = solution.picks.iter().find(|pick| pick.name == Known::Numpy.name());
+        let is_unlisted = |(line, _): &(&Wanted, String)| published::package(&line.name).is_none();
+        solution.system.python <= flaws::LAST_PYTHON_BEFORE_NUMPY_2
+            && numpy.is_none_or(|it| !version::are_disjoint(&it.specifiers, &flaws::numpy_1()))
+            && self.answer.environment.built_for_numpy_1().iter().any(is_unlisted)
+    }
+
     /// Without these an installer would take a cuDNN, a SciPy or a NumPy that does not run.
     fn limits(&self, solution: &Solution) -> Vec<String> {
         let mut limits = self.limits_for_jax(solution);
@@ -174,7 +183,7 @@ impl Search<'_> {
             limits.push(format!("{}<{limit}", cudnn.name));
         }
         let mut builds = solution.picks.iter().filter_map(|pick| pick.choice.candidate()).map(|it| it.build);
-        let needs_1 = builds.any(flaws::needs_numpy_1);
+        let needs_1 = builds.any(flaws::needs_numpy_1) || self.holds_numpy_back_for_others(solution);
         let numpy = self.answer.environment.get(Known::Numpy).and_then(|it| it.version.as_ref());
         let is_replaced = solution.relaxed.iter().any(|&index| solution.needs[index].name == Known::Numpy.name());
         // On an old Python, only that may have kept NumPy back.
