@@ -8,6 +8,7 @@ use super::project::ProjectEntry;
 use super::recommendation::driver_misfit;
 use crate::checks::view::project::Answer;
 use crate::checks::{self, Case, Fix, Reported, builds, install};
+use crate::collections::distinct_by;
 use crate::cuda::{Capability, DriverVersion};
 use crate::facts::Unread;
 use crate::packaging::published;
@@ -77,6 +78,11 @@ impl ProjectRecommendation {
                     plan = Some(made);
                     edits.push(fix);
                     edits.extend(answer.unavailable.iter().map(|it| Fix::by_user(&it.advice)));
+                    // Advice on a framework holds only if that stays.
+                    if !made.moves_a_framework() {
+                        let own = findings.iter().filter_map(|it| it.fix.clone()).filter(|it| !it.is_shared);
+                        edits = distinct_by(edits.into_iter().chain(own), |it| it.summary.clone());
+                    }
                 }
                 Err(_) => obstacle = Some(fix.summary),
             }

@@ -1,6 +1,6 @@
 //! What a README decides about a project: the file, the extras, the Python and the commands around them.
 
-use crate::projects_answered::{RTX5090, V100, check, compat, project};
+use crate::projects_answered::{H100, RTX5090, V100, check, compat, project};
 
 const NEWEST: &str = "ok: torch 2.16.0 13.2 []";
 const MANIFEST: &str = "[project]\nname = 'My_App'\ndependencies = ['torch']\n\
@@ -522,4 +522,29 @@ fn an_optional_list_in_the_same_block_does_not_take_the_place_of_the_project() {
     let readme = "```\npip install -e .\n# optional: for the app\npip install -r app/requirements.txt\n```";
     let manifest = ("pyproject.toml", "[project]\nname = 'app'\ndependencies = ['torch==2.4.1']");
     check(&[(&[manifest, ("app/requirements.txt", "torch"), ("README.md", readme)], V100, "ok: torch 2.4.1 12.1 []")]);
+}
+
+#[test]
+fn a_whole_recipe_comes_before_a_file_that_it_never_installs() {
+    let (recipe, vendored) = ("pip install torch==2.7.1 tqdm", ("tracker/requirements.txt", "torch==2.4.1"));
+    let setup = ("setup.py", "from setuptools import setup\nsetup(name='app', install_requires=['tqdm'])");
+    let environment = ("environment-paper.yml", "dependencies:\n- pip:\n  - torch==2.4.1");
+    let newest = "ok: torch 2.16.0 13.2 []";
+    check(&[
+        (&[("README.md", recipe), vendored], H100, "ok: torch 2.7.1 12.6 []"),
+        (&[("README.md", recipe), vendored, ("tracker/main.py", "import torch")], H100, "ok: torch 2.4.1 12.1 []"),
+        (&[("README.md", "pip install peft\npip install -e ."), setup, environment], RTX5090, newest),
+        (&[("README.md", "```\nuv sync\n```\nIf you prefer pip:\n```\npip install torch\n```")], RTX5090, newest),
+    ]);
+}
+
+#[test]
+fn a_script_beside_a_readmes_own_commands_is_unread_if_it_may_change_the_framework() {
+    let readme = ("README.md", "pip install torch==2.7.1\nbash env/setup.sh");
+    let list = ("env/requirements.txt", "torch==2.4.1");
+    check(&[
+        (&[readme, ("env/setup.sh", "pip install tqdm")], H100, "ok: torch 2.7.1 12.6 []"),
+        (&[readme, ("env/setup.sh", "pip install -U torch")], H100, "incomplete: torch 2.7.1 12.6 [release-unknown]"),
+        (&[readme, list, ("env/setup.sh", "pip install -r env/requirements.txt")], H100, "ok: torch 2.4.1 12.1 []"),
+    ]);
 }

@@ -67,6 +67,22 @@ fn a_path_that_is_not_there_stops_the_install() {
 }
 
 #[test]
+fn a_missing_wheel_stops_the_install_in_each_tools_table() {
+    let path = "tqdm = { path = 'wheels/tqdm-4.66.0-py3-none-any.whl' }";
+    let uv = "[project]\nname = 'app'\ndependencies = ['torch==2.4.1', 'tqdm']\n[tool.uv.sources]";
+    let pixi =
+        "[workspace]\nchannels = ['conda-forge']\nplatforms = ['linux-64']\n[pypi-dependencies]\ntorch = '==2.4.1'";
+    for (name, head) in [
+        ("pyproject.toml", uv),
+        ("pyproject.toml", "[tool.poetry.dependencies]\ntorch = '2.4.1'"),
+        ("pixi.toml", pixi),
+        ("Pipfile", "[packages]\ntorch = '==2.4.1'"),
+    ] {
+        check(&[(&[(name, &format!("{head}\n{path}"))], H100, REFUSED)]);
+    }
+}
+
+#[test]
 fn a_module_of_pythons_own_is_not_on_pypi() {
     check(&[(&listed("torch==2.4.1\nos\npickle"), H100, REFUSED)]);
 }

@@ -120,6 +120,21 @@ fn an_old_torch_from_its_conda_channel_should_hold_mkl_back() {
     assert_eq!(findings(&file.replace("2.0.1", "2.5.1")), ["warning requirement-unmet"]);
     assert_eq!(compat(&[("environment.yml", file)], RTX5090).findings(), ["error arch-unsupported"]);
     assert_eq!(findings(&format!("{file}- mkl=2024.0")), NONE);
+    let beside_a_plan = format!("{file}- pip:\n  - numpy==2.0.2");
+    let edits = project(&[("environment.yml", &beside_a_plan)]).json(&format!("recommend app {H100}")).stdout;
+    assert!(edits.contains("numpy==1.") && edits.contains("Add `mkl<2024.1`"), "{edits}");
+}
+
+#[test]
+fn a_pin_of_condas_cuda_settles_torch_as_a_pin_of_its_release_does() {
+    let file = |cuda| {
+        let pip = "- pip:\n  - nobody-published-this";
+        format!("channels: [pytorch, nvidia]\ndependencies:\n- pytorch\n- torchaudio\n- mkl=2024.0\n- {cuda}\n{pip}")
+    };
+    check(&[
+        (&[("environment.yml", &file("pytorch-cuda=12.1"))], H100, "ok: torch 2.5.1 12.1 []"),
+        (&[("environment.yml", &file("pytorch-cuda>=11.7"))], H100, "incomplete: torch 2.5.1 12.4 [release-unknown]"),
+    ]);
 }
 
 pub fn listed(text: &str) -> [(&str, &str); 1] {
@@ -396,9 +411,30 @@ fn recommend_installs_a_torch_that_no_file_names_before_the_rest() {
 }
 
 #[test]
-fn a_later_install_keeps_the_torch_of_a_torchvision_that_it_names_and_else_says_what_replaces_it() {
+fn the_order_of_a_later_install_decides_whether_torch_and_torchvision_stay() {
+    const KEPT: &str = "error: torch 2.5.1 12.4 [arch-unsupported]";
+    const REPLACED: &str = "ok: torch 2.16.0 13.2 []";
+    const STRANDED: &str = "error: torch 2.16.0 13.2 [requirements-conflict package-cuda-mismatch]";
+    const CONDAS_STRANDED: &str = "error: torch 2.16.0 13.2 [requirements-conflict]";
+    let pip = "pip install torch==2.5.1 torchvision\npip install -r requirements.txt";
+    let uv = pip.replace("pip ", "uv pip ");
+    let conda = "conda install pytorch=2.5.1 torchvision pytorch-cuda=12.4 -c pytorch\npip install -r requirements.txt";
+    for (readme, list, expected) in [
+        (pip, "torchvision\naccelerate", KEPT),
+        (pip, "accelerate\ntorchvision", REPLACED),
+        (pip, "timm\naccelerate", REPLACED),
+        (pip, "torch\naccelerate", STRANDED),
+        (&uv, "torch\naccelerate", KEPT),
+        (conda, "torchvision\naccelerate", CONDAS_STRANDED),
+        (conda, "timm\naccelerate", CONDAS_STRANDED),
+    ] {
+        check(&[(&[("README.md", readme), ("requirements.txt", list)], RTX5090, expected)]);
+    }
+}
+
+#[test]
+fn a_later_install_that_replaces_only_torch_is_named_and_cured() {
     let readme = ("README.md", "pip install torch==2.1.2 torchvision 'numpy<2'\npip install -r requirements.txt");
-    check(&[(&[readme, ("requirements.txt", "accelerate\ntorchvision")], H100, "ok: torch 2.1.2 12.1 []")]);
     let outcome = compat(&[readme, ("requirements.txt", "accelerate")], H100);
     let finding = outcome.finding("requirements-conflict");
     assert!(finding["evidence"].to_string().contains(", by accelerate "), "{finding}");

@@ -1,5 +1,6 @@
 //! Generated requirements files and projects, given to gpucheck and to real pip and uv on a local index of empty wheels.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -21,6 +22,23 @@ const VERSIONS: [&str; 6] = ["==2.6.0", "==2.7.1", " == 2.7.1", ">=2.6,<2.8", ">
 const MARKERS: [&str; 4] =
     ["python_version < '3.10'", "python_version >= '3.11'", "sys_platform == 'linux'", "sys_platform == 'darwin'"];
 
+fn empty_wheel(folder: &Path, name: &str, version: &str, requirements: &[&str]) {
+    let path = folder.join(format!("{name}-{version}-py3-none-any.whl"));
+    write(&path, "");
+    let mut wheel = zip::ZipWriter::new(std::fs::File::create(path).unwrap());
+    let requirements: String = requirements.iter().map(|it| format!("Requires-Dist: {it}\n")).collect();
+    for (file, text) in [
+        ("METADATA", format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirements}")),
+        ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n".to_owned()),
+        ("RECORD", String::new()),
+    ] {
+        let options = zip::write::SimpleFileOptions::default();
+        wheel.start_file(format!("{name}-{version}.dist-info/{file}"), options).unwrap();
+        wheel.write_all(text.as_bytes()).unwrap();
+    }
+    wheel.finish().unwrap();
+}
+
 struct Index {
     server: Child,
     address: String,
@@ -30,23 +48,7 @@ impl Index {
     fn serve(folder: &Path) -> Self {
         for (index, releases) in PUBLISHED {
             for (version, _) in releases {
-                let path = folder.join(format!("{index}/torch/torch-{version}-py3-none-any.whl"));
-                write(&path, "");
-                let mut wheel = zip::ZipWriter::new(std::fs::File::create(path).unwrap());
-                for (name, text) in [
-                    ("METADATA", format!("Metadata-Version: 2.1\nName: torch\nVersion: {version}\n")),
-                    ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n".to_owned()),
-                    ("RECORD", String::new()),
-                ] {
-                    wheel
-                        .start_file(
-                            format!("torch-{version}.dist-info/{name}"),
-                            zip::write::SimpleFileOptions::default(),
-                        )
-                        .unwrap();
-                    wheel.write_all(text.as_bytes()).unwrap();
-                }
-                wheel.finish().unwrap();
+                empty_wheel(&folder.join(index).join("torch"), "torch", version, &[]);
             }
         }
         let mut command = Command::new("python3");
@@ -241,4 +243,48 @@ fn a_project_and_its_lock_give_the_torch_that_uv_takes() {
         score.add(&sandbox, &format!("plain/{case}{options}"), truth, &format!("{text}{options}"));
     }
     score.check(CASES);
+}
+
+/// The wheels require what the real ones do of each other. The later of each pair stands for the newest release.
+#[test]
+fn a_second_install_replaces_what_pip_replaces() {
+    let (sandbox, mut random) = (Sandbox::new("no-gpu", ""), Rng::with_seed(22));
+    let folder = sandbox.path("app");
+    for (name, version, requirements) in [
+        ("torch", "2.5.1", &[][..]),
+        ("torch", "2.16.0", &[]),
+        ("torchvision", "0.20.1", &["torch==2.5.1"]),
+        ("torchvision", "0.31.0", &["torch==2.16.0"]),
+        ("accelerate", "1.15.0", &["torch>=2.0.0"]),
+        ("accelerate", "1.16.0", &["torch>=2.6.0"]),
+        ("peft", "0.20.0", &["torch>=1.13.0", "accelerate>=0.21.0"]),
+        ("timm", "1.0.0", &["torch", "torchvision"]),
+        ("lpips", "0.1.4", &["torch>=0.4.0", "torchvision>=0.2.1"]),
+    ] {
+        empty_wheel(&sandbox.path("wheels"), name, version, requirements);
+    }
+    output_of(Path::new("python3"), "-m venv ../venv", &sandbox.path("wheels")).unwrap();
+    let pip = |arguments: &str| {
+        let arguments = format!("install --quiet --no-cache-dir --no-index -f ../wheels {arguments}");
+        output_of(&sandbox.path("venv/bin/pip"), &arguments, &folder).unwrap()
+    };
+    let first = "torch==2.5.1 torchvision==0.20.1";
+    write(&folder.join("README.md"), format!("pip install {first}\npip install -r requirements.txt"));
+    pip(first);
+    let mut seen = BTreeSet::new();
+    for _ in 0..30 {
+        let mut names = ["torch", "torchvision", "accelerate", "peft", "timm", "lpips"];
+        random.shuffle(&mut names);
+        let list = names[..random.usize(1..=4)].join("\n");
+        write(&folder.join("requirements.txt"), &list);
+        let report: Value = serde_json::from_str(&pip("--dry-run --report - -r requirements.txt")).unwrap();
+        let takes = |name: &str| report["install"].as_array().unwrap().iter().any(|it| it["metadata"]["name"] == name);
+        let (is_replaced, is_stranded) = (takes("torch"), takes("torch") && !takes("torchvision"));
+        seen.insert((is_replaced, is_stranded));
+
+        let outcome = sandbox.json("compat app --assume-gpu h100 --assume-driver 580 --assume-python 3.11");
+        assert_eq!(outcome.report()["builds"][0]["version"] != "2.5.1", is_replaced, "{list}");
+        assert_eq!(outcome.findings().iter().any(|it| it == "error requirements-conflict"), is_stranded, "{list}");
+    }
+    assert_eq!(seen.len(), 3);
 }

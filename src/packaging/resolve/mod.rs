@@ -74,6 +74,9 @@ pub struct Problem<'a> {
     pub heeds_unstated: bool,
     /// Installed already, and kept wherever they satisfy. The version is `None` if it is not known.
     pub present: &'a BTreeMap<String, Option<Version>>,
+    /// Whether an installed torchvision or torchaudio tells the installer which torch it needs. Wheels do. conda's
+    /// builds ask for any, since their recipes do not pass on `PYTORCH_VERSION` (packaging/*/meta.yaml in each project).
+    pub companions_pin_torch: bool,
     /// Builds that fail this are passed over.
     pub admits: &'a dyn Fn(&Candidate) -> bool,
     /// Of these packages, no release that the table lacks will do.

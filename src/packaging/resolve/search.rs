@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::rc::Rc;
 
 use super::{Candidate, Choice, Conflict, Demand, Failure, Need, Obstacle, Order, Pick, Problem, Role, pin_in};
-use crate::packaging::known::Known;
 use crate::packaging::published::{self, Build, Knowledge};
 use crate::packaging::version::{self, MarkerEnvironment, VersionSpecifiers};
 use order::Rank;
@@ -280,13 +279,6 @@ impl Search<'_> {
             Some(None) => pin_in(specifiers).is_none(),
             None => false,
         }
-    }
-
-    /// Where the input names one that is there, pip heeds its pin of torch, and takes older releases of the rest.
-    fn is_installed_companion(&self, name: &str) -> bool {
-        self.problem.present.contains_key(name)
-            && Known::named(name).is_some_and(Known::is_torch_companion)
-            && self.on(name).iter().any(|it| it.by.is_none() && it.role == Role::Requirement)
     }
 
     fn picks(mut self) -> Vec<Pick> {

@@ -53,6 +53,15 @@ pub fn lacks_pytorchs_channel(torch: &Entry) -> bool {
         && !torch.install.indexes.iter().any(may_have_it)
 }
 
+/// Whichever release conda takes of this torch from the `pytorch` channel, it is built for the one CUDA that is named.
+pub fn is_held_by_cuda(torch: &Entry) -> bool {
+    let Contents::LikeOthers(cuda) = torch.contents else { return false };
+    let names_it = |line: &Wanted| {
+        CUDA_PINS.contains(&line.name.as_str()) && line.specifier.trim_end_matches(".*") == format!("=={cuda}")
+    };
+    torch.is_from_conda() && torch.install.wanted.iter().any(names_it)
+}
+
 /// From `py3.9_cuda11.3_cudnn8.3.2_0`, `cuda118_py310h…` or `py39_cu113`.
 fn cuda_in(build: &str) -> Option<CudaVersion> {
     let rest = build.split_once("cuda").or_else(|| build.split_once("_cu"))?.1;
@@ -244,7 +253,7 @@ pub fn install<'a>(environment: &mut Environment<'a>, install: &'a Install, line
     let (present, driver_cuda) = (BTreeMap::new(), environment.driver_cuda);
     let admits = |candidate: &Candidate| match (candidate.origin, candidate.build.cuda) {
         (Origin::CondaForge, Some(cuda)) => specs.admits_for(candidate.build.name, cuda, driver_cuda),
-        _ if is_pytorchs && candidate.build.name == Known::Torch.name() => {
+        _ if is_pytorchs && [Known::Torch.name(), Known::Torchaudio.name()].contains(&candidate.build.name) => {
             candidate.build.release() <= older::LAST_ON_PYTORCH_CHANNEL
         }
         _ => true,
@@ -260,6 +269,7 @@ pub fn install<'a>(environment: &mut Environment<'a>, install: &'a Install, line
         is_closed: install.is_closed,
         heeds_unstated: false,
         present: &present,
+        companions_pin_torch: true,
         admits: &admits,
         must_be_listed: |_| false,
     };

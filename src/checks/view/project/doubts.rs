@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use super::builds::{self, Judgeable};
 use super::entry::{Contents, Entry};
 use super::environment::{Environment, need_of};
-use super::{Answer, Machine, indexes, outgrown, unavailable};
+use super::{Answer, Machine, conda, indexes, outgrown, unavailable};
 use crate::collections::{distinct, unique};
 use crate::cuda::{Capability, releases};
 use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
@@ -224,6 +224,7 @@ fn is_settled(framework: &Judgeable, environment: &Environment, machine: &Machin
         has_own && open.windows(2).all(|pair| machine.suits(pair[0]) == machine.suits(pair[1]))
     };
     lead.is_held()
+        || conda::is_held_by_cuda(lead)
         || matches!(lead.contents, Contents::Unknown(_))
         || (framework.is_for_cpu() && framework.family != Known::Torch)
         || (!lead.is_from_conda() && !machine.gpus.is_empty() && are_alike())

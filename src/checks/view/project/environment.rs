@@ -189,6 +189,7 @@ impl<'a> Environment<'a> {
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);
         let kept = self.entries.iter().filter(|entry| !is_replaced(entry) && !reread.contains(&entry.name));
         let present: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), entry.labelled())).collect();
+        let is_condas_companion = |it: &Entry| it.is_from_conda() && it.known().is_some_and(Known::is_torch_companion);
         let problem = Problem {
             system: self.system,
             needs: &needs,
@@ -202,6 +203,7 @@ impl<'a> Environment<'a> {
             is_closed: install.is_closed,
             heeds_unstated: false,
             present: &present,
+            companions_pin_torch: !self.entries.iter().any(is_condas_companion),
             admits: &|_| true,
             must_be_listed: |_| false,
         };

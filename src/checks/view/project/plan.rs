@@ -320,6 +320,7 @@ impl Search<'_> {
                 is_closed: false,
                 heeds_unstated: true,
                 present: &BTreeMap::new(),
+                companions_pin_torch: true,
                 admits: &admits,
                 must_be_listed: is_vital,
             };

@@ -2,7 +2,7 @@
 
 use super::{Search, is_followed};
 use crate::packaging::known::Known;
-use crate::packaging::resolve::{Strategy, pin_in};
+use crate::packaging::resolve::{Role, Strategy, pin_in};
 use crate::packaging::{published, version};
 
 /// A package is decided before those that it pins. uv comes to the same order after a few conflicts.
@@ -54,10 +54,27 @@ impl Search<'_> {
             name == Known::Jaxlib.name()
                 || !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some())
         };
-        let order = |(name, rank): &&(String, Rank)| {
-            (is_loose(name), !self.is_installed_companion(name), self.rank(name, *rank))
+        let open = || self.queue.iter().filter(is_open);
+        let first_kept =
+            open().filter(|(name, _)| self.holds_torch(name)).filter_map(|(name, _)| self.line_of(name)).min();
+        let is_later = |name: &str| first_kept.is_some_and(|kept| self.line_of(name).is_none_or(|own| own > kept));
+        let order = |(name, rank): &&(String, Rank)| (is_loose(name), is_later(name), self.rank(name, *rank));
+        open().min_by_key(order).map(|(name, _)| name.clone())
+    }
+
+    /// The place of the first line of the input that requires it.
+    fn line_of(&self, name: &str) -> Option<usize> {
+        self.on(name).iter().find(|it| it.by.is_none() && it.role == Role::Requirement).map(|it| it.root)
+    }
+
+    /// Installers decide the lines in their order. Once they have kept an installed torchvision, which pins torch, they
+    /// take older releases of the rest. uv does the same for torch itself, which pip replaces again.
+    fn holds_torch(&self, name: &str) -> bool {
+        let holds = |it: Known| match it {
+            Known::Torch => self.problem.strategy != Strategy::BestMatch,
+            _ => it.is_torch_companion() && self.problem.companions_pin_torch,
         };
-        self.queue.iter().filter(is_open).min_by_key(order).map(|(name, _)| name.clone())
+        self.problem.present.contains_key(name) && Known::named(name).is_some_and(holds)
     }
 
     /// pip takes the newest of the rest, and replaces an installed jax to please them. uv keeps one that is named.

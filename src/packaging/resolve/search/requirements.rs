@@ -29,9 +29,12 @@ impl Search<'_> {
                 let build = builds.find(|it| it.origin == Origin::PyPi && Some(&it.version) == version.as_ref());
                 let needs = build.map(|build| self.declared(build, extra)).unwrap_or_default();
                 // PyPI's row stands in for every build, and those differ in the wheels of CUDA that they pin.
+                let is_companion = Known::named(name).is_some_and(Known::is_torch_companion);
                 let counts = |it: &&Need| {
-                    self.is_installed_companion(name)
-                        || (self.named.contains(&*it.name) && !it.name.starts_with("nvidia-") && it.name != "triton")
+                    if is_companion && it.name == Known::Torch.name() {
+                        return self.problem.companions_pin_torch;
+                    }
+                    self.named.contains(&*it.name) && !it.name.starts_with("nvidia-") && it.name != "triton"
                 };
                 needs.iter().filter(counts).cloned().collect()
             }

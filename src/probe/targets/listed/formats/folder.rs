@@ -101,8 +101,9 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
         {
             continue;
         }
-        // The README's own recipe is the usual way, and an image one more.
-        if candidate.kind == Kind::Dockerfile && *has_own_recipe {
+        // The README's own recipe is the usual way. An image is one more, and a file further down is for its own folder.
+        let is_apart = || candidate.depth > 0 && readme.is_whole_recipe() && !candidate.is_for(&imports);
+        if (candidate.kind == Kind::Dockerfile || is_apart()) && *has_own_recipe {
             continue;
         }
         // A list that brings its framework through another package is still the project's own.
@@ -164,7 +165,8 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     project.readme = readme.says(files, folder, &project);
     readme.texts().for_each(|text| requirement::heed_sklearns_switch(&mut project, text));
     let add_ons = readme.add_ons(&project);
-    project.unread.extend(add_ons);
+    let script = readme.unread_script(&project);
+    project.unread.extend(add_ons.into_iter().chain(script));
     let has_own = found.iter().any(|it| !it.is_aside);
     let seen = found.iter().filter(|it| !(it.is_aside && has_own));
     let seen = seen.map(|it| OtherFile { path: tidied(&it.path).as_path().into(), form: it.kind.form() });
@@ -231,8 +233,13 @@ fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option
     if first.kind == Kind::Pyproject && readme.passes_over(project.tool) {
         project = super::read_as_pip_does(&files.afresh(), &first.path, project.tool).ok()?;
     }
+    let is_brought_by_recipe = || {
+        let mut whole = project.clone();
+        readme.add_steps(files, &mut whole);
+        brings_a_framework(&whole)
+    };
     let has_framework = may_name_a_framework(&project) || brings_a_framework(&project);
-    if has_framework || readme.installs_a_framework(files) { Some(project) } else { None }
+    if has_framework || readme.installs_a_framework(files) || is_brought_by_recipe() { Some(project) } else { None }
 }
 
 fn may_name_a_framework(project: &Project) -> bool {

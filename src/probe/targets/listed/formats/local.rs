@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::files::{not_read, tidied};
-use super::requirement::{is_archive, is_in_name, name_of_repository, path_in};
-use super::{Files, Filling, MOST_WANTED, addresses, conditions, parts, pyproject, setuptools, too_many};
+use super::requirement::{self, is_archive, is_in_name, name_of_repository, path_in};
+use super::{File, Files, Filling, MOST_WANTED, addresses, conditions, parts, pyproject, setuptools, too_many};
 use crate::facts::Project;
 use crate::facts::project::{IndexRole, Manager, NotRead, Part, Role, Source, Wanted};
 
@@ -55,6 +55,12 @@ pub fn is_missing(files: &Files, address: &str, locate: impl Fn(&str) -> Vec<Pat
     let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     let places = [locate(path), locate(&decoded)].concat();
     !places.is_empty() && !places.iter().any(|it| files.exists(it))
+}
+
+/// For a table in `file` that gives a package's address or path apart from its name.
+pub fn take_from(files: &Files, file: &File, wanted: &mut Wanted, address: &str) {
+    requirement::take_from(wanted, address);
+    wanted.is_missing = is_missing(files, address, |path| vec![file.folder().join(path)]);
 }
 
 /// A submodule that has not been checked out is an empty folder. As little is known of it as of any other repository.

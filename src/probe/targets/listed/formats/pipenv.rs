@@ -44,11 +44,13 @@ pub fn read(files: &Files, file: &File) -> Result<Project, NotRead> {
                 if key == "version" { entry.get(key).or(entry).text() } else { Node::get(entry, key).text() }
             };
             let outcome = wanted(name, &text, &entry.get("extras").strings()?, &sources, entry.place(), Form::Pipfile);
-            let outcome = parts::within(outcome, &only_with);
-            if let (Ok(wanted @ Wanted { source: Source::Folder, .. }), Some(path)) =
-                (&outcome, text("path").or(text("file")))
-            {
-                local::follow(files, &mut project, wanted, &[file.folder().join(requirement::path_in(path))]);
+            let mut outcome = parts::within(outcome, &only_with);
+            if let (Ok(wanted), Some(path)) = (&mut outcome, text("path").or(text("file"))) {
+                let locate = |path: &str| vec![file.folder().join(path)];
+                wanted.is_missing = local::is_missing(files, path, locate);
+                if wanted.source == Source::Folder {
+                    local::follow(files, &mut project, wanted, &locate(requirement::path_in(path)));
+                }
             }
             project.add(outcome);
         }

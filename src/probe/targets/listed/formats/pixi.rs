@@ -169,7 +169,7 @@ fn add_pypi(files: &Files, project: &mut Project, name: &str, entry: Node, like:
     } else if text("git").is_some() {
         wanted.source = Source::Repository;
     } else if let Some(address) = text("url").or(text("path")) {
-        requirement::take_from(&mut wanted, address);
+        local::take_from(files, entry.file, &mut wanted, address);
         if wanted.source == Source::Folder {
             local::follow(files, project, &wanted, &[entry.file.folder().join(address)]);
         }

@@ -11,10 +11,11 @@ mod steps;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::files::tidied;
+use super::files::{not_read, tidied};
 use super::{File, Files, Filling, addresses, pip, python, requirement};
 use crate::facts::project::{
-    Form, Index, IndexRole, IndexStrategy, Manager, Part, PythonAsked, PythonOrigin, ReadmeSays, Serves, Source,
+    Form, Index, IndexRole, IndexStrategy, Manager, NotRead, Part, PythonAsked, PythonOrigin, ReadmeSays, Serves,
+    Source,
 };
 use crate::facts::{FilePath, Name, Project};
 use crate::packaging::known::Known;
@@ -35,6 +36,8 @@ pub struct Readme {
     /// The README itself, where `file` is another page or a script.
     front_page: Option<Page>,
     commands: Vec<Command>,
+    /// The install scripts that `file` runs beside its own commands.
+    other_scripts: Vec<Page>,
     /// Under which the project is published, in normal form.
     own_name: Option<String>,
     has_uv_settings: bool,
@@ -105,7 +108,8 @@ impl Readme {
             return Self { file: Some(file), ..Self::default() };
         }
         let (own_name, has_uv_settings) = (own_name(files, folder), has_uv_settings(files, folder));
-        Self { file: Some(file), front_page, commands, own_name, has_uv_settings }
+        let other_scripts = Vec::from_iter(pages::scripts(files, folder, &file).filter(|it| !it.commands.is_empty()));
+        Self { file: Some(file), front_page, commands, other_scripts, own_name, has_uv_settings }
     }
 
     fn pages(&self) -> impl Iterator<Item = &File> {
@@ -176,6 +180,29 @@ impl Readme {
         }
     }
 
+    fn installs_own_files(&self) -> bool {
+        self.commands.iter().any(|it| it.installs_own_files() && !it.is_for_others())
+    }
+
+    /// Its commands are all there is to the install, with no file or script of the project's.
+    pub fn is_whole_recipe(&self) -> bool {
+        !self.installs_own_files() && self.other_scripts.is_empty()
+    }
+
+    /// The first line of a script that it runs beside its own commands, and that may change which framework is left.
+    pub fn unread_script(&self, project: &Project) -> Option<NotRead> {
+        // Otherwise the script is one more way to do the same.
+        if self.installs_own_files() {
+            return None;
+        }
+        let matters =
+            |it: &&Command| it.names_a_framework() || (it.files().next().is_some() && !it.is_given(&project.path));
+        self.other_scripts.iter().find_map(|script| {
+            let place = script.file.line(script.commands.iter().find(matters)?.number);
+            Some(not_read(&place, "the README runs this script beside commands of its own, and only those were read"))
+        })
+    }
+
     fn asks_for_no_cuda(&self) -> bool {
         let names_it = |text: &str| ["cuda", "cudnn"].iter().any(|it| text.contains(it));
         !self.commands.is_empty() && !self.texts().any(|text| names_it(&text.to_lowercase()))
@@ -195,7 +222,7 @@ impl Readme {
         let others = pages::others(files, folder, &Vec::from_iter(self.pages()));
         let lines = || self.pages().chain(&others).flat_map(|file| file.text.lines());
         ReadmeSays {
-            installs_it: self.commands.iter().any(|it| it.installs_own_files() && !it.is_for_others()),
+            installs_it: self.installs_own_files(),
             asks_for_no_cuda: self.asks_for_no_cuda(),
             has_new_pip: self.has_new_pip(),
             uses_uv: self.commands.iter().any(|it| it.is_run_by_uv),

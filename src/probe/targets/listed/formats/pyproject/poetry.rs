@@ -1,7 +1,7 @@
 //! `[tool.poetry]`, in Poetry 1 and 2 (its docs "Dependency specification" and "Repositories").
 
 use super::super::toml_tree::Node;
-use super::super::{Filling, addresses, conditions, parts, python, requirement};
+use super::super::{Filling, addresses, conditions, local, parts, python, requirement};
 use super::Manifest;
 use crate::facts::project::{
     Form, Index, IndexRole, Manager, NotRead, Part, PythonOrigin, Role, Serves, Source, Wanted,
@@ -128,7 +128,7 @@ fn add_entry(manifest: &mut Manifest, name: &str, entry: Node, only_with: &[Part
     if text("git").is_some() {
         wanted.source = Source::Repository;
     } else if let Some(address) = text("url").or(text("path")).or(text("file")) {
-        requirement::take_from(&mut wanted, address);
+        local::take_from(manifest.files, entry.file, &mut wanted, address);
         if wanted.source == Source::Folder {
             manifest.add_folder(Wanted { role: Role::Requirement, ..wanted }, address);
             return Ok(());

@@ -185,7 +185,7 @@ fn add_from_sources(
         } else if text("git").is_some() {
             sourced.source = Source::Repository;
         } else if let Some(address) = text("url").or(text("path")) {
-            requirement::take_from(&mut sourced, address);
+            local::take_from(manifest.files, source.file, &mut sourced, address);
             folder = Some(source.file.folder().join(address));
         } else if source.get("workspace").is_true() {
             sourced.source = Source::Folder;

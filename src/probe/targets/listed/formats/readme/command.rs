@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use super::super::requirement;
 use super::script::{Run, Script, is_printed};
 use super::sections::Sections;
 use crate::facts::project::Part;
@@ -86,6 +87,10 @@ impl Command {
     /// `name` is in normal form.
     pub fn installs_from_index(&self, name: &str) -> bool {
         self.is_pips() && self.words.iter().skip(2).any(|word| name_in(word) == name)
+    }
+
+    pub fn names_a_framework(&self) -> bool {
+        self.words.iter().any(|word| requirement::is_framework(&name_in(word)))
     }
 
     pub fn installs_own_files(&self) -> bool {

@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use super::super::files::tidied;
-use super::super::{File, Files, requirement};
+use super::super::{File, Files};
 use super::command::{self, Command};
 use super::is_inside;
-use crate::packaging::version::name_in;
 
 /// The first of these that has a command is the guide, or else a page that one of them links to.
 #[rustfmt::skip]
@@ -41,8 +40,7 @@ impl Page {
 
     /// Whether it installs a list or a framework.
     fn has_recipe(&self) -> bool {
-        let names_one = |it: &Command| it.words.iter().any(|word| requirement::is_framework(&name_in(word)));
-        self.commands.iter().any(|it| it.files().next().is_some() || names_one(it))
+        self.commands.iter().any(|it| it.files().next().is_some() || it.names_a_framework())
     }
 }
 
@@ -54,7 +52,7 @@ pub fn guide(files: &Files, folder: &Path) -> Option<(Page, Option<Page>)> {
     let mut other = None;
     if !front.has_recipe() {
         let says_more = |script: &Page| script.has_recipe() || (script.installs_itself() && !front.installs_itself());
-        other = scripts_run(&front.file.text).filter_map(open).find(says_more);
+        other = scripts(files, folder, &front.file).find(says_more);
     }
     if other.is_none() && front.commands.is_empty() {
         let linked = linked_guides(&front.file.text).into_iter().filter_map(open);
@@ -74,15 +72,16 @@ pub fn others(files: &Files, folder: &Path, read: &[&File]) -> Vec<File> {
     unread.filter_map(|path| files.afresh().open_if_there(&path).ok()?).collect()
 }
 
-/// The project's own scripts that `text` has its reader run, and whose names promise an install.
-fn scripts_run(text: &str) -> impl Iterator<Item = &str> {
-    let commands = text.split(['\n', '`', '&']).map(|piece| piece.trim().trim_start_matches("$ "));
+/// The project's own scripts that `page` has its reader run, and whose names promise an install.
+pub fn scripts(files: &Files, folder: &Path, page: &File) -> impl Iterator<Item = Page> {
+    let commands = page.text.split(['\n', '`', '&']).map(|piece| piece.trim().trim_start_matches("$ "));
     let scripts = commands.filter_map(|command| {
         let shells = ["bash ", "sh ", "source ", ". ", "./"];
         shells.iter().find_map(|shell| command.strip_prefix(shell))?.split_whitespace().next()
     });
     let promises = |name: &&str| SCRIPTS.iter().any(|word| crate::text::file_name(name).contains(word));
-    scripts.filter(|name| name.ends_with(".sh") && is_inside(Path::new(name))).filter(promises).take(MOST_LINKS)
+    let names = scripts.filter(|name| name.ends_with(".sh") && is_inside(Path::new(name))).filter(promises);
+    names.take(MOST_LINKS).filter_map(move |name| Page::open(files, folder, name))
 }
 
 /// The project's own pages that `text` links to, and whose names promise a guide.

@@ -146,7 +146,9 @@ impl Readme {
 
     /// Several commands for one framework are alternatives, as a rule one for each CUDA.
     pub fn add_steps(&self, files: &Files, project: &mut Project) {
-        let anchors = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
+        // Without an install file, `uv sync` only makes an empty environment.
+        let is_anchor = |it: &&Command| it.installs_own_files() && !(it.is_sync() && project.form == Form::Readme);
+        let anchors = Vec::from_iter(self.commands.iter().filter(is_anchor));
         let follows_file = |command: &Command| {
             anchors.iter().any(|it| it.span.end < command.span.start && it.shares_block_with(command))
         };
