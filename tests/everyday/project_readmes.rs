@@ -533,6 +533,8 @@ fn a_whole_recipe_comes_before_a_file_that_it_never_installs() {
     check(&[
         (&[("README.md", recipe), vendored], H100, "ok: torch 2.7.1 12.6 []"),
         (&[("README.md", recipe), vendored, ("tracker/main.py", "import torch")], H100, "ok: torch 2.4.1 12.1 []"),
+        (&[("README.md", &format!("{recipe}\npip install -e ./tracker")), vendored], H100, "ok: torch 2.4.1 12.1 []"),
+        (&[("README.md", &format!("{recipe}\ncd tracker\nmake")), vendored], H100, "ok: torch 2.4.1 12.1 []"),
         (&[("README.md", "pip install peft\npip install -e ."), setup, environment], RTX5090, newest),
         (&[("README.md", "```\nuv sync\n```\nIf you prefer pip:\n```\npip install torch\n```")], RTX5090, newest),
     ]);
@@ -547,4 +549,15 @@ fn a_script_beside_a_readmes_own_commands_is_unread_if_it_may_change_the_framewo
         (&[readme, ("env/setup.sh", "pip install -U torch")], H100, "incomplete: torch 2.7.1 12.6 [release-unknown]"),
         (&[readme, list, ("env/setup.sh", "pip install -r env/requirements.txt")], H100, "ok: torch 2.4.1 12.1 []"),
     ]);
+    let (doubt, fine) = ("incomplete: torch 2.7.1 12.6 [release-unknown]", "ok: torch 2.7.1 12.6 []");
+    for (rest, script, expected) in [
+        ("```\npip install -r requirements.txt\nbash setup.sh\n```", "pip install torch==2.4.1", doubt),
+        ("bash setup.sh", "pip install xformers==0.0.28.post1", doubt),
+        ("bash setup.sh", "pip install torch==2.7.1", fine),
+        ("## macOS\nbash setup.sh", "pip install torch==2.4.1", fine),
+        ("Optionally, for evaluation:\nbash setup.sh", "pip install torch==2.4.1", fine),
+    ] {
+        let readme = format!("pip install torch==2.7.1\n{rest}");
+        check(&[(&[("README.md", &readme), ("requirements.txt", "tqdm"), ("setup.sh", script)], H100, expected)]);
+    }
 }

@@ -80,6 +80,11 @@ fn a_missing_wheel_stops_the_install_in_each_tools_table() {
     ] {
         check(&[(&[(name, &format!("{head}\n{path}"))], H100, REFUSED)]);
     }
+    let lock = "version = 1\n\
+                [[package]]\nname = 'torch'\nversion = '2.4.1'\nsource = { registry = 'https://pypi.org/simple' }\n\
+                [[package]]\nname = 'tqdm'\nversion = '4.66.0'\nsource = { path = 'wheels/tqdm-4.66.0-py3-none-any.whl' }";
+    let outcome = compat(&[("pyproject.toml", &format!("{uv}\n{path}")), ("uv.lock", lock)], H100);
+    assert!(outcome.finding("requirements-conflict").to_string().contains("uv.lock"));
 }
 
 #[test]

@@ -415,6 +415,7 @@ fn the_order_of_a_later_install_decides_whether_torch_and_torchvision_stay() {
     const KEPT: &str = "error: torch 2.5.1 12.4 [arch-unsupported]";
     const REPLACED: &str = "ok: torch 2.16.0 13.2 []";
     const STRANDED: &str = "error: torch 2.16.0 13.2 [requirements-conflict package-cuda-mismatch]";
+    const OPEN: &str = "incomplete:  [release-unknown]";
     const CONDAS_STRANDED: &str = "error: torch 2.16.0 13.2 [requirements-conflict]";
     let pip = "pip install torch==2.5.1 torchvision\npip install -r requirements.txt";
     let uv = pip.replace("pip ", "uv pip ");
@@ -424,7 +425,13 @@ fn the_order_of_a_later_install_decides_whether_torch_and_torchvision_stay() {
         (pip, "accelerate\ntorchvision", REPLACED),
         (pip, "timm\naccelerate", REPLACED),
         (pip, "torch\naccelerate", STRANDED),
-        (&uv, "torch\naccelerate", KEPT),
+        (pip, "accelerate\ntorchvision==0.*", KEPT),
+        (pip, "torchvision\naccelerate==1.*", REPLACED),
+        (pip, "accelerate\ntorchvision<1", OPEN),
+        (pip, "torchvision\naccelerate<2", OPEN),
+        (&uv, "accelerate\ntorchvision", REPLACED),
+        (&uv, "torch\nxformers", OPEN),
+        (&uv, "timm\npeft", OPEN),
         (conda, "torchvision\naccelerate", CONDAS_STRANDED),
         (conda, "timm\naccelerate", CONDAS_STRANDED),
     ] {

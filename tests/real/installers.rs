@@ -272,8 +272,10 @@ fn a_second_install_replaces_what_pip_replaces() {
     write(&folder.join("README.md"), format!("pip install {first}\npip install -r requirements.txt"));
     pip(first);
     let mut seen = BTreeSet::new();
-    for _ in 0..30 {
-        let mut names = ["torch", "torchvision", "accelerate", "peft", "timm", "lpips"];
+    for _ in 0..40 {
+        let torchvision = pick(&mut random, &["torchvision", "torchvision>=0.15", "torchvision==0.*"]);
+        let accelerate = pick(&mut random, &["accelerate", "accelerate>=1", "accelerate==1.*"]);
+        let mut names = ["torch", torchvision, accelerate, "peft", "timm", "lpips"];
         random.shuffle(&mut names);
         let list = names[..random.usize(1..=4)].join("\n");
         write(&folder.join("requirements.txt"), &list);

@@ -120,7 +120,7 @@ pub fn edit(answer: &Answer, plan: &Plan) -> Fix {
             let lines = install.requirements_lines().into_iter().map(|line| format!("    - {line}"));
             let cuda = if plan.moves_a_framework() { ", and drop any `cudatoolkit` or `pytorch-cuda`" } else { "" };
             write(
-                &format!(", under `dependencies`{cuda}"),
+                &format!(", under `dependencies` and merged with any `pip` section there{cuda}"),
                 Syntax::Plain,
                 ["- pip".to_owned(), "- pip:".to_owned()].into_iter().chain(lines).collect(),
             )

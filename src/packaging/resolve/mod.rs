@@ -50,6 +50,17 @@ pub enum Strategy {
     FirstMatch,
 }
 
+/// Whether an installer comes to an installed torch before a package whose newest release would replace it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Precedence {
+    /// As pip up to 25.0: the lines with `==`, and then the others in their order.
+    Lines,
+    /// As later pip, which takes the lines with an upper bound between those (`get_preference` in its provider.py).
+    BoundsFirst,
+    /// As uv, which keeps a torch that it has come to, unless too many releases of another package refuse that one.
+    TorchWhenMet,
+}
+
 /// Which release is tried first.
 #[derive(Clone, Copy, Debug)]
 pub enum Order<'a> {
@@ -74,9 +85,10 @@ pub struct Problem<'a> {
     pub heeds_unstated: bool,
     /// Installed already, and kept wherever they satisfy. The version is `None` if it is not known.
     pub present: &'a BTreeMap<String, Option<Version>>,
-    /// Whether an installed torchvision or torchaudio tells the installer which torch it needs. Wheels do. conda's
-    /// builds ask for any, since their recipes do not pass on `PYTORCH_VERSION` (packaging/*/meta.yaml in each project).
-    pub companions_pin_torch: bool,
+    /// Those of them that conda installed. Its torchvision and torchaudio ask pip for any torch, since their recipes do
+    /// not pass on `PYTORCH_VERSION` (packaging/*/meta.yaml in each project).
+    pub from_conda: &'a [&'a str],
+    pub precedence: Precedence,
     /// Builds that fail this are passed over.
     pub admits: &'a dyn Fn(&Candidate) -> bool,
     /// Of these packages, no release that the table lacks will do.

@@ -8,7 +8,7 @@ use crate::cuda::{CudaVersion, PythonVersion, Release};
 use crate::facts::project::{Channel, Form, Index, Install, Serves, Source, Wanted};
 use crate::packaging::known::{Known, ONLY_ON_WINDOWS, is_of_torch};
 use crate::packaging::published::{self, GpuCode};
-use crate::packaging::resolve::{self, Candidate, Failure, Need, Obstacle, Order, Problem, Strategy};
+use crate::packaging::resolve::{self, Candidate, Failure, Need, Obstacle, Order, Precedence, Problem, Strategy};
 use crate::packaging::version::{self, Operator, Version, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, Platform, older};
 
@@ -269,7 +269,8 @@ pub fn install<'a>(environment: &mut Environment<'a>, install: &'a Install, line
         is_closed: install.is_closed,
         heeds_unstated: false,
         present: &present,
-        companions_pin_torch: true,
+        from_conda: &[],
+        precedence: Precedence::Lines,
         admits: &admits,
         must_be_listed: |_| false,
     };

@@ -14,7 +14,7 @@ use crate::collections::{distinct, unique};
 use crate::cuda::{Capability, releases};
 use crate::facts::project::{Form, Import, NotRead, Part, Serves, Source, Wanted};
 use crate::facts::{Reply, Unread};
-use crate::packaging::known::{Known, from_conda_name};
+use crate::packaging::known::{Known, from_conda_name, is_of_torch};
 use crate::packaging::published::{self, GpuCode, Knowledge};
 use crate::packaging::resolve::Candidate;
 use crate::packaging::{Origin, add_ons, flaws, older, version};
@@ -43,6 +43,11 @@ pub(super) fn weigh(answer: &mut Answer, question: &Question, by_table: Option<&
         if let Reply::Failed(why) = reply {
             doubts.push((file.to_string(), format!("the installer could not tell what it would install: {why}")));
         }
+    }
+    if let Some(place) = answer.environment.may_replace_torch {
+        withhold(&mut answer.environment, |entry| is_of_torch(&entry.name));
+        let why = "it may keep or replace the installed torch, depending on the installer; pin that torch there too";
+        doubts.push((place.to_owned(), why.to_owned()));
     }
     let missing = unavailable::missing_lines(&answer.environment, answer.project);
     let unread = of_unread(answer, &missing);

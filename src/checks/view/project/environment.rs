@@ -15,7 +15,7 @@ use crate::facts::project::{self, Install, Manager, Part, Resolution, Source, Wa
 use crate::packaging::known::Known;
 use crate::packaging::published::{self, Knowledge};
 use crate::packaging::resolve::{
-    self, Choice, Conflict, Failure, Need, Obstacle, Order, Pick, Problem, Role, Strategy, System,
+    self, Choice, Conflict, Failure, Need, Obstacle, Order, Pick, Precedence, Problem, Role, Strategy, System,
 };
 use crate::packaging::version::{self, MarkerTree, VersionSpecifiers};
 use crate::packaging::{Platform, flaws, older};
@@ -35,6 +35,8 @@ pub struct Environment<'a> {
     pub undecided: Vec<(&'a str, String)>,
     /// One of those is undecided only because the search gave up.
     pub is_cut_short: bool,
+    /// An install that keeps or replaces an earlier torch, depending on the order in which its installer decides.
+    pub may_replace_torch: Option<&'a str>,
     /// The Python that would have been assumed, and the release that has no wheel for it.
     pub passed_over: Option<(PythonVersion, String)>,
 }
@@ -141,6 +143,7 @@ impl<'a> Environment<'a> {
             clash: None,
             undecided: Vec::new(),
             is_cut_short: false,
+            may_replace_torch: None,
             passed_over: None,
         };
         for install in installs {
@@ -189,7 +192,8 @@ impl<'a> Environment<'a> {
         let is_replaced = |entry: &&Entry| install.upgrades && needs.iter().any(|need| need.name == entry.name);
         let kept = self.entries.iter().filter(|entry| !is_replaced(entry) && !reread.contains(&entry.name));
         let present: BTreeMap<_, _> = kept.map(|entry| (entry.name.clone(), entry.labelled())).collect();
-        let is_condas_companion = |it: &Entry| it.is_from_conda() && it.known().is_some_and(Known::is_torch_companion);
+        let is_condas = |name: &&str| self.named(name).is_some_and(Entry::is_from_conda);
+        let from_conda = Vec::from_iter(present.keys().map(String::as_str).filter(is_condas));
         let problem = Problem {
             system: self.system,
             needs: &needs,
@@ -203,7 +207,8 @@ impl<'a> Environment<'a> {
             is_closed: install.is_closed,
             heeds_unstated: false,
             present: &present,
-            companions_pin_torch: !self.entries.iter().any(is_condas_companion),
+            from_conda: &from_conda,
+            precedence: Precedence::Lines,
             admits: &|_| true,
             must_be_listed: |_| false,
         };
@@ -216,6 +221,7 @@ impl<'a> Environment<'a> {
                 self.but_for_conflict(problem)
             }
         };
+        let is_torch_open = !has_failed && stranded::depends_on_order(problem, &picks, install);
         picks.sort_by_key(|pick| pick.root);
         for pick in picks.into_iter().filter(|pick| !matches!(pick.choice, Choice::Present)) {
             let mut entry = Entry::of(&pick, &wanted, install);
@@ -223,6 +229,9 @@ impl<'a> Environment<'a> {
             self.put(entry);
         }
         if has_failed {
+            return;
+        } else if is_torch_open {
+            self.may_replace_torch = Some(&install.place);
             return;
         }
         if install.tool == Manager::Docker {

@@ -13,7 +13,9 @@ use crate::cuda::{Capability, CudaVersion, PythonVersion};
 use crate::facts::project::{PythonOrigin, Source};
 use crate::packaging::known::{Known, is_of_torch};
 use crate::packaging::published::{self, Build};
-use crate::packaging::resolve::{self, Candidate, Choice, Need, Order, Pick, Problem, Role, Strategy, System};
+use crate::packaging::resolve::{
+    self, Candidate, Choice, Need, Order, Pick, Precedence, Problem, Role, Strategy, System,
+};
 use crate::packaging::unstated::{Range, Unstated};
 use crate::packaging::version::{self, ExtraName, Version, VersionSpecifier, VersionSpecifiers};
 use crate::packaging::{Origin, add_ons, flaws};
@@ -320,7 +322,8 @@ impl Search<'_> {
                 is_closed: false,
                 heeds_unstated: true,
                 present: &BTreeMap::new(),
-                companions_pin_torch: true,
+                from_conda: &[],
+                precedence: Precedence::Lines,
                 admits: &admits,
                 must_be_listed: is_vital,
             };

@@ -2,8 +2,9 @@
 
 use super::{Search, is_followed};
 use crate::packaging::known::Known;
-use crate::packaging::resolve::{Role, Strategy, pin_in};
-use crate::packaging::{published, version};
+use crate::packaging::published;
+use crate::packaging::resolve::{Precedence, Role, Strategy, pin_in};
+use crate::packaging::version::{self, Operator};
 
 /// A package is decided before those that it pins. uv comes to the same order after a few conflicts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +19,16 @@ pub enum Rank {
     Companion,
     Framework,
     PinnedByFrameworks,
+}
+
+/// When the installer comes to a package. The number is the place of its line in the input.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Turn {
+    Series(usize),
+    Bounded(usize),
+    Line(usize),
+    AfterLines,
+    Last,
 }
 
 impl Rank {
@@ -55,26 +66,32 @@ impl Search<'_> {
                 || !self.on(name).iter().any(|it| it.by.is_none() && pin_in(&it.specifiers).is_some())
         };
         let open = || self.queue.iter().filter(is_open);
-        let first_kept =
-            open().filter(|(name, _)| self.holds_torch(name)).filter_map(|(name, _)| self.line_of(name)).min();
-        let is_later = |name: &str| first_kept.is_some_and(|kept| self.line_of(name).is_none_or(|own| own > kept));
+        let first_kept = open().filter_map(|(name, _)| self.turn_to_keep_torch(name)).min();
+        let is_later = |name: &str| first_kept.is_some_and(|kept| self.turn_of(name) > kept);
         let order = |(name, rank): &&(String, Rank)| (is_loose(name), is_later(name), self.rank(name, *rank));
         open().min_by_key(order).map(|(name, _)| name.clone())
     }
 
-    /// The place of the first line of the input that requires it.
-    fn line_of(&self, name: &str) -> Option<usize> {
-        self.on(name).iter().find(|it| it.by.is_none() && it.role == Role::Requirement).map(|it| it.root)
+    fn turn_of(&self, name: &str) -> Turn {
+        let Some(line) = self.on(name).iter().find(|it| it.by.is_none() && it.role == Role::Requirement) else {
+            let is_met_early = name == Known::Torch.name() && self.problem.precedence == Precedence::TorchWhenMet;
+            return if is_met_early { Turn::AfterLines } else { Turn::Last };
+        };
+        let has_series = line.specifiers.iter().any(|it| *it.operator() == Operator::EqualStar);
+        match self.problem.precedence {
+            Precedence::Lines | Precedence::BoundsFirst if has_series => Turn::Series(line.root),
+            Precedence::BoundsFirst if version::has_upper_bound(&line.specifiers) => Turn::Bounded(line.root),
+            _ => Turn::Line(line.root),
+        }
     }
 
-    /// Installers decide the lines in their order. Once they have kept an installed torchvision, which pins torch, they
-    /// take older releases of the rest. uv does the same for torch itself, which pip replaces again.
-    fn holds_torch(&self, name: &str) -> bool {
-        let holds = |it: Known| match it {
-            Known::Torch => self.problem.strategy != Strategy::BestMatch,
-            _ => it.is_torch_companion() && self.problem.companions_pin_torch,
+    /// Once an installer has kept an installed torchvision, which pins torch, it takes older releases of the rest.
+    fn turn_to_keep_torch(&self, name: &str) -> Option<Turn> {
+        let keeps = match Known::named(name).filter(|_| self.problem.present.contains_key(name))? {
+            Known::Torch => self.problem.precedence == Precedence::TorchWhenMet,
+            known => known.is_torch_companion() && !self.problem.from_conda.contains(&name),
         };
-        self.problem.present.contains_key(name) && Known::named(name).is_some_and(holds)
+        if keeps { Some(self.turn_of(name)) } else { None }
     }
 
     /// pip takes the newest of the rest, and replaces an installed jax to please them. uv keeps one that is named.

@@ -32,7 +32,7 @@ impl Search<'_> {
                 let is_companion = Known::named(name).is_some_and(Known::is_torch_companion);
                 let counts = |it: &&Need| {
                     if is_companion && it.name == Known::Torch.name() {
-                        return self.problem.companions_pin_torch;
+                        return !self.problem.from_conda.contains(&name);
                     }
                     self.named.contains(&*it.name) && !it.name.starts_with("nvidia-") && it.name != "triton"
                 };

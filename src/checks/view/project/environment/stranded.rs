@@ -1,10 +1,20 @@
 //! pip replaces a framework to please a later package, and at most warns of the part that was built on the old one.
 
 use super::{Clash, ClashKind, Entry, Environment};
-use crate::facts::project::Install;
+use crate::facts::project::{IndexStrategy, Install};
 use crate::packaging::known::Known;
-use crate::packaging::resolve::{Conflict, Demand, Obstacle, Role};
+use crate::packaging::resolve::{self, Choice, Conflict, Demand, Obstacle, Pick, Precedence, Problem, Role};
 use crate::packaging::version::{self, VersionSpecifier, VersionSpecifiers};
+
+/// Whether the installer may come to another end than `picks` on keeping the torch that is there.
+pub(super) fn depends_on_order(problem: Problem, picks: &[Pick], install: &Install) -> bool {
+    let replaces =
+        |picks: &[Pick]| picks.iter().any(|it| it.name == Known::Torch.name() && !matches!(it.choice, Choice::Present));
+    let is_pips = install.strategy == IndexStrategy::BestMatch;
+    let precedence = if is_pips { Precedence::BoundsFirst } else { Precedence::TorchWhenMet };
+    problem.present.contains_key(Known::Torch.name())
+        && resolve::resolve(Problem { precedence, ..problem }).is_ok_and(|other| replaces(&other) != replaces(picks))
+}
 
 impl<'a> Environment<'a> {
     pub(super) fn stranded(&self, install: &'a Install) -> Option<Clash<'a>> {

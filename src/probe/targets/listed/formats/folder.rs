@@ -90,7 +90,7 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
     let imports = LazyCell::new(|| imports::of_scripts(files, &scripts));
     let has_own_recipe = LazyCell::new(|| readme.installs_a_framework(files));
     let mut fallback: Option<(Project, &Found)> = None;
-    let mut chosen = as_the_readme_says(files, &readme, &found);
+    let mut chosen = as_the_readme_says(files, folder, &readme, &found);
     for candidate in found.iter().take(MOST_TRIED) {
         if chosen.is_some() {
             break;
@@ -102,7 +102,12 @@ pub fn read(files: &Files, folder: &Path) -> Option<Project> {
             continue;
         }
         // The README's own recipe is the usual way. An image is one more, and a file further down is for its own folder.
-        let is_apart = || candidate.depth > 0 && readme.is_whole_recipe() && !candidate.is_for(&imports);
+        let is_apart = || {
+            candidate.depth > 0
+                && readme.is_whole_recipe()
+                && !readme.points_to(folder, &candidate.path)
+                && !candidate.is_for(&imports)
+        };
         if (candidate.kind == Kind::Dockerfile || is_apart()) && *has_own_recipe {
             continue;
         }
@@ -218,7 +223,7 @@ fn mark_as_named(found: &mut Vec<Found>, path: PathBuf, rank: usize) {
 }
 
 /// The first file that it installs, if either leads to a framework, and unless the folder has a lock that it may mean.
-fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option<Project> {
+fn as_the_readme_says(files: &Files, folder: &Path, readme: &Readme, found: &[Found]) -> Option<Project> {
     let may_be_meant = |it: &Found| matches!(it.kind, Kind::Lock(lock) if !readme.passes_over(lock.tool()));
     if found.iter().any(|it| it.depth == 0 && may_be_meant(it)) {
         return None;
@@ -237,6 +242,7 @@ fn as_the_readme_says(files: &Files, readme: &Readme, found: &[Found]) -> Option
         let mut whole = project.clone();
         readme.add_steps(files, &mut whole);
         brings_a_framework(&whole)
+            && found.iter().all(|it| it.path == first.path || !readme.points_to(folder, &it.path))
     };
     let has_framework = may_name_a_framework(&project) || brings_a_framework(&project);
     if has_framework || readme.installs_a_framework(files) || is_brought_by_recipe() { Some(project) } else { None }

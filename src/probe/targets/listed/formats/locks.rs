@@ -97,6 +97,10 @@ fn without_downloads(file: &File) -> File {
 }
 
 fn attach(project: &mut Project, mut manifest: Project) {
+    for missing in manifest.wanted().filter(|it| it.is_missing) {
+        let is_it = |it: &&mut Wanted| it.name == missing.name && it.source == missing.source;
+        project.install().wanted.iter_mut().filter(is_it).for_each(|it| it.is_missing = true);
+    }
     if project.pythons.is_empty() {
         project.pythons = std::mem::take(&mut manifest.pythons);
     }

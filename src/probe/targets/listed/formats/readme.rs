@@ -19,6 +19,7 @@ use crate::facts::project::{
 };
 use crate::facts::{FilePath, Name, Project};
 use crate::packaging::known::Known;
+use crate::packaging::published;
 use crate::packaging::version::{name_in, normalised};
 use command::Command;
 use pages::Page;
@@ -36,8 +37,8 @@ pub struct Readme {
     /// The README itself, where `file` is another page or a script.
     front_page: Option<Page>,
     commands: Vec<Command>,
-    /// The install scripts that `file` runs beside its own commands.
-    other_scripts: Vec<Page>,
+    /// The install scripts that `file` runs beside its own commands, each with the line that does.
+    other_scripts: Vec<(Command, Page)>,
     /// Under which the project is published, in normal form.
     own_name: Option<String>,
     has_uv_settings: bool,
@@ -108,7 +109,7 @@ impl Readme {
             return Self { file: Some(file), ..Self::default() };
         }
         let (own_name, has_uv_settings) = (own_name(files, folder), has_uv_settings(files, folder));
-        let other_scripts = Vec::from_iter(pages::scripts(files, folder, &file).filter(|it| !it.commands.is_empty()));
+        let other_scripts = pages::scripts_with_commands(files, folder, &file);
         Self { file: Some(file), front_page, commands, other_scripts, own_name, has_uv_settings }
     }
 
@@ -189,15 +190,30 @@ impl Readme {
         !self.installs_own_files() && self.other_scripts.is_empty()
     }
 
+    /// Whether it names this file of the project's `folder`, or the folder in which the way to it begins.
+    pub fn points_to(&self, folder: &Path, path: &Path) -> bool {
+        let (Some(file), Ok(path)) = (&self.file, path.strip_prefix(folder)) else { return true };
+        let first = path.iter().next().unwrap_or_default().to_string_lossy();
+        let mut words = file.text.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c));
+        words.any(|word| word.trim_end_matches('.') == first)
+    }
+
     /// The first line of a script that it runs beside its own commands, and that may change which framework is left.
     pub fn unread_script(&self, project: &Project) -> Option<NotRead> {
-        // Otherwise the script is one more way to do the same.
-        if self.installs_own_files() {
-            return None;
-        }
-        let matters =
-            |it: &&Command| it.names_a_framework() || (it.files().next().is_some() && !it.is_given(&project.path));
-        self.other_scripts.iter().find_map(|script| {
+        let own = Vec::from_iter(self.commands.iter().filter(|it| it.installs_own_files()));
+        // Beside another recipe for the project's files, it is one more way to do the same.
+        let is_step = |run: &Command| {
+            !run.is_for_others()
+                && !run.is_optional()
+                && (own.is_empty() || (run.is_in_block() && own.iter().any(|it| it.shares_block_with(run))))
+        };
+        let matters = |it: &&Command| {
+            let brings_one = it.words.iter().any(|word| published::brings_a_framework(&name_in(word)));
+            let has_other_list = it.files().next().is_some() && !it.is_given(&project.path);
+            (it.names_a_framework() || brings_one || has_other_list)
+                && self.commands.iter().all(|own| own.words != it.words)
+        };
+        self.other_scripts.iter().filter(|(run, _)| is_step(run)).find_map(|(_, script)| {
             let place = script.file.line(script.commands.iter().find(matters)?.number);
             Some(not_read(&place, "the README runs this script beside commands of its own, and only those were read"))
         })

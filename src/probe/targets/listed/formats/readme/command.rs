@@ -132,6 +132,10 @@ impl Command {
         self.run != Run::ByReader || self.number.abs_diff(other.number) <= NEAR
     }
 
+    pub fn is_in_block(&self) -> bool {
+        self.fences % 2 == 1
+    }
+
     pub fn shares_block_with(&self, other: &Self) -> bool {
         self.fences == other.fences && self.is_near(other)
     }
@@ -230,7 +234,7 @@ fn assignments_for(command: &str, earlier: &[String], before: &str) -> String {
 
 /// Those of its first recipe that are not commented out.
 pub fn all_in(text: &str) -> Vec<Command> {
-    let mut commands = first_recipe(text, |_| Run::ByReader);
+    let mut commands = first_recipe(text, STARTS, |_| Run::ByReader);
     // A section that holds every way to install the project is no choice between systems, whatever its title.
     let mut ways = Vec::from_iter(commands.iter().filter(|it| it.installs_own_files() && !it.is_for_upgrading()));
     if ways.is_empty() {
@@ -251,11 +255,16 @@ pub fn all_in_script(text: &str) -> Vec<Command> {
         Command { context, sections: Vec::new(), ..command }
     };
     let script = Script::of(text);
-    first_recipe(text, |line| script.run_of(line)).into_iter().map(in_script).collect()
+    first_recipe(text, STARTS, |line| script.run_of(line)).into_iter().map(in_script).collect()
+}
+
+/// The first line in a block of code that runs this script, or else its first mention.
+pub fn running(text: &str, script: &str) -> Option<Command> {
+    first_recipe(text, &[script], |_| Run::ByReader).into_iter().min_by_key(|it| !it.is_in_block())
 }
 
 /// A command that makes another environment begins another recipe.
-fn first_recipe(text: &str, run_of: impl Fn(usize) -> Run) -> Vec<Command> {
+fn first_recipe(text: &str, starts: &[&str], run_of: impl Fn(usize) -> Run) -> Vec<Command> {
     let (mut commands, mut offset, mut fences, mut lead) = (Vec::<Command>::new(), 0, 0, "");
     let (mut is_hidden, mut has_installed, mut assignments) = (false, false, Vec::new());
     let (mut sections, mut passed_over, mut introduction) = (Sections::default(), None, "");
@@ -268,7 +277,7 @@ fn first_recipe(text: &str, run_of: impl Fn(usize) -> Run) -> Vec<Command> {
             sections.follow(line);
         }
         let mut column = 0;
-        while let Some(found) = STARTS.iter().filter_map(|start| line.get(column..)?.find(start)).min() {
+        while let Some(found) = starts.iter().filter_map(|start| line.get(column..)?.find(start)).min() {
             let (start, before) = (offset + column + found, &line[column..column + found]);
             let span = start..start + length_of_command(&text[start..]);
             column = span.end - offset;

@@ -17,7 +17,7 @@ const NAMES: &[&str] = &[
 const GUIDES: [&str; 5] = ["install", "setup", "environment", "start", "usage"];
 const MOST_LINKS: usize = 5;
 /// Words in the name of a script that makes the environment.
-const SCRIPTS: [&str; 3] = ["install", "setup", "env"];
+const SCRIPTS: [&str; 5] = ["install", "setup", "env", "deps", "dependencies"];
 
 pub struct Page {
     pub file: File,
@@ -52,7 +52,7 @@ pub fn guide(files: &Files, folder: &Path) -> Option<(Page, Option<Page>)> {
     let mut other = None;
     if !front.has_recipe() {
         let says_more = |script: &Page| script.has_recipe() || (script.installs_itself() && !front.installs_itself());
-        other = scripts(files, folder, &front.file).find(says_more);
+        other = scripts_run(&front.file.text).filter_map(open).find(says_more);
     }
     if other.is_none() && front.commands.is_empty() {
         let linked = linked_guides(&front.file.text).into_iter().filter_map(open);
@@ -72,16 +72,24 @@ pub fn others(files: &Files, folder: &Path, read: &[&File]) -> Vec<File> {
     unread.filter_map(|path| files.afresh().open_if_there(&path).ok()?).collect()
 }
 
-/// The project's own scripts that `page` has its reader run, and whose names promise an install.
-pub fn scripts(files: &Files, folder: &Path, page: &File) -> impl Iterator<Item = Page> {
-    let commands = page.text.split(['\n', '`', '&']).map(|piece| piece.trim().trim_start_matches("$ "));
+/// The scripts that `page` runs and that install something, each with the line that runs it.
+pub fn scripts_with_commands(files: &Files, folder: &Path, page: &File) -> Vec<(Command, Page)> {
+    let with_line = |name: &str| {
+        let script = Page::open(files, folder, name).filter(|it| !it.commands.is_empty())?;
+        Some((command::running(&page.text, name)?, script))
+    };
+    scripts_run(&page.text).filter_map(with_line).collect()
+}
+
+/// The project's own scripts that `text` has its reader run, and whose names promise an install.
+fn scripts_run(text: &str) -> impl Iterator<Item = &str> {
+    let commands = text.split(['\n', '`', '&']).map(|piece| piece.trim().trim_start_matches("$ "));
     let scripts = commands.filter_map(|command| {
         let shells = ["bash ", "sh ", "source ", ". ", "./"];
         shells.iter().find_map(|shell| command.strip_prefix(shell))?.split_whitespace().next()
     });
     let promises = |name: &&str| SCRIPTS.iter().any(|word| crate::text::file_name(name).contains(word));
-    let names = scripts.filter(|name| name.ends_with(".sh") && is_inside(Path::new(name))).filter(promises);
-    names.take(MOST_LINKS).filter_map(move |name| Page::open(files, folder, name))
+    scripts.filter(|name| name.ends_with(".sh") && is_inside(Path::new(name))).filter(promises).take(MOST_LINKS)
 }
 
 /// The project's own pages that `text` links to, and whose names promise a guide.
