@@ -529,14 +529,13 @@ fn a_whole_recipe_comes_before_a_file_that_it_never_installs() {
     let (recipe, vendored) = ("pip install torch==2.7.1 tqdm", ("tracker/requirements.txt", "torch==2.4.1"));
     let setup = ("setup.py", "from setuptools import setup\nsetup(name='app', install_requires=['tqdm'])");
     let environment = ("environment-paper.yml", "dependencies:\n- pip:\n  - torch==2.4.1");
-    let newest = "ok: torch 2.16.0 13.2 []";
     check(&[
         (&[("README.md", recipe), vendored], H100, "ok: torch 2.7.1 12.6 []"),
         (&[("README.md", recipe), vendored, ("tracker/main.py", "import torch")], H100, "ok: torch 2.4.1 12.1 []"),
         (&[("README.md", &format!("{recipe}\npip install -e ./tracker")), vendored], H100, "ok: torch 2.4.1 12.1 []"),
         (&[("README.md", &format!("{recipe}\ncd tracker\nmake")), vendored], H100, "ok: torch 2.4.1 12.1 []"),
-        (&[("README.md", "pip install peft\npip install -e ."), setup, environment], RTX5090, newest),
-        (&[("README.md", "```\nuv sync\n```\nIf you prefer pip:\n```\npip install torch\n```")], RTX5090, newest),
+        (&[("README.md", "pip install peft\npip install -e ."), setup, environment], RTX5090, NEWEST),
+        (&[("README.md", "```\nuv sync\n```\nIf you prefer pip:\n```\npip install torch\n```")], RTX5090, NEWEST),
     ]);
 }
 

@@ -230,7 +230,8 @@ impl<'a> Environment<'a> {
         }
         if has_failed {
             return;
-        } else if is_torch_open {
+        }
+        if is_torch_open {
             self.may_replace_torch = Some(&install.place);
             return;
         }

@@ -87,7 +87,10 @@ impl Search<'_> {
 
     /// Once an installer has kept an installed torchvision, which pins torch, it takes older releases of the rest.
     fn turn_to_keep_torch(&self, name: &str) -> Option<Turn> {
-        let keeps = match Known::named(name).filter(|_| self.problem.present.contains_key(name))? {
+        if !self.problem.present.contains_key(name) {
+            return None;
+        }
+        let keeps = match Known::named(name)? {
             Known::Torch => self.problem.precedence == Precedence::TorchWhenMet,
             known => known.is_torch_companion() && !self.problem.from_conda.contains(&name),
         };
